@@ -1,0 +1,3 @@
+from recsmith.cli.main import main
+
+main()

@@ -1,0 +1,107 @@
+"""The commands that take a saved model, and the list of models."""
+
+import csv
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import recsmith as rs
+from recsmith.cli.options import Json, Saved
+from recsmith.runtime.options import Run, log
+
+Out = Annotated[Path | None, typer.Option(help="A .csv, .tsv, .parquet or .jsonl file to write.")]
+LIST_FILE = "A file with a column of items, and one of users if the lists differ by user."
+
+
+def recommend(
+    model: Saved,
+    *,
+    user: Annotated[list[str] | None, typer.Option(help="A user. Repeat for more.")] = None,
+    history: Annotated[
+        str | None, typer.Option(help="Items, as a,b,c: someone new, or fresh events of --user.")
+    ] = None,
+    k: Annotated[int | None, typer.Option(help="Items a list: 10, or all candidates.")] = None,
+    allow: Annotated[Path | None, typer.Option(help=f"Recommend only these. {LIST_FILE}")] = None,
+    exclude: Annotated[
+        Path | None, typer.Option(help="Never recommend these; a file like --allow.")
+    ] = None,
+    candidates: Annotated[
+        Path | None, typer.Option(help="Rank just these; a file like --allow.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(help="A condition on item attributes, as 'stock>0'.")
+    ] = None,
+    repeats: Annotated[
+        bool | None, typer.Option(help="Include items already had; by default, as fitted.")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+    run: Run,
+) -> None:
+    """Recommend for users, for a history, or with neither for every user."""
+    from recsmith.cli import output
+    from recsmith.data.item_lists import read_item_list
+
+    output.check_format(out)
+    files = {"allow": allow, "exclude": exclude, "candidates": candidates}
+    lists: dict[str, Any] = {name: read_item_list(file) for name, file in files.items() if file}
+    histories = None if history is None else [_items(history)] * len(user or [None])
+    frame = rs.load(model).recommend(
+        user, histories, k, where=where, repeats=repeats, threads=run.threads, **lists
+    )
+    if frame["fallback"].any():
+        strangers = frame["user"][frame["fallback"]].nunique()
+        log.warning(
+            "%s of the lists fall back on recent popularity: no history is known.", f"{strangers:,}"
+        )
+    if frame.empty:
+        log.warning("No item is left to recommend.")
+    output.emit(frame, out, as_json)
+
+
+def similar(
+    model: Saved,
+    *,
+    item: Annotated[list[str], typer.Option(help="An item. Repeat for more.")],
+    k: Annotated[int, typer.Option(help="Items a list.")] = 10,
+    out: Out = None,
+    as_json: Json = False,
+    run: Run,
+) -> None:
+    """The items most like a given one."""
+    from recsmith.cli import output
+
+    output.check_format(out)
+    output.emit(rs.load(model).similar(item, k, threads=run.threads), out, as_json)
+
+
+def models(
+    name: Annotated[str | None, typer.Argument(help="A model.")] = None, *, as_json: Json = False
+) -> None:
+    """The models, or one model's settings with their defaults and search ranges."""
+    from recsmith.cli import output
+    from recsmith.models.registry import MODELS, describe, model_class
+    from recsmith.models.settings import spell
+    from recsmith.runtime.text import aligned
+
+    if name is None:
+        listed = [describe(model) for model in MODELS.values()]
+        rows = [["model", "what it is"], *([each["name"], each["summary"]] for each in listed)]
+        output.print_json(listed) if as_json else print(aligned(rows))
+        return
+    found = describe(model_class(name))
+    rows = [
+        [n, spell(s["default"]), s["search"] or "", s["meaning"]]
+        for n, s in found["settings"].items()
+    ]
+    table = aligned([["setting", "default", "searched", "meaning"], *rows])
+    output.print_json(found) if as_json else print(
+        f"{found['name']}: {found['summary']}\n\n{table}"
+    )
+
+
+def _items(history: str) -> list[str]:
+    """Split at commas. Quotes keep an ID with a comma whole."""
+    cells = next(csv.reader([history.replace("\n", ",")], skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]

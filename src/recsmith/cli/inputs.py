@@ -1,0 +1,82 @@
+"""From a command's arguments to data, splits and models."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from recsmith.cli.options import SplitOptions
+from recsmith.data import split as splits
+from recsmith.data.interactions import Interactions
+from recsmith.data.options import ReadOptions
+from recsmith.data.read import read_with
+from recsmith.data.split import Split
+from recsmith.errors import SettingError, suggest
+from recsmith.models.base import Model
+from recsmith.models.registry import model_class, parse_settings
+from recsmith.runtime.options import Run, log
+from recsmith.runtime.threads import limit_threads
+
+PROTOCOLS = ("auto", "by-time", "holdout", "by-user", "leave-last")
+
+
+def load_model(name: str, assignments: list[str] | None) -> tuple[Model, dict[str, Any]]:
+    """The model, and the settings that were given."""
+    kind = model_class(name)
+    values = parse_settings(kind, assignments or [])
+    return kind(**values), values
+
+
+def load_data(file: Path, reading: ReadOptions, run: Run) -> Interactions:
+    with limit_threads(run.threads):
+        data = read_with(file, reading)
+    log.info("Data: %s.", data.summary())
+    return data
+
+
+def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
+    protocol = _protocol(options)
+    data = load_data(file, reading, run)
+    share = {} if options.test_share is None else {"test_share": options.test_share}
+    if protocol == "auto" and options.test is None:
+        protocol = "by-time" if options.test_from or splits.is_timed(data) else "holdout"
+    if options.test is not None:
+        split = _given(data, reading, options, run)
+    elif protocol == "by-time":
+        split = splits.by_time(data, **share, at=options.test_from)
+    elif protocol == "leave-last":
+        split = splits.leave_last(data)
+    else:
+        split = (splits.holdout if protocol == "holdout" else splits.by_user)(
+            data, **share, seed=run.seed
+        )
+    log.info("Held out: %s (%s events).", split.protocol, f"{len(split.test):,}")
+    return split
+
+
+def _protocol(options: SplitOptions) -> str:
+    word = options.split.lower().replace("_", "-")
+    protocol = next((known for known in PROTOCOLS if known in (word, f"by-{word}")), None)
+    if protocol is None:
+        raise SettingError(f"There is no split {options.split!r}; {suggest(word, PROTOCOLS)}")
+    cuts = options.test_share is not None or options.test_from is not None
+    if options.test is not None and (cuts or protocol != "auto"):
+        raise SettingError(
+            "--test is a split already; leave out --split, --test-share and --test-from."
+        )
+    if options.candidates is not None and options.test is None:
+        raise SettingError("--candidates belongs to a given test set; add --test.")
+    if options.test_from is not None and protocol not in ("auto", "by-time"):
+        raise SettingError(f"--test-from is for a split by time; leave out --split {protocol}.")
+    if options.test_share is not None and (protocol == "leave-last" or options.test_from):
+        raise SettingError("That split has no share to set; leave out --test-share.")
+    return protocol
+
+
+def _given(train: Interactions, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
+    # The test file is read like the training file, and is not thinned by its own counts.
+    alike = replace(reading, min_per_user=0, min_per_item=0, items=None)
+    test = read_with(options.test, alike, likes_from=train.report.min_rating)
+    candidates = options.candidates and read_with(
+        options.candidates, ReadOptions(user_col=reading.user_col, item_col=reading.item_col)
+    )
+    return splits.given(train, test, candidates=candidates, seed=run.seed)

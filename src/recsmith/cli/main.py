@@ -1,0 +1,61 @@
+"""The entry point: results go to stdout, progress to stderr, and an error is one sentence."""
+
+import logging
+import sys
+
+import typer
+
+from recsmith.cli import answers, experiments
+from recsmith.cli.options import expanding
+from recsmith.errors import RecsmithError, SettingError
+from recsmith.runtime.options import log
+
+COMMANDS = (
+    experiments.demo,
+    experiments.inspect,
+    experiments.compare,
+    experiments.evaluate,
+    experiments.tune,
+    experiments.fit,
+    answers.recommend,
+    answers.similar,
+    answers.models,
+    experiments.movielens,
+)
+
+app = typer.Typer(
+    help="Turn an interaction log into the best recommender for it, with the evidence.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+for command in COMMANDS:
+    app.command()(expanding(command))
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(record.getMessage())
+
+
+def _say(message: str) -> None:
+    from recsmith.runtime.text import printable
+
+    print(printable(message), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    handler = _Stderr()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="recsmith")
+    except RecsmithError as error:
+        _say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, SettingError) else 1)
+    except MemoryError:
+        _say("Error: Memory ran out; use less data or a smaller model.")
+        sys.exit(1)
+    finally:
+        log.removeHandler(handler)

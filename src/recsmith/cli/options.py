@@ -1,0 +1,113 @@
+"""The options that several commands take, each declared once."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recsmith.data.options import ReadOptions
+from recsmith.errors import SettingError
+from recsmith.runtime.options import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitOptions:
+    split: str = field(
+        default="auto",
+        metadata={
+            "help": "by-time, holdout, by-user or leave-last; auto is by time where there are times."
+        },
+    )
+    test_share: float | None = field(
+        default=None, metadata={"help": "The share that the split holds out."}
+    )
+    test_from: str | None = field(
+        default=None, metadata={"help": "Hold out the events from this time on."}
+    )
+    test: Path | None = field(
+        default=None, metadata={"help": "A file of test events; FILE is then for training."}
+    )
+    candidates: Path | None = field(
+        default=None,
+        metadata={"help": "With --test: users and the items to rank beside their test items."},
+    )
+
+
+File = Annotated[
+    Path,
+    typer.Argument(
+        help="The log: CSV and the like, Parquet, xlsx or JSON Lines.", show_default=False
+    ),
+]
+Saved = Annotated[Path, typer.Argument(help="A saved model.", show_default=False)]
+ModelName = Annotated[str, typer.Option("--model", help="As `recsmith models` lists them.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", help="A setting, as l2=500. Repeat for more.")
+]
+Cutoffs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--k", help="List lengths, as 10,20 (the default). Choices are made at the largest."
+    ),
+]
+Repeats = Annotated[
+    bool, typer.Option("--repeats", help="Items already had may be recommended, and count as hits.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Trials = Annotated[int | None, typer.Option(help="Trials a model.")]
+Budget = Annotated[str | None, typer.Option(help="A time limit, as 90s, 5m or 1h.")]
+
+PANELS = {ReadOptions: "Data", SplitOptions: "Split", Run: "Run"}
+# Where the command line takes less than Python does.
+AS_FLAG = {
+    Any: Path | None,
+    Sequence[str] | str | None: list[str] | None,
+    Mapping[str, float] | str | None: str | None,
+}
+FLAG_NAMES = {"day_first": "--day-first/--month-first"}
+
+
+def expanding(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each dataclass parameter as a flag for each of its fields."""
+    signature = inspect.signature(command)
+    groups = {
+        name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)
+    }
+    own = [p for name, p in signature.parameters.items() if name not in groups]
+    flags = [_flag(each, PANELS[group]) for group in groups.values() for each in fields(group)]
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
+        command(**values)
+
+    run.__signature__ = signature.replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in [*own, *flags]}
+    return run
+
+
+def _flag(declared: Any, panel: str) -> inspect.Parameter:
+    names = [FLAG_NAMES[declared.name]] if declared.name in FLAG_NAMES else []
+    option = typer.Option(*names, help=declared.metadata["help"], rich_help_panel=panel)
+    annotation = Annotated[AS_FLAG.get(declared.type, declared.type), option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        declared.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=declared.default,
+        annotation=annotation,
+    )
+
+
+def parse_cutoffs(texts: list[str] | None) -> dict[str, Any]:
+    """As the keyword argument `k`, if given."""
+    try:
+        return {"k": [int(part) for text in texts for part in text.split(",")]} if texts else {}
+    except ValueError:
+        raise SettingError(
+            f"--k takes whole numbers, as 10,20, not {','.join(texts or [])!r}."
+        ) from None

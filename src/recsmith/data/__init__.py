@@ -1,0 +1,1 @@
+"""From a file or frame to interactions, and from those to splits."""

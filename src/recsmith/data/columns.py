@@ -1,0 +1,106 @@
+"""Which column is which."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from recsmith.errors import DataError, suggest
+
+# The usual names of each role, in tiers. A later tier counts only where no earlier one matches,
+# and two matches in one tier are ambiguous.
+USUAL_NAMES = {
+    "user": (
+        "user userid uid customer customerid customerno customernumber custid client clientid "
+        "member memberid visitor visitorid reviewerid buyer buyerid shopperid accountid personid",
+        "username customername useremail customeremail email session sessionid",
+    ),
+    "item": (
+        "item itemid iid itemno itemcode product productid productcode sku skuid stockcode movie "
+        "movieid article articleid asin isbn book bookid song songid track trackid videoid "
+        "gameid animeid contentid businessid",
+        "artist artistid parentasin variantid itemname productname lineitemsku",
+        "title movietitle producttitle",
+    ),
+    "time": (
+        "time timestamp ts datetime eventtime eventtimestamp invoicedate orderdate ordertime "
+        "purchasedate purchasetime transactiondate unixtime unixreviewtime",
+        "date eventdate createdat orderedat purchasedat ratedat tdat",
+    ),
+    "rating": ("rating ratings stars starrating bookrating userrating overall",),
+    "quantity": ("quantity qty units lineitemquantity",),
+    "event": (
+        "event eventtype eventname action actiontype behavior behaviour behaviortype",
+        "type",
+    ),
+    "title": (
+        "title movietitle itemtitle producttitle booktitle",
+        "name productname itemname",
+        "description",
+    ),
+}
+IGNORE = "none"
+
+
+def plain(name: str) -> str:
+    """A column name without case, spacing, punctuation or a RecBole type."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().casefold())
+
+
+def is_usual(name: str) -> bool:
+    return any(plain(name) in tier.split() for tiers in USUAL_NAMES.values() for tier in tiers)
+
+
+def named(names: Sequence[str], wanted: str) -> str:
+    """The column that the user means by `wanted`: its name, loosely, or its number from 1."""
+    if wanted in names:
+        return wanted
+    loose = [name for name in names if plain(name) == plain(wanted)]
+    if len(loose) == 1:
+        return loose[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise DataError(f"There is no column {wanted!r}; {suggest(wanted, names)}")
+
+
+def usual(names: Sequence[str], role: str) -> list[str]:
+    """The columns with the most usual names for a role."""
+    for tier in USUAL_NAMES.get(role, ()):
+        if matches := [name for name in names if plain(name) in tier.split()]:
+            return matches
+    return []
+
+
+def assign_roles(
+    names: Sequence[str],
+    given: Mapping[str, str],
+    wanted: Sequence[str],
+    guesses: Mapping[str, str],
+) -> dict[str, str]:
+    """The column of each role: as `given`, else by its usual name, else as guessed by position."""
+    roles = {
+        role: named(names, name) for role, name in given.items() if name != IGNORE or name in names
+    }
+    for role in wanted:
+        if role in given:
+            continue
+        # A weight may be taken from the rating or the quantity, which keep their own meaning.
+        taken = [name for other, name in roles.items() if other != "weight" or role == "time"]
+        guessed = [guesses[role]] if role in guesses else []
+        matches = [name for name in usual(names, role) or guessed if name not in taken]
+        if len(matches) > 1:
+            raise DataError(
+                f"The {role} could be the column {' or '.join(map(repr, matches))}; "
+                f"say which with --{role}-col."
+            )
+        if matches:
+            roles[role] = matches[0]
+    for role in ("user", "item", "event"):
+        if role in wanted and role not in roles:
+            raise DataError(
+                f"There is no {role} column among {', '.join(map(repr, names))}; name it with "
+                f"--{role}-col, or pass --no-header if that row is data."
+            )
+    if roles["user"] == roles["item"]:
+        raise DataError(
+            f"{roles['user']!r} cannot be both the user and the item; name two columns."
+        )
+    return {role: roles[role] for role in (*wanted, "weight") if role in roles}

@@ -1,0 +1,177 @@
+"""A log of who liked what, by position."""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.ids import Ids
+from recsmith.data.report import ReadReport
+from recsmith.kernels.rows import Rows
+
+DAY = 86_400.0
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Rows of a log in their given order. `time` is in Unix seconds."""
+
+    user: Indices
+    item: Indices
+    time: Doubles | None = None
+    weight: Floats | None = None
+    rating: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def select(self, keep: Mask) -> "Events":
+        if keep.all():
+            return self
+        columns = (getattr(self, column.name) for column in fields(self))
+        return Events(*(None if column is None else column[keep] for column in columns))  # type: ignore[arg-type]
+
+    def renumbered(self, users: Indices, items: Indices) -> "Events":
+        """With each position replaced by its entry in `users` or `items`; -1 drops the event."""
+        moved = replace(self, user=users[self.user], item=items[self.item])
+        return moved.select((moved.user >= 0) & (moved.item >= 0))
+
+    def pairs(self, shape: tuple[int, int]) -> Rows:
+        return Rows.from_pairs(self.user, self.item, shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interactions:
+    """What `read` returns: the events, and the IDs that their positions stand for.
+
+    Every item has a like. `dislikes` are low ratings: they teach no model, and are never
+    recommended to that user.
+    """
+
+    users: Ids
+    items: Ids
+    likes: Events
+    dislikes: Events
+    catalogue: Catalogue | None = None
+    report: ReadReport = field(default_factory=ReadReport)
+
+    def __len__(self) -> int:
+        return len(self.likes)
+
+    def __repr__(self) -> str:
+        return f"<Interactions: {self.summary()}>"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items)
+
+    @cached_property
+    def pairs(self) -> Rows:
+        """Users x items, with a 1 for each distinct pair."""
+        return self.likes.pairs(self.shape)
+
+    @cached_property
+    def item_counts(self) -> Longs:
+        """How many users have each item."""
+        return self.pairs.column_counts()
+
+    @cached_property
+    def ages(self) -> Doubles | None:
+        """Days from each like to the last one."""
+        time = self.likes.time
+        return None if time is None else (time.max() - time) / DAY
+
+    def recent_counts(self, days: float) -> Longs:
+        """How many users had each item in the last `days` of the log."""
+        if days not in self._recent_counts:
+            assert self.ages is not None
+            recent = self.likes.select(self.ages <= days)
+            self._recent_counts[days] = recent.pairs(self.shape).column_counts()
+        return self._recent_counts[days]
+
+    @cached_property
+    def _recent_counts(self) -> dict[float, Longs]:
+        return {}
+
+    @cached_property
+    def recent_days(self) -> float | None:
+        """What counts as now: a week, or longer where the log is too quiet for a week to tell."""
+        return None if self.ages is None else max(7.0, float(np.quantile(self.ages, 0.05)))
+
+    def summary(self) -> str:
+        users, items = self.shape
+        pairs = len(self.pairs.indices)
+        return (
+            f"{users:,} users x {items:,} items, {pairs:,} pairs "
+            f"({pairs / max(users * items, 1):.3%} dense) from {len(self):,} events"
+        )
+
+    def select(self, likes: Mask, dislikes: Mask | None = None) -> "Interactions":
+        """Some of the events, with no trace of the rest: not even their IDs remain."""
+        kept = self.dislikes if dislikes is None else self.dislikes.select(dislikes)
+        return replace(self, likes=self.likes.select(likes), dislikes=kept).compacted()
+
+    def compacted(self) -> "Interactions":
+        """Without the items that have no like, and the users who have no event."""
+        items = _used(len(self.items), self.likes.item)
+        users = _used(
+            len(self.users), self.likes.user, self.dislikes.user[items[self.dislikes.item]]
+        )
+        if users.all() and items.all():
+            return self
+        new_user, new_item = (
+            np.where(u, np.cumsum(u, dtype=np.int32) - 1, -1) for u in (users, items)
+        )
+        return replace(
+            self,
+            users=self.users.subset(np.flatnonzero(users)),
+            items=self.items.subset(np.flatnonzero(items)),
+            likes=self.likes.renumbered(new_user, new_item),
+            dislikes=self.dislikes.renumbered(new_user, new_item),
+        )
+
+    def core(self, min_per_user: int, min_per_item: int) -> "Interactions":
+        """The largest part in which every user and item has that many distinct partners."""
+        user, item = self.pairs.row_numbers(), self.pairs.indices
+        while True:
+            users = np.bincount(user, minlength=len(self.users)) >= min_per_user
+            items = np.bincount(item, minlength=len(self.items)) >= min_per_item
+            keep = users[user] & items[item]
+            if keep.all():
+                break
+            user, item = user[keep], item[keep]
+        return self.select(
+            users[self.likes.user] & items[self.likes.item], users[self.dislikes.user]
+        )
+
+    def pairs_in(self, users: Ids, items: Ids) -> Rows:
+        """The pairs by position in other IDs, less those that are not there."""
+        moved = self.likes.renumbered(users.locate(self.users), items.locate(self.items))
+        return moved.pairs((len(users), len(items)))
+
+    def joined(self, other: "Interactions") -> "Interactions":
+        """Both logs as one. A column that only one of them has is left out."""
+        users, items = self.users.union(other.users), self.items.union(other.items)
+        moves = [
+            (part, users.locate(part.users), items.locate(part.items)) for part in (self, other)
+        ]
+        likes = _concatenate([part.likes.renumbered(u, i) for part, u, i in moves])
+        dislikes = _concatenate([part.dislikes.renumbered(u, i) for part, u, i in moves])
+        return replace(self, users=users, items=items, likes=likes, dislikes=dislikes)
+
+
+def _used(size: int, *positions: Indices) -> Mask:
+    used = np.zeros(size, bool)
+    for some in positions:
+        used[some] = True
+    return used
+
+
+def _concatenate(parts: list[Events]) -> Events:
+    def column(name: str) -> Array | None:
+        pieces = [getattr(part, name) for part in parts]
+        return None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+
+    return Events(*(column(each.name) for each in fields(Events)))  # type: ignore[arg-type]

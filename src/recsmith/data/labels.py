@@ -1,0 +1,130 @@
+"""A column of IDs or categories, as its distinct values and a code for every row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsmith.arrays import Array, Indices
+from recsmith.data.ids import Ids, id_text
+from recsmith.errors import DataError
+from recsmith.kernels.codes import code_integers, parse_digits
+from recsmith.runtime.threads import in_blocks
+
+
+@dataclass(frozen=True)
+class Coded:
+    """`codes` index into `values`; a gap has the code -1."""
+
+    values: pa.Array
+    codes: Indices
+
+    def spread(self, per_value: Array, gap: object) -> Array:
+        """One result for each distinct value, as one for each row."""
+        return np.append(per_value, np.array(gap, per_value.dtype))[self.codes]
+
+
+def encode(column: pa.ChunkedArray) -> Coded:
+    if not pa.types.is_dictionary(column.type):
+        if coded := _encode_numerals(column):
+            return coded
+        if isinstance(column.type, pa.BaseExtensionType):  # such as UUID
+            texts = [None if value is None else id_text(value) for value in column.to_pylist()]
+            column = pa.chunked_array([texts], pa.large_string())
+        elif column.type in (pa.null(), pa.string_view()):
+            column = column.cast(pa.large_string())
+        column = column.dictionary_encode()
+    else:
+        index = pa.dictionary(pa.int32(), _without_views(column.type.value_type))
+        column = column.cast(index).unify_dictionaries()
+    if column.num_chunks == 0:
+        return Coded(pa.array([], column.type.value_type), np.empty(0, np.int32))
+    codes = np.concatenate([chunk.indices.fill_null(-1) for chunk in column.chunks])
+    return Coded(column.chunk(0).dictionary, codes)
+
+
+def encode_ids(column: pa.ChunkedArray, name: str, typed: bool) -> tuple[Ids, Indices]:
+    """The IDs of a column, and the position of every row's ID, or -1 for a gap."""
+    coded = encode(column)
+    cleaned = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name)
+    merged = cleaned.dictionary_encode()
+    ids, positions = Ids.of(merged.dictionary)
+    per_value = Coded(merged.dictionary, merged.indices.fill_null(-1).to_numpy()).spread(
+        positions, -1
+    )
+    return ids, coded.spread(per_value, -1)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    return pa.large_string() if kind == pa.string_view() else kind
+
+
+def _typed_ids(values: pa.Array, name: str) -> pa.Array:
+    if pa.types.is_integer(values.type):
+        return values if values.type == pa.uint64() else values.cast(pa.int64())
+    if pa.types.is_floating(values.type):  # what pandas makes of integers with gaps
+        numbers = values.to_numpy(zero_copy_only=False)
+        known = np.isfinite(numbers)
+        if (np.abs(numbers[known]) > 2.0 ** (np.finfo(numbers.dtype).nmant + 1)).any():
+            raise DataError(
+                f"The IDs in {name!r} are floats too large to be exact; load them as text or integers."
+            )
+        if (numbers[known] % 1 == 0).all():
+            return pa.array(np.where(known, numbers, 0).astype(np.int64), mask=~known)
+        return pa.array([id_text(number) for number in numbers], mask=~known)
+    if not (pa.types.is_string(values.type) or pa.types.is_large_string(values.type)):
+        values = pa.array(
+            [None if v is None else id_text(v) for v in values.to_pylist()], pa.string()
+        )
+    return _blank_as_gap(values)
+
+
+def _written_ids(values: pa.Array, name: str) -> pa.Array:
+    """IDs from a text file: without stray spaces, or the ".0" that a trip through floats leaves."""
+    if pc.all(pc.ascii_is_alnum(values)).as_py():
+        return values
+    values = _blank_as_gap(pc.utf8_trim_whitespace(values))
+    rounded = values.filter(pc.match_substring_regex(values, r"^\d[.,]\d+E\+\d\d$"))
+    if len(rounded):
+        raise DataError(
+            f"A spreadsheet has rounded IDs in {name!r}, such as {rounded[0]}; "
+            "export that column as text."
+        )
+    if pc.any(pc.match_substring_regex(values, r"^-?\d+[.,]\d*[1-9]\d*$")).as_py():
+        return values  # 1.0 beside 1.5 is a label of its own
+    return pc.replace_substring_regex(values, r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1")
+
+
+def _blank_as_gap(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(texts), ""), None, texts)
+
+
+def _encode_numerals(column: pa.ChunkedArray) -> Coded | None:
+    """Most IDs are small whole numbers, and a table codes those far faster than hashing does."""
+    if column.null_count or len(column) < 100_000:
+        return None
+    if column.type == pa.string():
+        chunks = column.chunks
+        starts = np.cumsum([0, *map(len, chunks)])
+        codes = np.empty(len(column), np.int32)
+
+        def parse(at: int, _: int) -> bool:
+            _, offsets, characters = chunks[at].buffers()
+            ends = np.frombuffer(offsets, np.int32)[chunks[at].offset :]
+            digits = np.frombuffer(characters or b"", np.uint8)
+            return parse_digits(ends, digits, codes[starts[at] : starts[at + 1]])
+
+        if not all(in_blocks(parse, len(chunks), 1)):
+            return None
+    elif pa.types.is_integer(column.type):
+        least, most = pc.min_max(column).values()
+        if least.as_py() < 0 or most.as_py() >= 2**31:
+            return None
+        codes = np.concatenate(column.chunks, dtype=np.int32, casting="unsafe")
+    else:
+        return None
+    top = int(codes.max())
+    if top > 8 * len(codes):
+        return None
+    return Coded(pa.array(code_integers(codes, top)).cast(column.type), codes)

@@ -1,0 +1,72 @@
+"""The options of `read`. The CLI derives its flags and their help from these fields."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from recsmith.errors import SettingError
+from recsmith.runtime.options import require_count
+
+
+def _option(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    user_col: str | None = _option(None, "The column of users: its name, or its number from 1.")
+    item_col: str | None = _option(None, "The column of items.")
+    time_col: str | None = _option(None, "The column of times; 'none' ignores it.")
+    rating_col: str | None = _option(None, "The column of ratings; 'none' ignores it.")
+    quantity_col: str | None = _option(
+        None, "Rows with 0 or less here are returns; 'none' keeps them."
+    )
+    weight_col: str | None = _option(None, "Weigh pairs by the sum of this column, not as 1.")
+    event_col: str | None = _option(None, "The column of event types.")
+    event_weights: Mapping[str, float] | str | None = _option(
+        None, "Weights by event type, as view=1,cart=3,purchase=5. Other types are dropped."
+    )
+    where: Sequence[str] | str | None = _option(
+        None, "Keep rows that meet a condition, as Country=France|Spain or 'UnitPrice>0'."
+    )
+    min_rating: float | None = _option(
+        None, "The lowest rating that is a like; by default, those above the middle of the scale."
+    )
+    min_per_user: int = _option(0, "Drop users with fewer items, until none is left to drop.")
+    min_per_item: int = _option(0, "Drop items with fewer users, until none is left to drop.")
+    items: Any = _option(None, "A table of items, with titles and attributes.")
+    header: bool | None = _option(None, "Whether the first row names the columns, if unclear.")
+    day_first: bool | None = _option(None, "Whether 01/02/2024 is 1 February, if unclear.")
+    decimal: str | None = _option(None, "The decimal mark, . or , if unclear.")
+
+    def __post_init__(self) -> None:
+        require_count("min_per_user", self.min_per_user, least=0)
+        require_count("min_per_item", self.min_per_item, least=0)
+        if self.decimal not in (None, ".", ","):
+            raise SettingError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if not isinstance(self.min_rating, int | float | None):
+            raise SettingError(f"min_rating must be a number, not {self.min_rating!r}.")
+
+    def named_columns(self) -> dict[str, str]:
+        """The columns that were asked for, by role."""
+        given = {name[:-4]: value for name, value in vars(self).items() if name.endswith("_col")}
+        return {role: str(name) for role, name in given.items() if name is not None}
+
+    def as_flags(self) -> list[str]:
+        """The command-line arguments that give these options."""
+        flags = []
+        for each in fields(self):
+            value, flag = getattr(self, each.name), "--" + each.name.replace("_", "-")
+            if isinstance(value, bool):
+                flags.append(
+                    flag
+                    if value
+                    else {"header": "--no-header", "day_first": "--month-first"}[each.name]
+                )
+            elif value != each.default:
+                flags += [
+                    part
+                    for v in (value if isinstance(value, list) else [value])
+                    for part in (flag, str(v))
+                ]
+        return flags

@@ -1,0 +1,220 @@
+"""From a source to `Interactions`, with every row either kept or counted under a reason."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recsmith.arrays import Doubles, Floats, Mask
+from recsmith.data import columns
+from recsmith.data.catalogue import TITLE, Catalogue
+from recsmith.data.conditions import Condition, parse_conditions
+from recsmith.data.interactions import Events, Interactions
+from recsmith.data.labels import encode_ids
+from recsmith.data.numbers import read_numbers
+from recsmith.data.options import ReadOptions
+from recsmith.data.read_items import catalogue_from_log, read_catalogue
+from recsmith.data.report import ReadReport
+from recsmith.data.sources import open_table, reading
+from recsmith.data.table import Table
+from recsmith.data.times import read_times
+from recsmith.data.weights import column_weights, event_weights, lowest_like
+from recsmith.errors import DataError, SettingError
+from recsmith.runtime.options import log, require_known
+from recsmith.runtime.threads import in_blocks
+
+
+def read(source: Any, **options: Any) -> Interactions:
+    """Read a log from a path, a pandas, Polars or Arrow frame, or a SciPy sparse matrix.
+
+    The options are the fields of `ReadOptions`. The result's `report` says which columns were
+    used and why rows were dropped.
+    """
+    require_known(options, ReadOptions)
+    return read_with(source, ReadOptions(**options))
+
+
+def as_interactions(data: Any) -> Interactions:
+    return data if isinstance(data, Interactions) else read(data)
+
+
+def read_with(source: Any, options: ReadOptions, likes_from: float | None = None) -> Interactions:
+    """`likes_from` stands in for `min_rating` if the source turns out to have ratings."""
+    with reading(source):
+        data = _Reader(source, options).read(likes_from)
+    pa.default_memory_pool().release_unused()
+    if options.min_per_user > 0 or options.min_per_item > 0:
+        data = _core(data, options)
+    report = data.report
+    if len(data) == 0:
+        cause = f"all {report.rows:,} were dropped ({report.describe_dropped()}); relax the filters"
+        raise DataError(
+            f"No rows are left: {cause if report.rows else 'there are none'} or check the data."
+        )
+    if options.items is not None:
+        data = replace(data, catalogue=_catalogue_for(data, options.items))
+    log.info("Columns: %s.", report.describe_columns())
+    if report.dropped:
+        log.warning(
+            "Kept %s of %s rows. Dropped: %s.",
+            f"{report.kept:,}",
+            f"{report.rows:,}",
+            report.describe_dropped(),
+        )
+    return data
+
+
+def _core(data: Interactions, options: ReadOptions) -> Interactions:
+    core = data.core(options.min_per_user, options.min_per_item)
+    if len(core) == len(data):
+        return core
+    dropped = {
+        **data.report.dropped,
+        "below --min-per-user or --min-per-item": len(data) - len(core),
+    }
+    return replace(core, report=replace(data.report, dropped=dropped))
+
+
+def _catalogue_for(data: Interactions, source: Any) -> Catalogue:
+    catalogue = read_catalogue(source, data.report.columns["item"])
+    missing = int((catalogue.items.locate(data.items) < 0).sum())
+    if missing == len(data.items):
+        raise DataError(
+            f"The items table lists none of the log's items, such as {data.items.values[0]}; "
+            f"name its ID column {data.report.columns['item']!r}."
+        )
+    if missing:
+        log.warning("%s of the log's items are not in the items table.", f"{missing:,}")
+    return catalogue
+
+
+class _Reader:
+    """Reads one column at a time, and drops each row under the first reason that applies."""
+
+    def __init__(self, source: Any, options: ReadOptions) -> None:
+        self.options = options
+        self.table = open_table(source, options.header, options.named_columns().values())
+        self.roles = _roles(self.table, options)
+        self.conditions = [
+            replace(condition, column=columns.named(self.table.names, condition.column))
+            for condition in parse_conditions(options.where)
+        ]
+        self.uses = Counter([*self.roles.values(), *(c.column for c in self.conditions)])
+        self.loaded = self.table.load(list(self.uses))
+        self.held: dict[str, pa.ChunkedArray] = {}
+        self.dropped = Counter(self.loaded.unreadable)
+
+    def read(self, likes_from: float | None) -> Interactions:
+        pair = [(self.column(self.roles[role]), self.roles[role]) for role in ("user", "item")]
+        (users, user), (items, item) = in_blocks(
+            lambda at, _: encode_ids(*pair[at], self.table.typed), 2, 1
+        )
+        pair.clear()
+        rows = len(user) + self.dropped.total()
+        self.keep = np.ones(len(user), bool)
+        header_user, header_item = (
+            users.find([self.roles["user"]]),
+            items.find([self.roles["item"]]),
+        )
+        if not (self.table.typed or self.table.guesses) and min(header_user, header_item) >= 0:
+            self.drop("repeating the header", (user == header_user) & (item == header_item))
+        self.drop("with no user and no item", (user < 0) & (item < 0))
+        self.drop("with no user", user < 0)
+        self.drop("with no item", item < 0)
+        for condition in self.conditions:
+            self.apply(condition)
+        self.drop_returns()
+        events = Events(user, item, self.times(), self.weights(), self.ratings())
+
+        threshold, disliked = None, np.zeros(len(user), bool)
+        if events.rating is not None and self.keep.any():
+            threshold = likes_from if self.options.min_rating is None else self.options.min_rating
+            if threshold is None:
+                threshold = lowest_like(events.rating[self.keep], self.roles["rating"])
+            disliked = self.drop(
+                f"rated below {threshold:g}", events.rating < np.float32(threshold)
+            )
+        catalogue = None
+        if TITLE in self.roles:
+            titles = self.column(self.roles[TITLE]).filter(self.keep)
+            catalogue = catalogue_from_log(items, item[self.keep], titles)
+        report = ReadReport(rows, self.roles, dict(+self.dropped), threshold)
+        likes, dislikes = events.select(self.keep), events.select(disliked)
+        del events, user, item
+        return Interactions(users, items, likes, dislikes, catalogue, report).compacted()
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        pa.default_memory_pool().release_unused()
+        if name not in self.held:
+            self.held[name] = self.loaded.pop(name)
+        self.uses[name] -= 1
+        return self.held[name] if self.uses[name] else self.held.pop(name)
+
+    def drop(self, reason: str, rows: Mask) -> Mask:
+        """Returns the rows that no earlier reason had dropped."""
+        rows = rows & self.keep
+        self.dropped[reason] += int(np.count_nonzero(rows))
+        self.keep ^= rows
+        return rows
+
+    def apply(self, condition: Condition) -> None:
+        column = self.column(condition.column)
+        holds = condition.holds(column, self.options.decimal, self.options.day_first)
+        self.drop(f"not meeting {condition}", ~holds)
+
+    def drop_returns(self) -> None:
+        if name := self.roles.get("quantity"):
+            quantity = read_numbers(self.column(name), name, self.options.decimal, signs_only=True)
+            self.drop("with no quantity", np.isnan(quantity))
+            self.drop("with a quantity of zero or less", quantity <= 0)
+
+    def times(self) -> Doubles | None:
+        if (name := self.roles.get("time")) is None:
+            return None
+        time = read_times(self.column(name), name, self.options.day_first)
+        self.drop("with no time", np.isnan(time))
+        return time
+
+    def ratings(self) -> Floats | None:
+        if (name := self.roles.get("rating")) is None:
+            return None
+        rating = read_numbers(self.column(name), name, self.options.decimal).astype(np.float32)
+        self.drop("with no rating", ~np.isfinite(rating))
+        return rating
+
+    def weights(self) -> Floats | None:
+        weight = None
+        if name := self.roles.get("event"):
+            weight = event_weights(self.column(name), name, self.options.event_weights or {})
+            self.drop("of an event type with no weight", ~(weight > 0))
+        if name := self.roles.get("weight"):
+            given = column_weights(self.column(name), name, self.options.decimal, self.keep)
+            self.drop("with no weight", np.isnan(given))
+            self.drop("with a weight of zero or less", given <= 0)
+            weight = given if weight is None else weight * given
+        return weight
+
+
+def _roles(table: Table, options: ReadOptions) -> dict[str, str]:
+    wanted = ["user", "item", "time", "rating", "quantity"]
+    if options.event_weights:
+        wanted.append("event")
+    elif options.event_col is not None:
+        raise SettingError("--event-col needs weights, as --event-weights view=1,purchase=5.")
+    guesses: Mapping[str, str] = table.guesses
+    if table.typed and options.min_rating is None:  # a matrix's values are ratings only on request
+        guesses = {role: name for role, name in guesses.items() if role != "rating"}
+    roles = columns.assign_roles(table.names, options.named_columns(), wanted, guesses)
+    if options.min_rating is not None and "rating" not in roles:
+        raise DataError(
+            f"--min-rating needs a rating column among {', '.join(map(repr, table.names))}; "
+            "name it with --rating-col."
+        )
+    titles = columns.usual([name for name in table.names if name not in roles.values()], TITLE)
+    # A plain "name" in a log is as likely the customer's as the item's.
+    if options.items is None and titles and columns.plain(titles[0]) != "name":
+        roles[TITLE] = titles[0]
+    return roles

@@ -1,0 +1,68 @@
+"""Reading the titles and attributes of items."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsmith.arrays import Indices
+from recsmith.data import columns
+from recsmith.data.catalogue import TITLE, Catalogue
+from recsmith.data.ids import Ids
+from recsmith.data.labels import encode, encode_ids
+from recsmith.data.sources import open_table, reading
+from recsmith.errors import DataError
+
+
+def read_catalogue(source: Any, item_column: str) -> Catalogue:
+    """Read a table of items. Where an item is listed twice, its first row counts."""
+    with reading(source):
+        table = open_table(source, hints=[item_column, "id"])
+        key = _key_column(table.names, item_column)
+        loaded = table.load(table.names)
+        if broken := sum(loaded.unreadable.values()):
+            raise DataError(
+                f"{broken:,} rows of the items table have more cells than it has columns; "
+                "put quotes around titles that hold the delimiter."
+            )
+        items, positions = encode_ids(loaded.pop(key), key, table.typed)
+        names = [name for name in table.names if name != key]
+        title = next(iter(columns.usual(names, TITLE) or (names if table.guesses else [])), None)
+        attributes = {}
+        for name in names:
+            column = loaded.pop(name)
+            if name == title or not table.typed:
+                column = tidy_text(column)
+            attributes[TITLE if name == title else name] = column
+    listed, first = np.unique(positions, return_index=True)
+    rows = first[listed >= 0]
+    taken = {name: column.take(rows) for name, column in attributes.items()}
+    return Catalogue(items.subset(listed[listed >= 0]), pa.table(taken))
+
+
+def catalogue_from_log(items: Ids, positions: Indices, titles: pa.ChunkedArray) -> Catalogue:
+    """Each item's most frequent title in the given rows: exports reuse that column for remarks."""
+    rows = pa.table({"item": positions, TITLE: tidy_text(titles)}).drop_null()
+    counts = rows.group_by(["item", TITLE]).aggregate([([], "count_all")])
+    counts = counts.sort_by([("count_all", "descending"), (TITLE, "ascending")])
+    listed, first = np.unique(counts["item"].to_numpy(), return_index=True)
+    return Catalogue(items.subset(listed), counts.select([TITLE]).take(first))
+
+
+def tidy_text(column: pa.ChunkedArray) -> pa.Array:
+    """The column as trimmed text, with nulls for blanks."""
+    coded = encode(column)
+    texts = pc.utf8_trim_whitespace(coded.values.cast(pa.large_string()))
+    texts = pc.if_else(pc.equal(texts, ""), None, texts)
+    return texts.take(pa.array(coded.codes, mask=coded.codes < 0))
+
+
+def _key_column(names: Sequence[str], item_column: str) -> str:
+    same = [name for name in names if columns.plain(name) == columns.plain(item_column)]
+    by_name = [
+        name for name in columns.usual(names, "item") if name not in columns.usual(names, TITLE)
+    ]
+    ids = [name for name in names if columns.plain(name) == "id"]
+    return next(iter((not item_column.isdecimal() and same) or by_name or ids or names))

@@ -1,0 +1,73 @@
+"""What time does to any model: event decay, item trend and recent popularity."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Doubles, Floats
+from recsmith.data.interactions import DAY, Events, Interactions
+from recsmith.errors import DataError
+from recsmith.kernels.rows import Rows
+
+# Older events still order a dormant user's list, and their products stay normal floats.
+MOST_HALVINGS = 40
+
+
+class Weighting(NamedTuple):
+    """How events become matrix entries. A pair counts once, as its latest event, unless the log
+    has weights or `counts_repeats` is set; then its events add up.
+    """
+
+    half_life: float | None = None
+    counts_repeats: bool = False
+
+    def matrix(self, data: Interactions) -> Rows:
+        if self == Weighting() and data.likes.weight is None:
+            return data.pairs
+        return self.rows(data.likes, data.shape)
+
+    def rows(self, events: Events, shape: tuple[int, int]) -> Rows:
+        weights = events.weight
+        if self.half_life is not None:
+            time = _times(events, "half_life")
+            halvings = np.minimum(
+                (time.max(initial=-np.inf) - time) / (DAY * self.half_life), MOST_HALVINGS
+            )
+            decay = np.exp2(-halvings, dtype=np.float32)
+            weights = decay if weights is None else weights * decay
+        add = self.counts_repeats or events.weight is not None
+        return Rows.from_pairs(events.user, events.item, shape, weights, add=add)
+
+    def extended(self, histories: Rows, fresh: Events) -> Rows:
+        """The histories with events that have just happened."""
+        latest = self._replace(half_life=None).rows(fresh, histories.shape)
+        return latest.union(histories, add=self.counts_repeats)
+
+
+def trend_factors(data: Interactions, power: float, days: float) -> Floats | None:
+    """((recent buyers + 1) / (all buyers + 10)) ^ power for each item."""
+    if power == 0:
+        return None
+    _times(data.likes, "trend")
+    share = (data.recent_counts(days) + 1) / (data.item_counts + 10)
+    return (share**power).astype(np.float32)
+
+
+def popularity(data: Interactions, days: float | None) -> Floats:
+    """Buyers in the last `days`, or ever. Buyers of all time break ties, as a fraction."""
+    if days is None:
+        return data.item_counts.astype(np.float32)
+    _times(data.likes, "days")
+    fraction = data.item_counts / (data.item_counts.max() + 1)
+    return (data.recent_counts(days) + fraction).astype(np.float32)
+
+
+def recent_popularity(data: Interactions) -> Floats:
+    """What is recommended to someone of whom nothing is known."""
+    return popularity(data, data.recent_days)
+
+
+def _times(events: Events, setting: str) -> Doubles:
+    if events.time is None:
+        raise DataError(f"The setting {setting} needs times; name their column with --time-col.")
+    return events.time

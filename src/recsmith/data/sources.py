@@ -1,0 +1,197 @@
+"""Files, folders, frames and matrices, each opened as a `Table`."""
+
+import json
+import os
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsmith.data.delimited import delimited_table
+from recsmith.data.ids import id_text
+from recsmith.data.layout import SAMPLE_ROWS, find_layout
+from recsmith.data.table import Columns, Table
+from recsmith.errors import DataError, RecsmithError, TooLargeError
+from recsmith.runtime.threads import thread_count
+
+SHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
+JSON_LINES = {".jsonl", ".ndjson", ".json"}
+
+
+def open_table(source: Any, header: bool | None = None, hints: Collection[str] = ()) -> Table:
+    """`hints` are column names that help to find a header."""
+    if isinstance(source, str | os.PathLike):
+        return _open_path(Path(source).expanduser(), header, hints)
+    if isinstance(source, Mapping):
+        source = pd.DataFrame(source)
+    if isinstance(source, pd.DataFrame):
+        return _frame_table(source)
+    if hasattr(source, "__arrow_c_stream__"):
+        table = pa.table(source)
+        return Table(table.column_names, lambda wanted: Columns.of(table.select(wanted)))
+    if hasattr(source, "tocoo"):
+        return _matrix_table(source)
+    raise DataError(
+        f"Cannot read a {type(source).__name__}; pass a path, a data frame or a SciPy sparse matrix."
+    )
+
+
+@contextmanager
+def reading(source: Any) -> Iterator[None]:
+    """Report what goes wrong in a library's reader as an error about `source`."""
+    name = str(source) if isinstance(source, str | os.PathLike) else "the data"
+    try:
+        yield
+    except RecsmithError:
+        raise
+    except MemoryError as error:
+        raise TooLargeError(f"{name} does not fit in memory; read a part of it.") from error
+    except (OSError, ValueError, pa.ArrowException, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0][:200].rstrip(".")
+        raise DataError(f"Cannot read {name} ({cause}); check the path and the file.") from error
+
+
+def _open_path(path: Path, header: bool | None, hints: Collection[str]) -> Table:
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
+        return _parquet_table(path)
+    if path.suffix.lower() in SHEETS:
+        return _sheet_table(path, header, hints)
+    if suffixes & JSON_LINES and ".csv" not in suffixes:
+        return _json_table(_utf8(path))
+    return delimited_table(_utf8(path), header, hints)
+
+
+def _utf8(path: Path) -> pa.Buffer:
+    if not path.is_file():  # a pipe; opening a missing file raises the usual error
+        raw = pa.py_buffer(path.read_bytes())
+    elif path.suffix.lower() in (".gz", ".bz2", ".zst"):
+        raw = pa.py_buffer(pa.input_stream(path).read())
+    else:
+        raw = pa.memory_map(str(path)).read_buffer()
+    if np.frombuffer(raw, np.uint8).max(initial=0) < 128:  # ASCII needs no decoding and no copy
+        return raw
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(raw.to_pybytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    return pa.py_buffer((text or "").encode())
+
+
+def _parquet_table(path: Path) -> Table:
+    from pyarrow import dataset as ds
+
+    files = [path] if not path.is_dir() else sorted(path.rglob("*.parquet"))
+    files = [f for f in files if not any(part[0] in "._" for part in f.relative_to(path).parts)]
+    if not files:
+        raise DataError(f"The folder {path} holds no .parquet files; name a file in it.")
+    path.stat()  # Arrow's own error for a missing file gives no cause
+    paths = [str(file) for file in files]
+    schema = pa.unify_schemas(
+        [ds.dataset(file).schema for file in paths], promote_options="permissive"
+    )
+    # Folders such as user=007 hold columns too, and are text like any other ID.
+    keys = {part.split("=")[0] for part in files[0].relative_to(path).parts[:-1] if "=" in part}
+    folders = pa.schema([(key, pa.string()) for key in sorted(keys - set(schema.names))])
+    texts = [f.name for f in schema if f.type in (pa.string(), pa.large_string())]
+    coded = pa.dictionary(pa.int32(), pa.string())
+    data = ds.dataset(
+        paths,
+        pa.schema([*(f.with_type(coded) if f.name in texts else f for f in schema), *folders]),
+        ds.ParquetFileFormat(read_options={"dictionary_columns": texts}),
+        partitioning=ds.partitioning(folders, flavor="hive") if folders else None,
+        partition_base_dir=str(path),
+    )
+
+    def column(name: str) -> pa.ChunkedArray:
+        return data.to_table([name], batch_size=1 << 20, use_threads=thread_count() > 1)[name]
+
+    return Table(data.schema.names, lambda wanted: Columns(column))
+
+
+def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = {name: book.get_sheet_by_name(name).to_python() for name in visible}
+    except CalamineError as error:
+        raise ValueError(str(error)) from error
+    # The longest sheet is the table. Others with the same header continue it; notes do not.
+    found = []
+    for cells in sorted(filter(None, sheets.values()), key=len, reverse=True) or [[]]:
+        sample = [[id_text(cell) for cell in row] for row in cells[:SAMPLE_ROWS]]
+        found.append((cells, find_layout(sample, header, hints)))
+    layout = found[0][1]
+    parts = {id(cells): other.start for cells, other in found if other.names == layout.names}
+    rows = [
+        row for cells in sheets.values() if id(cells) in parts for row in cells[parts[id(cells)] :]
+    ]
+
+    def column(name: str) -> pa.ChunkedArray:
+        at = layout.names.index(name)
+        return pa.chunked_array([[id_text(row[at]) for row in rows]], pa.string())
+
+    return Table(layout.names, lambda wanted: Columns(column), False, layout.guesses)
+
+
+def _json_table(text: pa.Buffer) -> Table:
+    from pyarrow.json import ReadOptions, read_json
+
+    try:
+        table = read_json(pa.BufferReader(text), ReadOptions(use_threads=thread_count() > 1))
+    except pa.ArrowInvalid:  # Arrow refuses a column that holds both 7 and "A7"
+        lines = text.to_pybytes().strip()
+        records = json.loads(
+            lines
+            if lines[:1] == b"["
+            else b"[%b]" % b",".join(filter(bytes.strip, lines.splitlines()))
+        )
+        return _frame_table(pd.DataFrame(records, dtype=object))
+    return open_table(table)
+
+
+def _frame_table(frame: pd.DataFrame) -> Table:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    names = [str(name) for name in frame.columns]
+
+    def column(name: str) -> pa.ChunkedArray:
+        if names.count(name) > 1:
+            raise DataError(f"Two columns are named {name!r}; rename one.")
+        series = frame.iloc[:, names.index(name)]
+        try:
+            # A float NaN stays a NaN: in weights it is an error, and not a gap.
+            values = pa.array(series, from_pandas=not _is_plain_float(series))
+        except (pa.ArrowException, OverflowError):  # mixed, such as 7 and "A7"
+            values = pa.array(series.astype(object).map(id_text, na_action="ignore"), pa.string())
+        return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+
+    return Table(names, lambda wanted: Columns(column))
+
+
+def _is_plain_float(series: "pd.Series[Any]") -> bool:
+    return isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
+
+
+def _matrix_table(matrix: Any) -> Table:
+    if matrix.ndim != 2:
+        raise DataError(f"The matrix has the shape {matrix.shape}; pass one of users x items.")
+    entries = matrix.tocoo()
+    if not np.isfinite(entries.data).all():
+        raise DataError("The matrix holds NaN or infinity; remove those entries or set them to 0.")
+    stored = entries.data != 0
+    cells = {
+        "user": entries.row.astype(np.int64),
+        "item": entries.col.astype(np.int64),
+        "value": entries.data.astype(np.float64),
+    }
+    table = pa.table({name: values[stored] for name, values in cells.items()})
+    guesses = {"quantity": "value", "rating": "value"}
+    return Table(table.column_names, lambda wanted: Columns.of(table.select(wanted)), True, guesses)

@@ -1,0 +1,164 @@
+"""Ways to hold out part of a log. Each applies again to its training part, for validation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from recsmith.arrays import Doubles, Mask
+from recsmith.data.interactions import Interactions
+from recsmith.data.read import as_interactions
+from recsmith.data.times import format_time, parse_time
+from recsmith.errors import DataError, SettingError
+from recsmith.runtime.options import require_count
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split:
+    """A model is fitted on `train` and judged on `test`.
+
+    `revealed` holds the histories of test users whom the model is not fitted on. With
+    `candidates`, a user's test items are ranked among those alone.
+    """
+
+    train: Interactions
+    test: Interactions
+    protocol: str
+    split_again: Callable[[Interactions], "Split"]
+    whole: Interactions | None = None
+    revealed: Interactions | None = None
+    candidates: Interactions | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if len(self.train) == 0 or len(self.test) == 0:
+            raise DataError(
+                f"Too little data to hold out {self.protocol}: nothing is left to "
+                f"{'test' if len(self.train) else 'train'} on; choose another split or add data."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Split: {self.protocol}; {len(self.train):,} train and {len(self.test):,} test events>"
+
+    @cached_property
+    def validation(self) -> "Split":
+        """A split of `train` alone, on which every choice is made."""
+        return self.split_again(self.train)
+
+    @cached_property
+    def data(self) -> Interactions:
+        """All the events."""
+        return self.whole or self.train.joined(self.test)
+
+
+def auto(data: Any, *, seed: int = 0) -> Split:
+    """`by_time` where the log has times that differ, and `holdout` otherwise."""
+    data = as_interactions(data)
+    return by_time(data) if is_timed(data) else holdout(data, seed=seed)
+
+
+def is_timed(data: Interactions) -> bool:
+    return data.ages is not None and bool(data.ages.any())
+
+
+def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
+    """Hold out a random share of each user's items: at least one, of those who have two."""
+    data = as_interactions(data)
+    held = _random_pairs(data, test_share, seed)
+    protocol = f"{test_share:.0%} of each user's items at random"
+    again = partial(holdout, test_share=test_share, seed=seed + 1)
+    return Split(data.select(~held), _only(data, held), protocol, again, data)
+
+
+def by_user(
+    data: Any, test_share: float = 0.1, *, hidden_share: float = 0.2, seed: int = 0
+) -> Split:
+    """Hold out whole users, show the model most of their items and ask for the rest (Liang 2018)."""
+    data = as_interactions(data)
+    _require_share("test_share", test_share)
+    hidden = _random_pairs(data, hidden_share, seed)
+    eligible = np.random.default_rng(seed).permutation(np.flatnonzero(data.pairs.lengths > 1))
+    held = np.zeros(len(data.users), bool)
+    held[eligible[: max(1, round(test_share * len(eligible)))]] = True
+    likes, dislikes = held[data.likes.user], held[data.dislikes.user]
+    return Split(
+        data.select(~likes, ~dislikes),
+        _only(data, likes & hidden),
+        f"{hidden_share:.0%} of the items of {test_share:.0%} of users, who are unseen in training",
+        partial(by_user, test_share=test_share, hidden_share=hidden_share, seed=seed + 1),
+        data,
+        # Not compacted: these users' low ratings are of items that others like.
+        replace(
+            data, likes=data.likes.select(likes & ~hidden), dislikes=data.dislikes.select(dislikes)
+        ),
+    )
+
+
+def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
+    """Hold out the latest events: a share of them, or all from the time `at` on."""
+    data = as_interactions(data)
+    _require_share("test_share", test_share)
+    time = data.likes.time
+    if time is None or data.dislikes.time is None:
+        raise DataError("A split by time needs times; name the column with --time-col.")
+    start = _start_of_last(time, test_share) if at is None else parse_time(at)
+    train = data.select(time < start, data.dislikes.time < start)
+    protocol = f"the events from {format_time(start)} on"
+    return Split(
+        train, _only(data, time >= start), protocol, partial(by_time, test_share=test_share), data
+    )
+
+
+def leave_last(data: Any) -> Split:
+    """Hold out each user's last event: by time, then by the order of the rows."""
+    data = as_interactions(data)
+    user, time = data.likes.user, data.likes.time
+    order = np.arange(len(user)) if time is None else np.argsort(time, kind="stable")
+    last = np.zeros(len(data.users), np.int64)
+    np.maximum.at(last, user[order], np.arange(len(user)))
+    held = np.zeros(len(user), bool)
+    held[order[last[np.bincount(user, minlength=len(last)) > 1]]] = True
+    return Split(data.select(~held), _only(data, held), "each user's last event", leave_last, data)
+
+
+def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Split:
+    """Use a split made elsewhere. `candidates` lists, by user, the items to rank beside the test's.
+
+    Validation is the last stretch of `train` where it has times, and a random holdout where it has
+    none or where most of `test` lies within its span.
+    """
+    train, test = as_interactions(train), as_interactions(test)
+    before, after = train.likes.time, test.likes.time
+    interleaved = before is not None and after is not None and np.median(after) < before.max()
+    again = partial(holdout, seed=seed) if interleaved else partial(auto, seed=seed)
+    listed = None if candidates is None else as_interactions(candidates)
+    return Split(train, test, "the given test set", again, candidates=listed)
+
+
+def _only(data: Interactions, likes: Mask) -> Interactions:
+    return data.select(likes, np.zeros(len(data.dislikes), bool))
+
+
+def _require_share(name: str, share: float) -> None:
+    if not (isinstance(share, float) and 0 < share < 1):
+        raise SettingError(f"{name} must lie between 0 and 1, not {share!r}.")
+
+
+def _random_pairs(data: Interactions, share: float, seed: int) -> Mask:
+    """Marks the events of a share of each user's distinct items, whatever the order of the rows."""
+    _require_share("test_share", share)
+    require_count("seed", seed, least=0)
+    pairs = data.pairs
+    user, lengths = pairs.row_numbers(), pairs.lengths
+    order = np.argsort(user + np.random.default_rng(seed).random(len(user)) / 2)
+    wanted = np.minimum(np.maximum(1, (lengths * share + 1e-9).astype(int)), lengths - 1)
+    held = np.empty(len(user), bool)
+    held[order] = np.arange(len(user)) - pairs.indptr[user] < wanted[user]
+    return held[pairs.find(data.likes.user, data.likes.item)]
+
+
+def _start_of_last(time: Doubles, share: float) -> float:
+    """Events at one time stay on one side, and the earliest always train."""
+    start = np.quantile(time, 1 - share, method="higher")
+    return float(start if start > time.min() else time.min(where=time > start, initial=time.max()))

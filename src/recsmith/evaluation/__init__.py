@@ -1,0 +1,1 @@
+"""Judging lists against what users went on to like."""

@@ -1,0 +1,145 @@
+"""A split, made ready to judge any number of models fitted on its training part."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recsmith.arrays import Doubles, Indices, Mask
+from recsmith.data.ids import Ids
+from recsmith.data.interactions import Events
+from recsmith.data.recency import Weighting
+from recsmith.data.split import Split
+from recsmith.errors import DataError
+from recsmith.evaluation import metrics
+from recsmith.kernels.rows import Rows
+from recsmith.runtime.options import require_count
+from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Request
+
+DEFAULT_K = (10, 20)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`metrics` and `per_user` are of the users who have a history.
+
+    Those who have none get the fallback from every model, and are summed up in `cold_metrics`.
+    """
+
+    metrics: dict[str, float]
+    per_user: pd.DataFrame = field(repr=False)
+    cold_metrics: dict[str, float] = field(repr=False)
+    users: int
+    cold_users: int
+    fit_seconds: float = 0.0
+    rank_seconds: float = 0.0
+
+
+def cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
+    """One k or several, checked and in rising order."""
+    given = list(k) if isinstance(k, Iterable) else [k]
+    for each in given or [None]:  # type: ignore[list-item]
+        require_count("k", each)
+    return tuple(sorted({min(int(each), 2**31 - 1) for each in given}))
+
+
+class Judge:
+    """Judges the test users who have something left to find.
+
+    With `most_users`, those are a fixed sample of the users with a history, which is enough for
+    choosing between settings.
+    """
+
+    def __init__(self, split: Split, repeats: bool = False, most_users: int | None = None) -> None:
+        self.split, self.repeats = split, repeats
+        train, test = split.train, split.test
+        self._known = split.revealed or train
+        wanted = test.pairs
+        if not repeats:
+            had = self._known.pairs_in(test.users, test.items)
+            wanted = wanted.select(had.find(wanted.row_numbers(), wanted.indices) < 0)
+        warm = self._known.pairs_in(test.users, train.items).lengths > 0
+        if not (warm & (wanted.lengths > 0)).any():
+            raise DataError(
+                f"Holding out {split.protocol} leaves no user with both a history and "
+                f"{'an item' if repeats else 'a new item'} to find; choose another split"
+                f"{'' if repeats else ', or count repeats with --repeats'}."
+            )
+        # IDs are in the order of their hashes, so the first few are a random sample.
+        judged = np.flatnonzero((wanted.lengths > 0) & (warm | (most_users is None)))[:most_users]
+        self.users: Ids = test.users.subset(judged)
+        self.warm: Mask = warm[judged]
+        self.relevant = wanted.lengths[judged]  # counts items that training never saw, too
+        wanted = wanted.take(judged)
+        columns = train.items.locate(test.items)[wanted.indices]
+        shape = len(judged), len(train.items)
+        self.truth = Rows.from_pairs(
+            wanted.row_numbers()[columns >= 0], columns[columns >= 0], shape
+        )
+        self._views: dict[Weighting, Rows] = {}
+
+    def request(self, weightings: tuple[Weighting, ...]) -> Request:
+        """What a model that weighs histories in these ways is asked."""
+        self._views = {
+            w: self._views.get(w) or self._weighted(self._known.likes, w) for w in weightings
+        }
+        return self._unweighted._replace(views=tuple(self._views[w] for w in weightings))
+
+    def quality(self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int) -> float:
+        """Mean NDCG at k: the one number by which settings and models are chosen."""
+        hits = self.hits(ranker.rank(self.request(weightings), k).items)
+        return self.mean_ndcg(hits, k)
+
+    def mean_ndcg(self, hits: Mask, k: int) -> float:
+        return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())
+
+    def evaluate(self, items: Indices, ks: tuple[int, ...]) -> Evaluation:
+        """Every metric at every k, of a list for each of `users`."""
+        hits, warm = self.hits(items), self.warm
+        shares = self.split.train.item_counts / len(self.split.train.users)
+        values: dict[str, Doubles] = {}
+        means, cold_means = {}, {}
+        for k in ks:
+            for name, metric in metrics.PER_USER.items():
+                per_user = values[f"{name}@{k}"] = metric(hits[:, :k], self.relevant, k)
+                means[f"{name}@{k}"] = float(per_user[warm].mean())
+                if not warm.all():
+                    cold_means[f"{name}@{k}"] = float(per_user[~warm].mean())
+            values[f"novelty@{k}"] = metrics.novelty(items[:, :k], shares)
+            means |= {f"{n}@{k}": v for n, v in metrics.spread(items[warm, :k], shares).items()}
+        rows = self.users.natural_order()
+        rows = rows[warm[rows]]
+        frame = pd.DataFrame(
+            {name: column[rows] for name, column in values.items()},
+            index=pd.Index(self.users.labels(rows), name="user"),
+        )
+        return Evaluation(means, frame, cold_means, len(rows), len(warm) - len(rows))
+
+    def hits(self, items: Indices) -> Mask:
+        rows = np.repeat(np.arange(len(items), dtype=np.int32), items.shape[1])
+        return (self.truth.find(rows, items.ravel()) >= 0).reshape(items.shape)
+
+    @cached_property
+    def _unweighted(self) -> Request:
+        train, listed = self.split.train, self.split.candidates
+        blocked = self._weighted(self._known.dislikes, Weighting())
+        if not self.repeats:
+            blocked = self._weighted(self._known.likes, Weighting()).union(blocked)
+        candidates = (
+            None if listed is None else listed.pairs_in(self.users, train.items).union(self.truth)
+        )
+        return Request((), train.users.locate(self.users), blocked, candidates=candidates)
+
+    def _weighted(self, events: Events, weighting: Weighting) -> Rows:
+        """Known events as a row for each judged user, over the items of training."""
+        known, items = self._known, self.split.train.items
+        if known is not self.split.train:
+            events = events.renumbered(
+                np.arange(len(known.users), dtype=np.int32), items.locate(known.items)
+            )
+        return weighting.rows(events, (len(known.users), len(items))).take(
+            known.users.locate(self.users)
+        )

@@ -1,0 +1,1 @@
+"""Evaluating, tuning and comparing models."""

@@ -1,0 +1,96 @@
+"""The one reading of the test set, after every choice has been made."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from recsmith.errors import TooLargeError, TrainingError
+from recsmith.evaluation.judge import Judge
+from recsmith.experiment.entry import Entry
+from recsmith.experiment.evaluate import fit_and_time, rank_and_judge
+from recsmith.models.base import Model
+from recsmith.models.blend import Blend
+from recsmith.runtime.clock import OutOfTimeError, seconds_left, time_limit
+from recsmith.runtime.options import Run
+from recsmith.scoring.mixture import Mixture
+from recsmith.scoring.ranker import Ranker
+
+SEEDS = 3
+TIMED_USERS = 15
+
+
+class Final:
+    def __init__(self, judge: Judge, ks: tuple[int, ...], run: Run) -> None:
+        self.judge, self.ks, self.run = judge, ks, run
+        self._members: dict[Model, tuple[Ranker, float] | None] = {}
+
+    def tested(self, entries: list[Entry], seconds: float) -> list[Entry]:
+        """The first entry is tested whatever it takes, and the others within `seconds` in all.
+
+        Under a time limit, what is left goes to more seeds of the models that depend on one.
+        """
+        deadline = time.monotonic() + seconds
+        blends = [entry.model for entry in entries if isinstance(entry.model, Blend)]
+        self._members = dict.fromkeys(member for blend in blends for member in blend.members)
+        done = [self._test(entries[0], self.run.seed)]
+        with time_limit(deadline - time.monotonic()):
+            done += [self._test(entry, self.run.seed) for entry in entries[1:]]
+            for seed in range(self.run.seed + 1, self.run.seed + SEEDS):
+                self._members = dict.fromkeys(self._members)
+                done = [
+                    self._test(entry, seed) if self._affords_seed(entry) else entry
+                    for entry in done
+                ]
+        return done
+
+    def _affords_seed(self, entry: Entry) -> bool:
+        if not (entry.model and entry.model.stochastic and entry.tests):
+            return False
+        return (
+            2 * (entry.tests[0].fit_seconds + entry.tests[0].rank_seconds) < seconds_left() < np.inf
+        )
+
+    def _test(self, entry: Entry, seed: int) -> Entry:
+        if entry.model is None:
+            return entry
+        try:
+            ranker, fit_seconds = self._fitted(entry.model, seed)
+            test, lists = rank_and_judge(ranker, entry.model, self.judge, self.ks, fit_seconds)
+        except OutOfTimeError:
+            return (
+                entry
+                if entry.tests
+                else replace(entry, status="cut short", reason="No time was left to test it.")
+            )
+        except (TrainingError, TooLargeError) as error:
+            return entry if entry.tests else replace(entry, status="failed", reason=str(error))
+        if entry.tests:
+            return replace(entry, tests=(*entry.tests, test))
+        return replace(
+            entry, tests=(test,), lists=lists, latency=self._latency(ranker, entry.model)
+        )
+
+    def _fitted(self, model: Model, seed: int) -> tuple[Ranker, float]:
+        """A blend shares the fits of its members, which have rows of their own."""
+        if isinstance(model, Blend):
+            rankers, seconds = zip(
+                *(self._fitted(member, seed) for member in model.members), strict=True
+            )
+            return model.ranker(Mixture(rankers, model.weights), self.judge.split.train), sum(
+                seconds
+            )
+        fitted = self._members.get(model) or fit_and_time(
+            model, self.judge, replace(self.run, seed=seed)
+        )
+        if model in self._members:
+            self._members[model] = fitted
+        return fitted
+
+    def _latency(self, ranker: Ranker, model: Model) -> float:
+        request, times = self.judge.request(model.weightings), []
+        for row in np.flatnonzero(self.judge.warm)[:TIMED_USERS]:
+            one, started = request.block(row, row + 1), time.perf_counter()
+            ranker.rank(one, self.ks[-1])
+            times.append(time.perf_counter() - started)
+        return float(np.median(times))

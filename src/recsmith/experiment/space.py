@@ -1,0 +1,102 @@
+"""Which settings a search varies, and over what."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+
+from recsmith.data.interactions import Interactions
+from recsmith.errors import SettingError, suggest
+from recsmith.models.base import Model
+from recsmith.models.settings import Choice, Range, Setting, settings_of
+
+#: By setting: a list of values, or a (low, high) tuple.
+Ranges = Mapping[str, Sequence[Any]]
+
+LEAST_DAYS_FOR_TIME = 2
+
+
+@dataclass(frozen=True)
+class Space:
+    """Optuna searches `fitted`. `after_fit` is searched around each good fit, at little cost."""
+
+    start: Model
+    fitted: dict[str, Range | Choice]
+    after_fit: dict[str, Choice]
+
+    @staticmethod
+    def of(
+        model: Model, data: Interactions, repeats: bool, ranges: Ranges | None = None
+    ) -> "Space":
+        """A setting that was changed from its default stays fixed, unless `ranges` names it."""
+        declared, ranges = settings_of(type(model)), ranges or {}
+        for name in ranges.keys() - declared:
+            raise SettingError(f"{model.name} has no setting {name!r}; {suggest(name, declared)}")
+        timed = data.ages is not None and data.ages.max() >= LEAST_DAYS_FOR_TIME
+        useful = {None: True, "time": timed, "repeats": repeats}
+        fitted: dict[str, Range | Choice] = {}
+        after_fit = {}
+        for name, each in declared.items():
+            if name in ranges:
+                fitted[name] = _given(each, ranges[name])
+            elif each.search and useful[each.needs] and getattr(model, name) == each.default:
+                if each.after_fit and isinstance(each.search, Choice):
+                    after_fit[name] = each.search
+                else:
+                    fitted[name] = each.search
+        return Space(model, fitted, after_fit)
+
+    @property
+    def size(self) -> float:
+        """How many different fits there are."""
+        return math.prod(
+            len(s.values) if isinstance(s, Choice) else math.inf for s in self.fitted.values()
+        )
+
+    def first(self) -> dict[str, Any]:
+        """Optuna's parameters for the model as given, or as near to it as the ranges allow."""
+        first = {}
+        for name, search in self.fitted.items():
+            value = getattr(self.start, name)
+            if isinstance(search, Choice):
+                first[name] = search.values.index(value) if value in search.values else 0
+            else:
+                first[name] = min(max(value or 0, search.low), search.high)
+        return first
+
+    def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
+        declared, values = settings_of(type(self.start)), {}
+        for name, search in self.fitted.items():
+            if isinstance(search, Choice):
+                # Numbers are listed in order, which Optuna can only use if it sees positions.
+                places = range(len(search.values))
+                unordered = isinstance(search.values[0], str)
+                at = (
+                    trial.suggest_categorical(name, places)
+                    if unordered
+                    else trial.suggest_int(name, 0, places[-1])
+                )
+                values[name] = search.values[at]
+            elif declared[name].whole:
+                values[name] = trial.suggest_int(
+                    name, int(search.low), int(search.high), log=search.log
+                )
+            else:
+                value = trial.suggest_float(
+                    name, search.low, search.high, log=search.log, step=search.step
+                )
+                values[name] = min(max(float(f"{value:.3g}"), search.low), search.high)
+        return values
+
+
+def _given(setting: Setting, values: Any) -> Range | Choice:
+    if isinstance(values, tuple) and len(values) == 2 and not isinstance(values[0], str):
+        low, high = sorted(map(setting.checked, values))
+        return Range(low, high, log=low > 0 and high >= 10 * low)
+    if not isinstance(values, list | tuple) or not values:
+        raise SettingError(
+            f"The range of {setting.name} must be a list of values or a (low, high) tuple."
+        )
+    return Choice(tuple(dict.fromkeys(map(setting.checked, values))))

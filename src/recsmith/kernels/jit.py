@@ -1,0 +1,26 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile a serial function that releases the GIL. Arithmetic keeps its written order."""
+    return _compile(function)
+
+
+def simd_kernel(function: F) -> F:
+    """Like `kernel`, but sums may be reordered and fused so that they vectorise."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def _compile(function: F, **options: Any) -> F:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # no writable folder: compile in every process
+        compiled.enable_caching()
+    return cast(F, compiled)

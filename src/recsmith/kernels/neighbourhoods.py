@@ -1,0 +1,206 @@
+"""Item-by-item regressions on a catalogue too large for its Gram matrix.
+
+Each item needs only its strongest neighbours, and items close to each other have nearly the same
+ones. So items are put in groups, and one small, exact Gram matrix serves a whole group
+(after Steck 2019, Markov random fields).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Array, Doubles, Floats, Indices, Longs
+from recsmith.kernels.jit import kernel
+from recsmith.kernels.keys import index_of, keep_best, pack
+from recsmith.kernels.neighbours import Divisor, strongest
+from recsmith.kernels.products import lower_gram
+from recsmith.kernels.rows import Rows
+from recsmith.runtime.memory import require_memory
+from recsmith.runtime.threads import blas_threads, in_blocks
+
+# Choosing neighbours may cost this many pairs for each event, on average.
+PAIRS_PER_EVENT = 1000
+# Items with more users than this have their products with each other counted once, in advance.
+HEAD_USERS, MOST_HEAD_ITEMS = 200, 4096
+DAMPING = 10
+# An item joins a group only if at most this share of its neighbours is new to the group.
+MOST_NEW_SHARE = 0.6
+
+#: (lower triangle of the Gram matrix, its items, how many of the last are targets)
+#: -> a row of weights for each target.
+Solve = Callable[[Doubles, Indices, int], Array]
+
+
+class Source(NamedTuple):
+    """X, arranged so that the Gram matrix of a few items costs no more than their events."""
+
+    by_item: Rows
+    head_rows: Rows  # each user's head items, by head number
+    head_gram: Doubles
+    head_number: Indices  # of each item, or -1
+
+
+def regress_by_neighbourhood(
+    x: Rows, solve: Solve, neighbours: int, group_items: int, kept: int, least_product: float = 0
+) -> Rows:
+    """W with rows for input items, from `solve` on neighbourhoods of up to `group_items`.
+
+    Each holds the `neighbours` strongest of each of its targets, among those whose product with it
+    is above `least_product`. A target keeps its `kept` most telling weights.
+    """
+    kept = min(kept, x.width)
+    require_memory(20.0 * x.width * kept, f"Keeping {kept:,} weights an item", "lower neighbours")
+    by_item = x.transposed()
+    norms = np.sqrt(by_item.row_sums(2)).astype(np.float32)
+    members, bounds, targets = _grouped(x, by_item, norms, neighbours, group_items, least_product)
+    source = _source(x, by_item)
+    lengths = np.zeros(x.width, np.int64)
+    indices, values = np.empty((x.width, kept), np.int32), np.empty((x.width, kept), np.float32)
+
+    def work(start: int, stop: int) -> None:
+        latest = np.full(x.height, -1, np.int32)
+        for group in range(start, stop):
+            items = members[bounds[group] : bounds[group + 1]]
+            weights = solve(_local_gram(source, items, latest), items, int(targets[group]))
+            _keep(np.ascontiguousarray(weights, np.float32), items, norms, lengths, indices, values)
+
+    with blas_threads(1):
+        in_blocks(work, len(targets), max(8, x.height // 20_000))
+    return Rows.from_padded(lengths, indices, values, x.width).transposed()
+
+
+def _grouped(
+    x: Rows, by_item: Rows, norms: Floats, neighbours: int, group_items: int, least_product: float
+) -> tuple[Indices, Longs, Indices]:
+    light = _split_heavy_rows(x)
+    typical = float(np.mean(x.values**2))
+    damped = np.sqrt(norms**2 + DAMPING * typical)
+    near = strongest(by_item if light is x else light.transposed(), light, neighbours, Divisor.of(np.ones(x.width), damped))
+    if least_product > 0 and light is x:
+        near = near.select(near.values * damped[near.indices] > least_product * (1 - 1e-5))
+    return _group(near, np.argsort(-norms, kind="stable"), max(group_items, neighbours + 1))
+
+
+def _split_heavy_rows(x: Rows) -> Rows:
+    """Cut the longest rows into pieces, until finding neighbours takes time linear in the events.
+
+    One user with 100,000 items would cost 10^10 pairs, and says little about any of them. The
+    pieces only choose neighbours; the regressions see whole rows.
+    """
+    lengths, longest = x.lengths, int(x.lengths.max())
+    while (lengths * np.minimum(lengths, longest)).sum() > PAIRS_PER_EVENT * len(x.indices):
+        longest = int(0.8 * longest)
+    if longest == lengths.max():
+        return x
+    pieces = -(-lengths // longest)
+    first = np.repeat(np.cumsum(pieces) - pieces, pieces)
+    starts = np.repeat(x.indptr[:-1], pieces) + (np.arange(len(first)) - first) * longest
+    return x._replace(indptr=np.append(starts, len(x.indices)))
+
+
+def _source(x: Rows, by_item: Rows) -> Source:
+    counts = by_item.lengths
+    largest = np.argsort(-counts, kind="stable")[:MOST_HEAD_ITEMS]
+    head = np.sort(largest[counts[largest] > HEAD_USERS])
+    number = np.full(x.width, -1, np.int32)
+    number[head] = np.arange(len(head))
+    head_rows = by_item.take(head).transposed()
+    return Source(by_item, head_rows, lower_gram(head_rows, np.float64), number)
+
+
+@kernel
+def _group(near: Rows, seeds: Longs, capacity: int) -> tuple[Indices, Longs, Indices]:
+    """Each group's items with its targets last, the groups' bounds, and their numbers of targets."""
+    n = near.width
+    members, bounds = np.empty(len(near.indices) + n, np.int32), np.zeros(n + 1, np.int64)
+    targets, inside, solved_in = np.zeros(n, np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
+    queue, groups = np.empty(capacity, np.int32), 0
+    for seed in seeds:
+        if solved_in[seed]:
+            continue
+        groups += 1
+        queue[0], inside[seed], size, at = seed, groups, 1, 0
+        while at < size:
+            item = queue[at]
+            at += 1
+            if solved_in[item]:
+                continue
+            own, new = near.indices[near.indptr[item] : near.indptr[item + 1]], 0
+            for other in own:
+                new += inside[other] != groups
+            if item != seed and (size + new > capacity or new > MOST_NEW_SHARE * len(own)):
+                continue
+            solved_in[item] = groups
+            targets[groups - 1] += 1
+            for other in own:
+                if inside[other] != groups:
+                    queue[size], inside[other] = other, groups
+                    size += 1
+        bounds[groups] = bounds[groups - 1] + size
+        front, back = bounds[groups - 1], bounds[groups] - targets[groups - 1]
+        for item in queue[:size]:
+            if solved_in[item] == groups:
+                members[back] = item
+                back += 1
+            else:
+                members[front] = item
+                front += 1
+    return members[: bounds[groups]].copy(), bounds[: groups + 1], targets[:groups]
+
+
+@kernel
+def _local_gram(source: Source, items: Indices, latest: Indices) -> Doubles:
+    """The lower triangle. `latest` is scratch space of -1 for each user, and is left so."""
+    by_item, head_rows, size = source.by_item, source.head_rows, len(items)
+    gram, events, heads = np.zeros((size, size)), 0, 0
+    place_of_head, head_places = np.full(head_rows.width, -1, np.int32), np.empty(size, np.int32)
+    for place, item in enumerate(items):
+        head = source.head_number[item]
+        if head < 0:
+            events += by_item.indptr[item + 1] - by_item.indptr[item]
+            continue
+        place_of_head[head], head_places[heads] = place, place
+        heads += 1
+        for other in head_places[:heads]:
+            second = source.head_number[items[other]]
+            gram[place, other] = source.head_gram[max(head, second), min(head, second)]
+    # Each user's events among the other items so far form a chain, from `latest` back.
+    earlier, places, weights = np.empty(events, np.int32), np.empty(events, np.int32), np.empty(events)
+    used = 0
+    for place, item in enumerate(items):
+        if source.head_number[item] >= 0:
+            continue
+        row = gram[place]
+        for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
+            user, weight = by_item.indices[entry], np.float64(by_item.values[entry])
+            earlier[used], places[used], weights[used] = latest[user], place, weight
+            latest[user] = link = used
+            used += 1
+            while link >= 0:
+                row[np.uint32(places[np.uint32(link)])] += weight * weights[np.uint32(link)]
+                link = earlier[np.uint32(link)]
+            for at in range(head_rows.indptr[user], head_rows.indptr[user + 1]):
+                other = place_of_head[np.uint32(head_rows.indices[at])]
+                if other >= 0:
+                    gram[max(place, other), min(place, other)] += weight * head_rows.values[at]
+    for item in items:
+        if source.head_number[item] < 0:
+            for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
+                latest[by_item.indices[entry]] = -1
+    return gram
+
+
+@kernel
+def _keep(weights: Floats, items: Indices, norms: Floats, lengths: Longs, indices: Indices, values: Floats) -> None:
+    """A weight tells as much as its size times the norm of its input."""
+    keys = np.empty(len(items) + 1, np.int64)
+    for at in range(len(weights)):
+        row, target, size = weights[at], items[len(items) - len(weights) + at], 0
+        for place in range(len(items)):
+            keys[size] = pack(abs(row[place]) * norms[items[place]], place)
+            size += row[place] != 0 and items[place] != target
+        lengths[target] = keep_best(keys, size, indices.shape[1])
+        for rank in range(lengths[target]):
+            place = index_of(keys[rank])
+            indices[target, rank], values[target, rank] = items[place], row[place]

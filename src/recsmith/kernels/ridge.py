@@ -1,0 +1,97 @@
+"""Regressing every item on all the others at once: S_ij = -P_ij / P_jj, P = (X'X + diag(ridge))^-1.
+
+Each form works in float32 where that is precise enough, and in float64 otherwise.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Array, Doubles, Floats, Indices
+from recsmith.errors import TrainingError
+from recsmith.kernels.blas import lapack
+from recsmith.kernels.inverse import invert_negated, is_precise, mirror_scaled
+from recsmith.kernels.products import lower_gram, times_dense_in_parallel
+from recsmith.kernels.rows import Rows
+from recsmith.runtime.memory import require_memory
+
+PRECISIONS = (np.float32, np.float64)
+TOO_LARGE = "use solver=sparse, or drop rare items with --min-per-item"
+# In the users x users form, float32 loses as many digits as G_jj / ridge_j has.
+MOST_CANCELLATION = 300
+
+
+def dense_weights(gram: Callable[[type[np.floating]], Array], ridge: Doubles, scale: Doubles) -> Floats:
+    """diag(scale) S diag(1 / scale), in the one buffer in which `gram` gives its lower triangle."""
+    n = len(ridge)
+    for precision in PRECISIONS:
+        size = 4 if precision is np.float32 else 12
+        require_memory(size * n**2, f"Exact EASE on {n:,} items in {precision.__name__}", TOO_LARGE)
+        matrix = gram(precision)
+        matrix[np.diag_indices(n)] += ridge
+        diagonal = matrix.diagonal().copy()
+        if invert_negated(matrix) and is_precise(diagonal, matrix.diagonal()):
+            mirror_scaled(matrix, scale, -1 / (scale * matrix.diagonal()))
+            np.fill_diagonal(matrix, 0)
+            return matrix.astype(np.float32, copy=False)
+        del matrix
+    raise singular()
+
+
+class Factors(NamedTuple):
+    """The weights as inputs @ outputs' @ diag(scale) - diag(own)."""
+
+    inputs: Array
+    outputs: Rows
+    scale: Array
+    own: Array
+
+
+def factored_bytes(users: int, items: int) -> float:
+    return 8.0 * users**2 + 4.0 * users * items
+
+
+def factored_weights(x: Rows, ridge: Doubles, scale: Doubles) -> Factors:
+    """The same weights through a users x users inverse.
+
+    With Y = X diag(ridge)^-1/2 and Q = Y' (I + Y Y')^-1 Y, Woodbury's identity gives
+    P = diag(ridge)^-1/2 (I - Q) diag(ridge)^-1/2.
+    """
+    by_item = x.scale_columns(ridge**-0.5).transposed()
+    precision = np.float32 if by_item.row_sums(2).max() < MOST_CANCELLATION else np.float64
+    size = factored_bytes(*x.shape) + (4.0 * x.height * x.width if precision is np.float64 else 0)
+    require_memory(size, f"Exact EASE on {x.height:,} users and {x.width:,} items", TOO_LARGE)
+    inverse = lower_gram(by_item, np.float64)
+    inverse[np.diag_indices(x.height)] += 1
+    diagonal = inverse.diagonal().copy()
+    if not (invert_negated(inverse) and is_precise(diagonal, inverse.diagonal())):
+        raise singular()
+    mirror_scaled(inverse, -np.ones(x.height), np.ones(x.height))
+    inputs = times_dense_in_parallel(by_item, inverse, precision)
+    rows = by_item.row_numbers()
+    explained = np.bincount(rows, inputs[rows, by_item.indices] * by_item.values.astype(np.float64), x.width)
+    if not (1 - explained).min() > 1e-11:
+        raise singular()
+    factor = scale / np.sqrt(ridge)
+    inputs *= factor[:, None].astype(precision)
+    columns, own = 1 / (factor * (1 - explained)), explained / (1 - explained)
+    return Factors(inputs, by_item, columns.astype(precision), own.astype(precision))
+
+
+def local_weights(gram: Doubles, items: Indices, targets: int, ridge: Doubles) -> Array:
+    """A row of weights for each of the last `targets` items of a neighbourhood."""
+    size = len(items)
+    gram[np.diag_indices(size)] += ridge[items]
+    own = np.arange(targets), np.arange(size - targets, size)
+    for precision in PRECISIONS:
+        factor, inverse = gram.astype(precision), np.zeros((targets, size), precision)
+        inverse[own] = 1
+        solved = lapack("posv", "U", size, targets, factor, inverse) == 0
+        if solved and is_precise(gram.diagonal(), factor.diagonal() ** -2):
+            return np.asarray(inverse / -inverse[own][:, None])
+    raise singular()
+
+
+def singular() -> TrainingError:
+    return TrainingError("l2 is too small for these weights to be solved precisely; raise l2.")

@@ -1,0 +1,253 @@
+"""A light sparse matrix that kernels take as it is."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
+from recsmith.kernels.jit import kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Rows(NamedTuple):
+    """Compressed sparse rows with fixed types, so that every kernel compiles once.
+
+    Making one costs a microsecond where a SciPy matrix costs fifty, which counts when serving.
+    """
+
+    indptr: Longs
+    indices: Indices
+    values: Floats
+    width: int
+
+    @staticmethod
+    def empty(height: int, width: int) -> "Rows":
+        indptr = np.zeros(height + 1, np.int64)
+        return Rows(indptr, np.empty(0, np.int32), np.empty(0, np.float32), width)
+
+    @staticmethod
+    def from_lengths(lengths: Array, indices: Array, values: Array, width: int) -> "Rows":
+        indptr = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=indptr[1:])
+        return Rows(indptr, _as(indices, np.int32), _as(values, np.float32), width)
+
+    @staticmethod
+    def from_pairs(
+        rows: Array,
+        columns: Array,
+        shape: tuple[int, int],
+        values: Array | None = None,
+        *,
+        add: bool = False,
+    ) -> "Rows":
+        """Sorted rows with one entry a pair: the largest of its values, or their sum."""
+        values = np.ones(len(rows), np.float32) if values is None else _as(values, np.float32)
+        rows, columns, width = _as(rows, np.int32), _as(columns, np.int32), shape[1]
+        if len(rows) * 16 < width:  # few pairs: their time must not grow with the catalogue
+            order = np.argsort(columns, kind="stable")
+            indptr, indices, values = _bucket(rows[order], columns[order], values[order], shape[0])
+        else:
+            by_column = Rows(*_bucket(columns, rows, values, width), shape[0])
+            indptr, indices, values, _ = by_column.transposed()
+        size = _merge_repeats(indptr, indices, values, add)
+        return Rows(indptr, indices[:size], values[:size], width)
+
+    @staticmethod
+    def from_padded(lengths: Longs, indices: Indices, values: Floats, width: int) -> "Rows":
+        """From the first `lengths` entries of each row of two tables, whose memory it takes over."""
+        flat = indices.reshape(-1), values.reshape(-1)
+        size = _close_gaps(lengths, indices.shape[1], *flat)
+        return Rows.from_lengths(lengths, flat[0][:size], flat[1][:size], width)
+
+    @staticmethod
+    def from_dense(matrix: Floats) -> "Rows":
+        present = matrix != 0
+        places = np.flatnonzero(present)
+        lengths = np.count_nonzero(present, axis=1)
+        return Rows.from_lengths(lengths, places % matrix.shape[1], matrix.ravel()[places], matrix.shape[1])
+
+    @staticmethod
+    def stacked(blocks: Sequence["Rows"]) -> "Rows":
+        lengths = np.concatenate([block.lengths for block in blocks])
+        indices = np.concatenate([block.indices for block in blocks])
+        values = np.concatenate([block.values for block in blocks])
+        return Rows.from_lengths(lengths, indices, values, blocks[0].width)
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def lengths(self) -> Longs:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def row_numbers(self) -> Indices:
+        """The row of every entry."""
+        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
+
+    def column_counts(self) -> Longs:
+        return np.bincount(self.indices, minlength=self.width)
+
+    def column_sums(self, power: float = 1) -> Doubles:
+        return np.bincount(self.indices, self.values**power, self.width).astype(np.float64)
+
+    def row_sums(self, power: float = 1) -> Doubles:
+        return np.bincount(self.row_numbers(), self.values**power, self.height).astype(np.float64)
+
+    def block(self, start: int, stop: int) -> "Rows":
+        """A view of consecutive rows."""
+        first, last = self.indptr[start], self.indptr[stop]
+        indptr = self.indptr[start : stop + 1] - first
+        return Rows(indptr, self.indices[first:last], self.values[first:last], self.width)
+
+    def take(self, rows: Array) -> "Rows":
+        """The given rows; -1 gives an empty one."""
+        return Rows(*_take(self.indptr, self.indices, self.values, _as(rows, np.int32)), self.width)
+
+    def transposed(self) -> "Rows":
+        by_column = _bucket(self.indices, self.row_numbers(), self.values, self.width)
+        return Rows(*by_column, self.height)
+
+    def with_values(self, values: Array) -> "Rows":
+        return self._replace(values=_as(values, np.float32))
+
+    def scale_rows(self, factors: Array) -> "Rows":
+        return self.with_values(self.values * np.repeat(_as(factors, np.float32), self.lengths))
+
+    def scale_columns(self, factors: Array) -> "Rows":
+        return self.with_values(self.values * _as(factors, np.float32)[self.indices])
+
+    def select(self, keep: Mask) -> "Rows":
+        """The same shape with only the entries that `keep` marks."""
+        indptr = np.concatenate(([0], np.cumsum(keep)))[self.indptr]
+        return Rows(indptr, self.indices[keep], self.values[keep], self.width)
+
+    def union(self, other: "Rows", add: bool = False) -> "Rows":
+        """The entries of both. Where both have one, the larger value, or their sum."""
+        if len(other.indices) == 0:
+            return self
+        indptr, indices, values = _interleave(self, other)
+        size = _merge_repeats(indptr, indices, values, add)
+        return Rows(indptr, indices[:size], values[:size], self.width)
+
+    def find(self, rows: Array, columns: Array) -> Longs:
+        """The position of each (row, column) among the entries, or -1. Rows must be sorted."""
+        return _find(self.indptr, self.indices, _as(rows, np.int32), _as(columns, np.int32))
+
+    def to_dense(self) -> Floats:
+        matrix = np.zeros(self.shape, np.float32)
+        matrix[self.row_numbers(), self.indices] = self.values
+        return matrix
+
+    def to_scipy(self) -> "csr_array[np.float32]":
+        from scipy.sparse import csr_array
+
+        indptr = _as(self.indptr, np.int32) if self.indptr[-1] < 2**31 else self.indptr
+        return csr_array((self.values, self.indices, indptr), shape=self.shape)
+
+
+def _as(array: Array, dtype: type[Any]) -> Array:
+    array = np.ascontiguousarray(array, dtype)
+    # Numba would compile every kernel again for read-only arrays.
+    return array if array.flags.writeable else array.copy()
+
+
+@kernel
+def _bucket(
+    keys: Indices, others: Indices, values: Floats, n: int
+) -> tuple[Longs, Indices, Floats]:
+    """A stable counting sort by key."""
+    cursor = np.zeros(n + 2, np.int64)
+    for key in keys:
+        cursor[key + 2] += 1
+    for key in range(n):
+        cursor[key + 2] += cursor[key + 1]
+    indices, data = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
+    for entry in range(len(keys)):
+        slot = np.uint64(cursor[np.uint32(keys[entry] + 1)])
+        cursor[np.uint32(keys[entry] + 1)] += 1
+        indices[slot], data[slot] = others[entry], values[entry]
+    return cursor[:-1], indices, data
+
+
+@kernel
+def _merge_repeats(indptr: Longs, indices: Indices, values: Floats, add: bool) -> int:
+    size = start = 0
+    for row in range(len(indptr) - 1):
+        for entry in range(start, indptr[row + 1]):
+            if entry > start and indices[entry] == indices[size - 1]:
+                earlier = values[size - 1]
+                values[size - 1] = earlier + values[entry] if add else max(earlier, values[entry])
+            else:
+                indices[size], values[size] = indices[entry], values[entry]
+                size += 1
+        start, indptr[row + 1] = indptr[row + 1], size
+    return size
+
+
+@kernel
+def _interleave(a: Rows, b: Rows) -> tuple[Longs, Indices, Floats]:
+    """Each pair of sorted rows as one sorted row."""
+    size = len(a.indices) + len(b.indices)
+    indptr = np.zeros(len(a.indptr), np.int64)
+    indices, values = np.empty(size, np.int32), np.empty(size, np.float32)
+    i = j = 0
+    for row in range(1, len(indptr)):
+        indptr[row] = a.indptr[row] + b.indptr[row]
+        for at in range(indptr[row - 1], indptr[row]):
+            if j == b.indptr[row] or (i < a.indptr[row] and a.indices[i] <= b.indices[j]):
+                indices[at], values[at] = a.indices[i], a.values[i]
+                i += 1
+            else:
+                indices[at], values[at] = b.indices[j], b.values[j]
+                j += 1
+    return indptr, indices, values
+
+
+@kernel
+def _take(
+    indptr: Longs, indices: Indices, values: Floats, rows: Indices
+) -> tuple[Longs, Indices, Floats]:
+    starts = np.zeros(len(rows) + 1, np.int64)
+    for at, row in enumerate(rows):
+        starts[at + 1] = starts[at] + (indptr[row + 1] - indptr[row] if row >= 0 else 0)
+    columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for at, row in enumerate(rows):
+        for offset in range(starts[at + 1] - starts[at]):
+            source, target = np.uint64(indptr[row] + offset), np.uint64(starts[at] + offset)
+            columns[target], data[target] = indices[source], values[source]
+    return starts, columns, data
+
+
+@kernel
+def _find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices) -> Longs:
+    found = np.empty(len(rows), np.int64)
+    for at, row in enumerate(rows):
+        found[at] = -1
+        if row < 0 or indptr[row] == indptr[row + 1]:
+            continue
+        low, size = indptr[row], indptr[row + 1] - indptr[row]
+        while size > 1:
+            low += (indices[low + size // 2] <= columns[at]) * (size // 2)
+            size -= size // 2
+        if indices[low] == columns[at]:
+            found[at] = low
+    return found
+
+
+@kernel
+def _close_gaps(lengths: Longs, k: int, indices: Indices, values: Floats) -> int:
+    size = 0
+    for row in range(len(lengths)):
+        for offset in range(lengths[row]):
+            source, target = np.uint64(row * k + offset), np.uint64(size + offset)
+            indices[target], values[target] = indices[source], values[source]
+        size += lengths[row]
+    return size

@@ -1,0 +1,166 @@
+"""The best k of each row of scores, as packed keys (see `keys`), under the filters of a request.
+
+`blocked` has a row of forbidden columns for each row. `allowed` marks the columns open to all
+rows, and is empty when all are. The kernels return False on a score that is NaN or infinite.
+"""
+
+import numpy as np
+
+from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.kernels.jit import kernel
+from recsmith.kernels.keys import NO_KEY, keep_best, pack, score_of
+from recsmith.kernels.products import scatter_row
+from recsmith.kernels.rows import Rows
+
+CHUNK = 32
+
+
+@kernel
+def top_of_dense(scores: Floats, first: int, blocked: Rows, allowed: Mask, best: Longs) -> bool:
+    """Merge scores for the columns from `first` on into `best`. Overwrites `scores`.
+
+    A wide matrix is passed in tiles from left to right, each while it is still in cache.
+    """
+    k, width = best.shape[1], scores.shape[1]
+    keys = np.empty(2 * k + 2 * CHUNK, np.int64)
+    for row in range(len(scores)):
+        line = scores[row]
+        for entry in range(blocked.indptr[row], blocked.indptr[row + 1]):
+            if first <= blocked.indices[entry] < first + width:
+                line[blocked.indices[entry] - first] = -np.inf
+        if not _scan(line, first, allowed, best[row], keys):
+            return False
+    return True
+
+
+@kernel
+def top_of_product(
+    rows: Rows, table: Rows, scale: Floats, blocked: Rows, allowed: Mask, sums: Floats, best: Longs
+) -> bool:
+    """The best of (rows @ table) * scale, in time proportional to the entries that it touches.
+
+    `scale` may be empty. `sums` is scratch space of zeros, as wide as the table, and is left so.
+    """
+    k, width = best.shape[1], table.width
+    keys, touched = np.empty(2 * k + 2 * CHUNK, np.int64), np.empty(width + 1, np.int32)
+    for row in range(len(best)):
+        closed = blocked.indices[blocked.indptr[row] : blocked.indptr[row + 1]]
+        for column in closed:
+            sums[column] = -np.inf
+        count = accumulate(rows, row, table, sums, touched)
+        if count < 0:
+            for column in range(len(scale)):
+                sums[column] *= scale[column]
+            finite = _scan(sums, 0, allowed, best[row], keys)
+            for column in range(width):
+                sums[column] = 0
+        else:
+            finite = _collect(sums, touched[:count], scale, allowed, best[row], keys)
+            for column in closed:
+                sums[column] = 0
+        if not finite:
+            return False
+    return True
+
+
+@kernel
+def top_of_listed(scores: Floats, listed: Rows, best: Longs) -> bool:
+    """The best among each row's `listed` columns."""
+    keys = np.empty(scores.shape[1], np.int64)
+    for row in range(len(scores)):
+        columns = listed.indices[listed.indptr[row] : listed.indptr[row + 1]]
+        for at, column in enumerate(columns):
+            if not np.isfinite(scores[row, column]):
+                return False
+            keys[at] = pack(scores[row, column], column)
+        _store(keys, len(columns), best[row])
+    return True
+
+
+@kernel
+def accumulate(rows: Rows, row: int, table: Rows, sums: Floats, touched: Indices) -> int:
+    """sums += rows[row] @ table. Lists the columns that left zero and returns their number,
+    or -1 where scanning all of `sums` is cheaper. A column that returned to zero may be listed twice.
+    """
+    work = 0
+    for source in rows.indices[rows.indptr[row] : rows.indptr[row + 1]]:
+        work += table.indptr[source + 1] - table.indptr[source]
+    if work > table.width // 4:
+        scatter_row(rows, row, table, sums)
+        return -1
+    count = np.uint64(0)
+    for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+        source, weight = rows.indices[entry], rows.values[entry]
+        for at in range(np.uint64(table.indptr[source]), np.uint64(table.indptr[source + 1])):
+            column = np.uint32(table.indices[at])
+            before = sums[column]
+            touched[count] = column
+            count += np.uint64(before == 0)
+            sums[column] = before + weight * table.values[at]
+    return int(np.int64(count))
+
+
+@kernel
+def _scan(line: Floats, first: int, allowed: Mask, best: Longs, keys: Longs) -> bool:
+    k, size = len(best), 0
+    for key in best:
+        keys[size] = key
+        size += key != NO_KEY
+    bar = score_of(best[-1]) if size == k else np.float32(-np.inf)
+    for start in range(0, len(line), CHUNK):
+        base, stop = np.uint64(start), min(start + CHUNK, len(line))
+        if stop - start == CHUNK:
+            below = True
+            for offset in range(CHUNK):  # vectorises, and most chunks end here
+                below &= line[base + np.uint64(offset)] <= bar
+            if below:
+                continue
+        for at in range(base, np.uint64(stop)):
+            if not line[at] <= bar:
+                column = first + np.int64(at)
+                if not line[at] < np.inf:
+                    return False
+                keys[size] = pack(line[at], column)
+                size += len(allowed) == 0 or allowed[column]
+        if size >= 2 * k:
+            size = keep_best(keys, size, k)
+            bar = score_of(keys[k - 1])
+    _store(keys, size, best)
+    return True
+
+
+@kernel
+def _collect(
+    sums: Floats, touched: Indices, scale: Floats, allowed: Mask, best: Longs, keys: Longs
+) -> bool:
+    k, size, everything = len(best), 0, len(allowed) == 0
+    for column in range(len(sums)):  # untouched columns score zero, and the first k of them count
+        if size == k:
+            break
+        if sums[column] == 0 and (everything or allowed[column]):
+            keys[size] = pack(np.float32(0), column)
+            size += 1
+    bar = np.float32(0) if size == k else np.float32(-np.inf)
+    for at in range(len(touched)):
+        place = np.uint32(touched[at])
+        total = sums[place]
+        sums[place] = 0
+        score = total * scale[place] if len(scale) else total
+        if score < bar or total == 0 or not (everything or allowed[place]):
+            continue
+        if not score < np.inf:
+            return False
+        keys[size] = pack(score, touched[at])
+        size += 1
+        if size >= 2 * k + CHUNK:
+            size = keep_best(keys, size, k)
+            bar = score_of(keys[k - 1])
+    _store(keys, size, best)
+    return True
+
+
+@kernel
+def _store(keys: Longs, size: int, best: Longs) -> None:
+    size = keep_best(keys, size, len(best))
+    for at in range(len(best)):
+        best[at] = keys[at] if at < size else NO_KEY

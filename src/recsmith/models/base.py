@@ -1,0 +1,173 @@
+"""What a model is: frozen settings, and a `fit` that turns a matrix into a scorer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+from recsmith.data.interactions import Interactions
+from recsmith.data.recency import Weighting, recent_popularity, trend_factors
+from recsmith.errors import SettingError, suggest
+from recsmith.evaluation.judge import Judge
+from recsmith.kernels.rows import Rows
+from recsmith.models.settings import one_of, setting, settings_of, spell
+from recsmith.runtime.options import Run
+from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Scorer
+
+T = TypeVar("T")
+
+
+class Shared:
+    """Work that the trials of a search have in common. The latest result of each kind is kept."""
+
+    def __init__(self) -> None:
+        self._results: dict[str, tuple[Hashable, Any]] = {}
+
+    def swap(self, kind: str, result: Any) -> Any:
+        """Keep `result`, and return what was kept before, or None."""
+        _, earlier = self._results.get(kind, (None, None))
+        self._results[kind] = None, result
+        return earlier
+
+    def get(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+        if kind not in self._results or self._results[kind][0] != key:
+            self._results.pop(kind, None)  # free it before making the next
+            self._results[kind] = key, make()
+        result: T = self._results[kind][1]
+        return result
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model is fitted with. The last four are set by a search over settings."""
+
+    data: Interactions
+    run: Run = field(default_factory=Run)
+    repeats: bool = False
+    shared: Shared | None = None
+    validation: Judge | None = None
+    k: int = 20
+    rival: dict[int, float] = field(default_factory=dict)  # the best trial's curve
+
+    def share(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, or what an earlier trial made for the same key."""
+        return make() if self.shared is None else self.shared.get(kind, key, make)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`found` holds the settings that the fit chose itself, and `curve` validation NDCG by epoch."""
+
+    scorer: Scorer
+    note: str = ""
+    found: dict[str, Any] = field(default_factory=dict)
+    curve: dict[int, float] = field(default_factory=dict)
+    cut_short: bool = False  # by the time limit, while it was still improving
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    """The settings that every model has. They apply time; a model's own code does not see it."""
+
+    name: ClassVar[str]
+    #: Whether it is one of the baselines that a neural model has to beat.
+    simple: ClassVar[bool] = True
+    counts_repeats: ClassVar[bool] = False
+
+    half_life: float | None = setting(
+        None,
+        "Days after which an event counts half.",
+        one_of(None, 720, 360, 180, 90, 30, 7),
+        above=0,
+        needs="time",
+    )
+    trend: float = setting(
+        0.0,
+        "How much to favour items that sell now: the power of their share of recent buyers.",
+        one_of(0, 0.15, 0.3, 0.45, 0.6, 0.8, 1, 1.3, 1.6, 2),
+        below=4,
+        needs="time",
+        after_fit=True,
+    )
+    trend_days: float = setting(
+        7.0,
+        "The days that count as recent for the trend.",
+        one_of(3, 7, 14, 21, 30, 60, 120, 365),
+        above=0,
+        needs="time",
+        after_fit=True,
+    )
+
+    def __new__(cls, *positional: Any, **values: Any) -> Self:
+        known = settings_of(cls)
+        if positional:
+            raise SettingError(
+                f"Settings are given by name, as {cls.__name__}({next(iter(known))}=...)."
+            )
+        for name in values.keys() - known:
+            raise SettingError(f"{cls.name} has no setting {name!r}; {suggest(name, known)}")
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for name, declared in settings_of(type(self)).items():
+            object.__setattr__(self, name, declared.checked(getattr(self, name)))
+
+    @abstractmethod
+    def fit(self, x: Rows, training: Training) -> Fitted:
+        """Fit to x, the weighted users x items matrix of `training.data`."""
+
+    def fit_to(self, training: Training) -> tuple[Rows, Fitted]:
+        """Weigh the events, and fit to that matrix."""
+        data = training.data
+        trend_factors(data, self.trend, self.trend_days)  # lacking times, fail before the fit
+        x = training.share("matrix", self.weighting, lambda: self.weighting.matrix(data))
+        return x, self.fit(x, training)
+
+    @classmethod
+    def suits(cls, data: Interactions, repeats: bool) -> bool:
+        """Whether `compare` tries it unasked."""
+        return True
+
+    def require_extras(self) -> None:  # noqa: B027
+        """Raise if an optional dependency is missing."""
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether the seed matters."""
+        return False
+
+    @property
+    def weighting(self) -> Weighting:
+        return Weighting(self.half_life, self.counts_repeats)
+
+    @property
+    def weightings(self) -> tuple[Weighting, ...]:
+        """Every way in which the scorer wants histories weighed."""
+        return (self.weighting,)
+
+    def ranker(self, scorer: Scorer, data: Interactions) -> Ranker:
+        return Ranker(
+            scorer, recent_popularity(data), trend_factors(data, self.trend, self.trend_days)
+        )
+
+    def as_fitted(self, fitted: Fitted) -> Self:
+        """The settings that give the same fit at once, with nothing left to find."""
+        return replace(self, **fitted.found)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As plain values, fit for JSON."""
+        return {name: _plain(getattr(self, name)) for name in settings_of(type(self))}
+
+    def describe_settings(self) -> str:
+        """Those that differ from the defaults, as `--set` takes them."""
+        declared = settings_of(type(self))
+        changed = {n: v for n, v in self.settings.items() if v != declared[n].default}
+        return " ".join(f"{name}={spell(value)}" for name, value in changed.items())
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Model):
+        return {"name": value.name, "settings": value.settings}
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value

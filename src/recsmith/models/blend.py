@@ -1,0 +1,101 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from recsmith.data import split
+from recsmith.data.recency import Weighting
+from recsmith.errors import SettingError
+from recsmith.evaluation.judge import Judge
+from recsmith.evaluation.mixing import mixture_weights
+from recsmith.kernels.rows import Rows
+from recsmith.models.base import Fitted, Model, Training
+from recsmith.models.settings import setting
+from recsmith.scoring.mixture import Mixture
+
+WEIGHING_USERS = 10_000
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return value.split(",")
+    return list(value) if isinstance(value, Sequence) else [value]
+
+
+def _members(value: Any) -> tuple[Model, ...]:
+    from recsmith.models.registry import as_model  # the registry lists this model too
+
+    members = tuple(map(as_model, _parts(value)))
+    if not members or any(isinstance(member, Blend) for member in members):
+        raise SettingError(
+            "A blend needs one or more members that are not blends, as members=ease,cdae."
+        )
+    return members
+
+
+def _weights(value: Any) -> tuple[float, ...] | None:
+    try:
+        weights = None if value is None else tuple(map(float, _parts(value)))
+        if weights is None or (all(0 <= weight < 1e6 for weight in weights) and any(weights)):
+            return weights
+    except (TypeError, ValueError):
+        pass
+    raise SettingError(
+        f"The setting weights must be numbers of 0 or more, as 0.7,0.3, not {value!r}."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blend(Model):
+    """A weighted sum of other models. `compare` makes one of the best that it has tuned."""
+
+    name = "blend"
+    simple = False
+
+    members: Any = setting("ease,item-knn", "The models, or their names.", convert=_members)
+    weights: Any = setting(
+        None, "One a member. By default, fitted on a held-out slice.", convert=_weights
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.weights is not None and len(self.weights) != len(self.members):
+            raise SettingError(f"A blend of {len(self.members)} members needs as many weights.")
+
+    @property
+    def stochastic(self) -> bool:
+        return any(member.stochastic for member in self.members)
+
+    @property
+    def weightings(self) -> tuple[Weighting, ...]:
+        return (self.weighting, *(member.weighting for member in self._decayed_members()))
+
+    def fit(self, x: Rows, training: Training) -> Fitted:
+        if self.weights is None and training.validation is None:
+            part = split.auto(training.data, seed=training.run.seed)
+            judge = Judge(part, training.repeats, WEIGHING_USERS)
+            found = self.fit(x, replace(training, data=part.train, validation=judge))
+            return self.as_fitted(found).fit(x, training)
+        members, rankers, data = [], [], training.data
+        for member in self._decayed_members():
+            _, fitted = member.fit_to(training)
+            members.append(member.as_fitted(fitted))
+            rankers.append(member.ranker(fitted.scorer, data))
+        weights = self.weights
+        if weights is None and training.validation is not None:
+            best = mixture_weights(rankers, self.weightings[1:], training.validation, training.k)
+            weights = tuple(best.tolist())
+        return Fitted(
+            Mixture(tuple(rankers), weights), found={"members": members, "weights": weights}
+        )
+
+    def describe_settings(self) -> str:
+        names = [member.name for member in self.members]
+        return (
+            " + ".join(f"{w:.2f} {n}" for w, n in zip(self.weights, names, strict=True))
+            if self.weights
+            else " + ".join(names)
+        )
+
+    def _decayed_members(self) -> list[Model]:
+        """The blend's own half-life holds for the members that have none."""
+        return [replace(m, half_life=m.half_life or self.half_life) for m in self.members]

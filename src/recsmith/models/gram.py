@@ -1,0 +1,19 @@
+"""The dense Gram matrix, counted once for all the trials of a search."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from recsmith.arrays import Array
+from recsmith.kernels.products import lower_gram
+from recsmith.kernels.rows import Rows
+from recsmith.models.base import Training
+from recsmith.runtime.memory import fits
+
+
+def gram_of(x: Rows, key: Hashable, training: Training, precision: type[np.floating] = np.float32) -> Array:
+    """A lower triangle that the caller may overwrite. `key` must tell one x from another."""
+    # The kept one, this copy and the best trial's weights must leave room for the other models.
+    if training.shared is None or precision is not np.float32 or not fits(4 * 4.0 * x.width**2):
+        return lower_gram(x, precision)
+    return training.shared.get("gram", key, lambda: lower_gram(x)).copy()

@@ -1,0 +1,141 @@
+"""A setting's default, meaning, limits and search range, stated once beside the model."""
+
+import math
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cache
+from numbers import Integral, Real
+from typing import Any, Literal
+
+from recsmith.errors import SettingError
+
+# What the data must have for a setting to be worth searching.
+Needs = Literal["time", "repeats"] | None
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}{', log' if self.log else ''}"
+
+
+@dataclass(frozen=True)
+class Choice:
+    values: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return ", ".join(map(spell, self.values))
+
+
+def log_range(low: float, high: float) -> Range:
+    return Range(low, high, log=True)
+
+
+def one_of(*values: Any) -> Choice:
+    return Choice(values)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`after_fit` marks a setting that can change without fitting again."""
+
+    name: str
+    kind: Any
+    default: Any
+    meaning: str
+    search: Range | Choice | None = None
+    above: float | None = None
+    least: float = 0
+    below: float = math.inf
+    needs: Needs = None
+    after_fit: bool = False
+    convert: Callable[[Any], Any] | None = None  # checks a value that is no number, flag or word
+
+    @property
+    def whole(self) -> bool:
+        return int in (self.kind, *typing.get_args(self.kind))
+
+    def checked(self, value: Any) -> Any:
+        """The value as a plain Python one, if it is allowed."""
+        if self.convert is not None:
+            return self.convert(value)
+        options = typing.get_args(self.kind)
+        if typing.get_origin(self.kind) is Literal:
+            if isinstance(value, str) and value in options:
+                return value
+            raise self._refusal(value, f"one of {', '.join(options)}")
+        if value is None and type(None) in options:
+            return None
+        kind = options[0] if options else self.kind
+        if kind is bool:
+            if isinstance(value, bool):
+                return value
+            raise self._refusal(value, "true or false")
+        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(
+            value, bool
+        )
+        if is_number and self._allows(value):
+            return kind(value)
+        raise self._refusal(value, self._describe_numbers(kind))
+
+    def parse(self, text: str) -> Any:
+        """The value of `--set name=text`."""
+        word = text.strip().lower()
+        if typing.get_origin(self.kind) is Literal:
+            return word
+        if word in WORDS:
+            return WORDS[word]
+        try:
+            number = float(word)
+        except ValueError:
+            return text
+        return int(number) if number.is_integer() else number
+
+    def _allows(self, value: float) -> bool:
+        if self.above is not None:
+            return self.above < value < self.below
+        return self.least <= value < self.below
+
+    def _describe_numbers(self, kind: type) -> str:
+        low = f" above {self.above:g}" if self.above is not None else f" of {self.least:g} or more"
+        high = f", below {self.below:g}" if self.below < math.inf else ""
+        return f"a {'whole ' if kind is int else ''}number{low}{high}"
+
+    def _refusal(self, value: Any, expected: str) -> SettingError:
+        return SettingError(f"The setting {self.name} must be {expected}, not {value!r}.")
+
+
+WORDS = {"none": None, "true": True, "false": False}
+
+
+def setting(default: Any, meaning: str, search: Range | Choice | None = None, **limits: Any) -> Any:
+    """Declare a model's field. `limits` are the remaining fields of `Setting`."""
+    return field(default=default, metadata={"meaning": meaning, "search": search, **limits})
+
+
+@cache
+def settings_of(model: type) -> dict[str, Setting]:
+    """A model's own settings first, then those it inherits."""
+    kinds = typing.get_type_hints(model)
+    depth = {
+        name: at
+        for at, base in enumerate(model.__mro__)
+        for name in vars(base).get("__annotations__", ())
+    }
+    return {
+        each.name: Setting(
+            each.name, kinds[each.name], each.default, **{"meaning": "", **each.metadata}
+        )
+        for each in sorted(fields(model), key=lambda each: depth[each.name])
+    }
+
+
+def spell(value: Any) -> str:
+    """A value as `--set` takes it."""
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()

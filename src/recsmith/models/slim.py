@@ -1,0 +1,67 @@
+"""SLIM (Ning and Karypis 2011). For each item j:
+
+    minimise 1/2 |x_j - Xw|^2 + l1 |w|_1 + l2/2 |w|^2,  with w >= 0 and w_j = 0
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsmith.arrays import Doubles, Floats, Indices
+from recsmith.kernels.descent import descend
+from recsmith.kernels.inverse import mirror_scaled
+from recsmith.kernels.neighbourhoods import regress_by_neighbourhood
+from recsmith.kernels.rows import Rows
+from recsmith.models.base import Fitted, Model, Training
+from recsmith.models.gram import gram_of
+from recsmith.models.settings import log_range, setting
+from recsmith.runtime.memory import fits
+from recsmith.runtime.threads import in_blocks
+from recsmith.scoring.linear import SparseWeights
+
+MOST_DENSE_ITEMS = 12_000
+MOST_CANDIDATES = 300_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SLIM(Model):
+    """Each item as a sparse, non-negative mix of the others. Near EASE, and much smaller."""
+
+    name = "slim"
+
+    l1: float = setting(1.0, "Strength of the penalty that sets weights to zero.", log_range(0.05, 10))
+    l2: float = setting(200.0, "Strength of the ridge penalty.", log_range(5, 3000))
+    neighbours: int | None = setting(
+        None, "The candidates for each item's weights: all up to 12,000 items, and then 300.", least=1
+    )
+
+    def fit(self, x: Rows, training: Training) -> Fitted:
+        if self.neighbours is None and x.width <= MOST_DENSE_ITEMS and fits(8.0 * x.width**2):
+            return Fitted(SparseWeights(self._on_whole_gram(x, training)))
+        most = self.neighbours or max(20, min(300, MOST_CANDIDATES // (2 * x.width)))
+        weights = regress_by_neighbourhood(x, self._on_local_gram, most, 3 * most, most, self.l1)
+        return Fitted(SparseWeights(weights), f"SLIM chose among each item's {most} strongest neighbours.")
+
+    def _on_whole_gram(self, x: Rows, training: Training) -> Rows:
+        gram = _mirrored(gram_of(x, (self.weighting, 0.0), training))
+        earlier = training.shared and training.shared.swap("slim", None)
+
+        def solve(start: int, stop: int) -> Rows:
+            weights = earlier.block(start, stop).to_dense() if earlier else np.zeros((stop - start, x.width), np.float32)
+            descend(gram, start, self.l1, self.l2, weights)
+            return Rows.from_dense(weights)
+
+        by_target = Rows.stacked(in_blocks(solve, x.width, 32))
+        if training.shared is not None:
+            training.shared.swap("slim", by_target)  # the next trial starts from here
+        return by_target.transposed()
+
+    def _on_local_gram(self, gram: Doubles, items: Indices, targets: int) -> Floats:
+        weights = np.zeros((targets, len(items)), np.float32)
+        descend(_mirrored(gram.astype(np.float32)), len(items) - targets, self.l1, self.l2, weights)
+        return weights
+
+
+def _mirrored(lower: Floats) -> Floats:
+    mirror_scaled(lower, np.ones(len(lower)), np.ones(len(lower)))
+    return lower

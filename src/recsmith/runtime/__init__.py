@@ -1,0 +1,1 @@
+"""How a job runs: its options, threads, memory and progress."""

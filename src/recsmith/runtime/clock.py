@@ -1,0 +1,61 @@
+"""Time limits. Every long loop runs through `paced`, so any fit can be given up in time."""
+
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from recsmith.errors import SettingError
+
+T = TypeVar("T")
+
+UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+# A loop is given up early once it has run this long and needs this many times the time left.
+SECONDS_TO_JUDGE_PACE = 1.0
+HOPELESS_FACTOR = 2.0
+
+_deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
+
+
+class OutOfTimeError(Exception):
+    """The work could not finish inside `time_limit`. Whoever set the limit catches it."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    token = _deadline.set(min(_deadline.get(), time.monotonic() + seconds))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+def seconds_left() -> float:
+    return _deadline.get() - time.monotonic()
+
+
+def check_time() -> None:
+    if seconds_left() < 0:
+        raise OutOfTimeError
+
+
+def paced(steps: Iterable[T], count: int) -> Iterator[T]:
+    """Yield `count` steps of like cost, or raise once it is plain that they will not fit."""
+    started = time.monotonic()
+    for done, step in enumerate(steps):
+        taken, left = time.monotonic() - started, seconds_left()
+        can_judge = taken > SECONDS_TO_JUDGE_PACE and done > 1
+        if left < 0 or (can_judge and taken / done * (count - done - 1) > HOPELESS_FACTOR * left):
+            raise OutOfTimeError
+        yield step
+
+
+def parse_duration(budget: str | float) -> float:
+    """Seconds, from a number of them or a text such as 90s, 5m or 1.5h."""
+    match = re.fullmatch(r"(\d*\.?\d+) ?([a-z]*)", str(budget).strip().lower())
+    if match is None or match[2] not in UNITS or float(match[1]) == 0:
+        raise SettingError(f"Cannot read the budget {budget!r}; write it as 90s, 5m or 1h.")
+    return float(match[1]) * UNITS[match[2]]

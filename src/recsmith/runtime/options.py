@@ -1,0 +1,54 @@
+"""Run options. They say how a job runs, apart from the settings that say what is fitted."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any, TypedDict
+
+from recsmith.errors import SettingError, suggest
+
+log = logging.getLogger("recsmith")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    seed: int = field(default=0, metadata={"help": "Seed of every random choice."})
+    threads: int | None = field(default=None, metadata={"help": "CPU threads; all by default."})
+    device: str = field(default="auto", metadata={"help": "auto, cpu, cuda or cuda:N."})
+    progress: bool = field(default=True, metadata={"help": "Show progress bars in a terminal."})
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> "Run":
+        require_known(options, Run)
+        return Run(**options)
+
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed, least=0)
+        if self.threads is not None:
+            require_count("threads", self.threads)
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(self.device)):
+            raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+
+
+class RunOptions(TypedDict, total=False):
+    """The fields of `Run` as keyword arguments."""
+
+    seed: int
+    threads: int | None
+    device: str
+    progress: bool
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SettingError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def require_known(names: Iterable[str], options: Any) -> None:
+    """Each name must be a field of the dataclass `options`."""
+    known = [each.name for each in fields(options)]
+    for name in names:
+        if name not in known:
+            raise SettingError(f"There is no option {name!r}; {suggest(name, known)}")

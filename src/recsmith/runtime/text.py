@@ -1,0 +1,32 @@
+"""Text for a terminal."""
+
+import re
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+NUMBER = re.compile(r"[-+]?[\d.,]+( \w+)?|")
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a title cannot drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A header and its rows as columns, with numbers to the right. Nothing is wrapped or cut."""
+    columns = []
+    for cells in zip(*rows, strict=True):
+        texts = [printable(cell) for cell in cells]
+        width, right = max(map(cell_len, texts)), all(map(NUMBER.fullmatch, texts[1:]))
+        gaps = [" " * (width - cell_len(text)) for text in texts]
+        columns.append([g + t if right else t + g for t, g in zip(texts, gaps, strict=True)])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 0.1:
+        return f"{1000 * seconds:.2g} ms" if seconds < 0.0995 else "0.1 s"
+    return f"{seconds:.1f} s" if seconds < 100 else f"{seconds:,.0f} s"

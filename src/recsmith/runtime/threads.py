@@ -1,0 +1,86 @@
+"""Parallel loops: serial kernels that release the GIL, on a pool that lives for one loop.
+
+Unlike Numba's own parallel loops, this survives forks and concurrent callers, and its results do
+not depend on the number of threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from recsmith.runtime.clock import paced
+from recsmith.runtime.options import require_count
+
+T = TypeVar("T")
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    """The threads that the current job may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _limit.get() or cores or 1
+
+
+@contextmanager
+def limit_threads(threads: int | None) -> Iterator[None]:
+    """Hold our loops and BLAS to `threads`; None changes nothing."""
+    if threads is None:
+        yield
+        return
+    require_count("threads", threads)
+    token = _limit.set(threads)
+    try:
+        with blas_threads(threads):
+            yield
+    finally:
+        _limit.reset(token)
+
+
+def in_blocks(work: Callable[[int, int], T], total: int, largest: int) -> list[T]:
+    """Call `work(start, stop)` over `range(total)` in blocks of at most `largest`, in parallel."""
+    if total <= largest:
+        return [work(0, total)]
+    blocks = [(start, min(start + largest, total)) for start in range(0, total, largest)]
+    if thread_count() == 1:
+        return [work(*block) for block in paced(blocks, len(blocks))]
+    # A loop inside a worker stays on that worker: the cores are already taken.
+    pool = ThreadPoolExecutor(thread_count(), initializer=_limit.set, initargs=(1,))
+    try:
+        return list(paced(pool.map(lambda block: work(*block), blocks), len(blocks)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[int] = []
+
+
+@contextmanager
+def blas_threads(threads: int) -> Iterator[None]:
+    """Limit BLAS. Its setting is process-wide, so among overlapping callers the lowest holds."""
+    with _blas_lock:
+        libraries, usual = _blas()
+        _blas_limits.append(threads)
+        libraries.limit(limits=min(_blas_limits))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.remove(threads)
+            libraries.limit(limits=min(_blas_limits, default=usual))
+
+
+@cache
+def _blas() -> tuple[ThreadpoolController, int]:
+    import_module("scipy.linalg")  # SciPy has a BLAS of its own, which must be loaded to be found
+    libraries = ThreadpoolController().select(user_api="blas")
+    return libraries, max((library["num_threads"] for library in libraries.info()), default=1)

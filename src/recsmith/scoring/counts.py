@@ -1,0 +1,33 @@
+"""Scores that only count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsmith.arrays import Floats
+from recsmith.scoring.scorer import Request, Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class SameForAll(Scorer):
+    values: Floats
+    relates_items = False
+
+    def scores(self, request: Request) -> Floats:
+        return np.repeat(self.values[None], len(request.users), axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnItems(Scorer):
+    """The history's own weights. `popularity`, from 0 to 1, breaks ties and orders the rest."""
+
+    popularity: Floats
+    relates_items = False
+
+    def scores(self, request: Request) -> Floats:
+        histories = request.histories
+        # Far below any decayed weight, so that another item never passes one of the user's own.
+        scores = np.repeat(self.popularity[None] * np.float32(1e-20), histories.height, axis=0)
+        nudge = 1 + np.float32(1e-3) * self.popularity[histories.indices]
+        scores[histories.row_numbers(), histories.indices] = histories.values * nudge
+        return scores

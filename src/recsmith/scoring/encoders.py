@@ -1,0 +1,86 @@
+"""From a history to a vector, in NumPy, so that a neural model serves without PyTorch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from recsmith.arrays import Doubles, Floats, Indices
+from recsmith.kernels.least_squares import Penalty, solved_rows
+from recsmith.kernels.products import times_dense
+from recsmith.kernels.rows import Rows
+
+Activation = Literal["identity", "sigmoid", "tanh", "relu"]
+ACTIVATIONS: dict[Activation, Callable[[Floats], Floats]] = {
+    "identity": lambda x: x,
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),  # this form cannot overflow
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+}
+
+
+class Encoder(ABC):
+    @abstractmethod
+    def encode(self, histories: Rows, users: Indices) -> Floats:
+        """A vector for each history."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """activation(x @ weights + bias)"""
+
+    weights: Floats
+    bias: Floats | None = None
+    activation: Activation = "identity"
+
+    def finish(self, product: Floats) -> Floats:
+        return ACTIVATIONS[self.activation](product if self.bias is None else product + self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Layers(Encoder):
+    """The first layer takes the history; a known user's own vector is added to its product."""
+
+    layers: tuple[Layer, ...]
+    unit_length: bool = False
+    user_vectors: Floats | None = None
+
+    def encode(self, histories: Rows, users: Indices) -> Floats:
+        first, *later = self.layers
+        product = times_dense(
+            unit_rows(histories) if self.unit_length else histories, first.weights
+        )
+        if self.user_vectors is not None:
+            product[users >= 0] += self.user_vectors[users[users >= 0]]
+        hidden = first.finish(product)
+        for layer in later:
+            hidden = layer.finish(hidden @ layer.weights)
+        return hidden
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares(Encoder):
+    """iALS's own step for one user, so a history needs no refit.
+
+    `known` spares that step for users whose history still has its training `totals`.
+    """
+
+    item_vectors: Floats
+    spectrum: Floats
+    penalty: Penalty
+    known: Floats
+    totals: Doubles
+
+    def encode(self, histories: Rows, users: Indices) -> Floats:
+        vectors = self.known[users]
+        new = np.flatnonzero((users < 0) | (histories.row_sums() != self.totals[users]))
+        if len(new):
+            vectors[new] = solved_rows(histories.take(new), self.item_vectors, self.spectrum, self.penalty)
+        return vectors
+
+
+def unit_rows(rows: Rows) -> Rows:
+    squares = rows.row_sums(2)
+    return rows.scale_rows(np.where(squares > 0, squares, 1) ** -0.5)

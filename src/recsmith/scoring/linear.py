@@ -1,0 +1,61 @@
+"""Scores that are `history @ W`. Rows of W are input items."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsmith.arrays import Array, Floats, Longs
+from recsmith.kernels.products import times_dense, times_sparse
+from recsmith.kernels.rows import Rows
+from recsmith.kernels.topk import top_of_product
+from recsmith.scoring.scorer import Request, Scorer
+
+NO_TREND: Floats = np.empty(0, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseWeights(Scorer):
+    weights: Floats
+
+    def scores(self, request: Request) -> Floats:
+        return times_dense(request.histories, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseWeights(Scorer):
+    weights: Rows
+
+    def inputs(self, request: Request) -> Rows:
+        """What multiplies the weights."""
+        return request.histories
+
+    def scores(self, request: Request) -> Floats:
+        return times_sparse(self.inputs(request), self.weights)
+
+    def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
+        inputs = self.inputs(request)
+        scale = NO_TREND if trend is None else trend
+        sums = np.zeros(self.weights.width, np.float32)
+        return top_of_product(
+            inputs, self.weights, scale, request.blocked, request.allowed, sums, keys
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FactoredWeights(Scorer):
+    """W = inputs @ outputs' - diag(own), which is smaller than W where there are few users."""
+
+    inputs: Array  # items x users
+    outputs: Rows  # items x users
+    scale: Array  # of each column of W
+    own: Array
+
+    def scores(self, request: Request) -> Floats:
+        histories = request.histories
+        by_user = np.ascontiguousarray(times_dense(histories, self.inputs).T)
+        scores = np.multiply(times_dense(self.outputs, by_user).T, self.scale, order="C")
+        scores[histories.row_numbers(), histories.indices] -= histories.values * self.own[histories.indices]
+        return scores.astype(np.float32, copy=False)
+
+    def rows_at_once(self, items: int) -> int:
+        return 32

@@ -1,0 +1,46 @@
+"""A weighted sum of other models' scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsmith.arrays import Floats
+from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Request, Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Scorer):
+    """Each member's scores for a user are scaled to unit length over the whole catalogue, so
+    neither a model's units nor a filter changes its say. Member i reads `views[i + 1]`.
+    """
+
+    members: tuple[Ranker, ...]
+    weights: tuple[float, ...]
+    uses_blas = True
+    relates_items = False
+
+    def scores(self, request: Request) -> Floats:
+        total = self.member_scores(request, 0, self.weights[0])
+        for at in range(1, len(self.members)):
+            total += self.member_scores(request, at, self.weights[at])
+        return total
+
+    def member_scores(self, request: Request, at: int, weight: float = 1.0) -> Floats:
+        member, own = self.members[at], request._replace(views=(request.views[at + 1],))
+        scores = member.scorer.as_chances(member.scorer.trended_scores(own, member.trend))
+        lengths = np.sqrt(np.einsum("ui,ui->u", scores, scores))
+        scores *= (np.float32(weight) / np.maximum(lengths, np.float32(1e-18)))[:, None]
+        return scores
+
+    def rows_at_once(self, items: int) -> int:
+        return max(member.scorer.rows_at_once(items) for member in self.members)
+
+    def for_similar_items(self) -> Scorer:
+        """The weightiest member that relates items speaks for all."""
+        able = [
+            pair
+            for pair in zip(self.weights, self.members, strict=True)
+            if pair[1].scorer.relates_items
+        ]
+        return max(able, key=lambda pair: pair[0])[1].scorer.for_similar_items() if able else self

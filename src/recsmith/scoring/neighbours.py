@@ -1,0 +1,83 @@
+"""Finding the rows of a matrix that are most like a given row, and scoring through them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recsmith.arrays import Array, Floats
+from recsmith.kernels.neighbours import Divisor, strongest
+from recsmith.kernels.rows import Rows
+from recsmith.scoring.linear import SparseWeights
+from recsmith.scoring.scorer import Request
+
+BM25_SATURATION = 1.2
+BM25_LENGTH_SHARE = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """The indexed rows, held by column. With g the inner product and s the squared length:
+
+    cosine  = g / (s_query ^ (1 - asymmetry) * s_neighbour ^ asymmetry + shrink)
+    jaccard = g / (s_query + s_neighbour - g + shrink)
+    """
+
+    columns: Rows
+    sizes: Floats  # each indexed row's part of the divisor
+    k: int
+    jaccard: bool = False
+    asymmetry: float = 0.5
+    shrink: float = 0.0
+    rarity: Floats | None = None  # of each column, for TF-IDF and BM25
+    mean_length: float | None = None  # of a row, for BM25
+
+    @staticmethod
+    def among(
+        rows: Rows,
+        columns: Rows,
+        k: int,
+        discount: str = "none",
+        *,
+        jaccard: bool = False,
+        asymmetry: float = 0.5,
+        shrink: float = 0.0,
+    ) -> "Neighbours":
+        """Index `rows`, which `columns` holds transposed."""
+        index = Neighbours(columns, np.empty(0, np.float32), k, jaccard, asymmetry, shrink)
+        if discount != "none":
+            rarity = np.log1p(rows.height / np.maximum(columns.lengths, 1)).astype(np.float32)
+            mean_length = float(rows.row_sums().mean()) if discount == "bm25" else None
+            index = replace(index, rarity=rarity, mean_length=mean_length)
+            rows = index._discounted(rows)
+            columns = rows.transposed()
+        sizes = index._sizes(rows, asymmetry)
+        return replace(index, columns=columns, sizes=sizes)
+
+    def nearest(self, queries: Rows, skip: Array | None = None) -> Rows:
+        """Similarities to the k nearest. Query i leaves out row `skip[i]`: row i, unless given."""
+        queries = self._discounted(queries)
+        own = self._sizes(queries, 1 - self.asymmetry)
+        divisor = Divisor(own, self.sizes, float(self.shrink), self.jaccard)
+        return strongest(queries, self.columns, self.k, divisor, skip)
+
+    def _sizes(self, rows: Rows, power: float) -> Floats:
+        squares = np.maximum(rows.row_sums(2), 1e-30)
+        return (squares if self.jaccard else squares**power).astype(np.float32)
+
+    def _discounted(self, rows: Rows) -> Rows:
+        if self.mean_length is not None:
+            relative = np.repeat(rows.row_sums() / self.mean_length, rows.lengths)
+            damping = BM25_SATURATION * (1 - BM25_LENGTH_SHARE + BM25_LENGTH_SHARE * relative)
+            rows = rows.with_values(rows.values * (BM25_SATURATION + 1) / (rows.values + damping))
+        return rows if self.rarity is None else rows.scale_columns(self.rarity)
+
+
+@dataclass(frozen=True, eq=False)
+class ThroughNeighbours(SparseWeights):
+    """The sum of the nearest users' rows, each times its similarity. `weights` holds those rows."""
+
+    neighbours: Neighbours
+    relates_items = False
+
+    def inputs(self, request: Request) -> Rows:
+        return self.neighbours.nearest(request.histories, skip=request.users)

@@ -1,0 +1,99 @@
+"""From a scorer to lists: the trend, the filters and the fallback, for every model alike."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.errors import TrainingError
+from recsmith.kernels.keys import NO_KEY, unpack_sorted
+from recsmith.kernels.rows import Rows
+from recsmith.kernels.topk import top_of_listed
+from recsmith.runtime.memory import require_memory
+from recsmith.runtime.threads import blas_threads, in_blocks
+from recsmith.scoring.counts import SameForAll
+from recsmith.scoring.scorer import Request, Scorer
+
+USERS_PER_TASK = 256
+BYTES_PER_PLACE = 80  # in the lists, and in the data frame made of them
+
+
+class Lists(NamedTuple):
+    """A row for each user, best first. The item -1 fills the end of a short list."""
+
+    items: Indices
+    scores: Floats
+    fallback: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """`popularity` ranks for empty histories; `trend` holds a factor for each item."""
+
+    scorer: Scorer
+    popularity: Floats
+    trend: Floats | None = None
+
+    def rank(self, request: Request, k: int) -> Lists:
+        fallback = request.histories.lengths == 0
+        if not fallback.any():
+            return Lists(*top(self.scorer, request, k, self.trend), fallback)
+        cold, warm = (np.flatnonzero(mask).astype(np.int32) for mask in (fallback, ~fallback))
+        k = _longest_list(request, k)
+        keys = np.empty((len(fallback), k), np.int64)
+        keys[cold] = _best(SameForAll(self.popularity), request.take(cold), k, None)
+        keys[warm] = _best(self.scorer, request.take(warm), k, self.trend)
+        return Lists(*unpack_sorted(keys), fallback)
+
+
+def top(
+    scorer: Scorer, request: Request, k: int, trend: Floats | None = None
+) -> tuple[Indices, Floats]:
+    """The best items of each row, and their scores."""
+    return unpack_sorted(_best(scorer, request, _longest_list(request, k), trend))
+
+
+def _longest_list(request: Request, k: int) -> int:
+    most = request.histories.width
+    if request.candidates is not None:
+        most = int(request.candidates.lengths.max(initial=1))
+    users, k = len(request.users), min(k, most)
+    job = f"Listing {k:,} items for each of {users:,} users"
+    require_memory(BYTES_PER_PLACE * users * k, job, "ask for a lower k or fewer users")
+    return k
+
+
+def _best(scorer: Scorer, request: Request, k: int, trend: Floats | None) -> Longs:
+    keys = np.full((len(request.users), k), NO_KEY)
+
+    def fill(start: int, stop: int) -> bool:
+        block = request.block(start, stop)
+        if block.candidates is None:
+            return stop == start or scorer.best(block, trend, keys[start:stop])
+        return all(
+            top_of_listed(
+                scorer.trended_scores(piece, trend), _open_candidates(piece), keys[start:stop][rows]
+            )
+            for rows, piece in block.pieces(scorer.rows_at_once(block.histories.width))
+        )
+
+    pooled = scorer.uses_blas and len(keys) > USERS_PER_TASK
+    with blas_threads(1) if pooled else nullcontext():
+        finite = all(in_blocks(fill, len(keys), USERS_PER_TASK))
+    if not finite:
+        raise TrainingError(
+            "The model gave scores that are NaN or infinite; fit it again with smaller weights "
+            "or stronger regularisation."
+        )
+    return keys
+
+
+def _open_candidates(request: Request) -> Rows:
+    listed = request.candidates
+    assert listed is not None
+    is_open = request.blocked.find(listed.row_numbers(), listed.indices) < 0
+    return listed.select(
+        is_open & request.allowed[listed.indices] if len(request.allowed) else is_open
+    )

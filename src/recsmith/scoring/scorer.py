@@ -1,0 +1,93 @@
+"""What every fitted model comes down to: something that turns histories into scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.kernels.rows import Rows
+from recsmith.kernels.topk import top_of_dense
+
+EVERYTHING: Mask = np.empty(0, bool)
+# Scores are ranked in pieces of about this many, while they are still in cache.
+SCORES_AT_ONCE = 1 << 16
+
+
+class Request(NamedTuple):
+    """Whom to rank for, a row each. `users` is a position in the training data, or -1.
+
+    `views` holds the histories once for each way in which the model weighs them.
+    """
+
+    views: tuple[Rows, ...]
+    users: Indices
+    blocked: Rows
+    allowed: Mask = EVERYTHING
+    candidates: Rows | None = None
+
+    @property
+    def histories(self) -> Rows:
+        return self.views[0]
+
+    def block(self, start: int, stop: int) -> "Request":
+        if stop - start == len(self.users):
+            return self
+        return self._part(lambda rows: rows.block(start, stop), self.users[start:stop])
+
+    def take(self, positions: Indices) -> "Request":
+        return self._part(lambda rows: rows.take(positions), self.users[positions])
+
+    def _part(self, cut: Callable[[Rows], Rows], users: Indices) -> "Request":
+        candidates = None if self.candidates is None else cut(self.candidates)
+        return Request(
+            tuple(map(cut, self.views)), users, cut(self.blocked), self.allowed, candidates
+        )
+
+    def pieces(self, rows: int) -> Iterator[tuple[slice, "Request"]]:
+        for start in range(0, len(self.users), rows):
+            stop = min(start + rows, len(self.users))
+            yield slice(start, stop), self.block(start, stop)
+
+
+class Scorer(ABC):
+    """Subclasses are frozen dataclasses of arrays, which is all that saving needs to know."""
+
+    #: False where the scores say nothing about which items go together.
+    relates_items: ClassVar[bool] = True
+    #: True where scoring is mostly matrix products, which BLAS would spread over threads itself.
+    uses_blas: ClassVar[bool] = False
+
+    @abstractmethod
+    def scores(self, request: Request) -> Floats:
+        """A new array with a score for every item, a row for each history."""
+
+    def apply_trend(self, scores: Floats, factors: Floats) -> None:
+        scores *= factors
+
+    def as_chances(self, scores: Floats) -> Floats:
+        """Scores on a scale where they can be added to another model's. May overwrite them."""
+        return scores
+
+    def trended_scores(self, request: Request, trend: Floats | None) -> Floats:
+        scores = self.scores(request)
+        if trend is not None:
+            self.apply_trend(scores, trend)
+        return scores
+
+    def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
+        """Fill `keys` with each row's best items; False if a score was not finite."""
+        return all(
+            top_of_dense(
+                self.trended_scores(piece, trend), 0, piece.blocked, piece.allowed, keys[rows]
+            )
+            for rows, piece in request.pieces(self.rows_at_once(request.histories.width))
+        )
+
+    def rows_at_once(self, items: int) -> int:
+        return max(1, SCORES_AT_ONCE // items)
+
+    def for_similar_items(self) -> "Scorer":
+        """A scorer whose scores for a history of one item are the similarities to that item."""
+        return self
