@@ -11,3 +11,4 @@ Indices = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Array = NDArray[Any]
+Real = float | np.float32

@@ -117,7 +117,8 @@ class Recommender:
         positions = self.items.find(wanted)
         if unknown := [wanted[at] for at in np.flatnonzero(positions < 0)]:
             raise DataError(
-                f"The model does not know the item {_some(unknown)}; use an ID that has likes in its data."
+                f"The model does not know the item {_some(unknown)}; use an ID that has likes "
+                "in its data."
             )
         ones = np.ones(len(wanted), np.int64)
         own = Rows.from_lengths(ones, positions, ones, len(self.items))
@@ -188,7 +189,7 @@ class Recommender:
 
 
 def load(path: str | os.PathLike[str]) -> Recommender:
-    """Open a saved recommender. Its arrays are checked against their checksums and memory-mapped."""
+    """Open a saved recommender. Its arrays are verified by checksum and memory-mapped."""
     content = store.load(Path(path).expanduser())
     try:
         return Recommender(**content)
@@ -203,7 +204,8 @@ def _frame(table: dict[str, Any]) -> pd.DataFrame:
         for at, column in enumerate(table.values())
     ]
     index = pd.RangeIndex.from_range(range(len(table["rank"])))
-    return create_dataframe_from_blocks(blocks, index, _header(tuple(table)).view())
+    frame: pd.DataFrame = create_dataframe_from_blocks(blocks, index, _header(tuple(table)).view())
+    return frame
 
 
 @cache

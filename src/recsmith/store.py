@@ -47,9 +47,26 @@ ARRAYS = re.compile(r"arrays-[0-9a-f]{16}")
 
 # The only classes that loading constructs. Their names and fields are part of the format.
 _STORABLE = (
-    Rows, Ids, Catalogue, Audience, Weighting, Mixture, Ranker, SameForAll, OwnItems, DenseWeights, FactoredWeights, LeastSquares, Penalty, SparseWeights,
-    Neighbours, ThroughNeighbours, Embedding, Layers, Layer,
-)  # fmt: skip
+    Rows,
+    Ids,
+    Catalogue,
+    Audience,
+    Weighting,
+    Mixture,
+    Ranker,
+    SameForAll,
+    OwnItems,
+    DenseWeights,
+    FactoredWeights,
+    LeastSquares,
+    Penalty,
+    SparseWeights,
+    Neighbours,
+    ThroughNeighbours,
+    Embedding,
+    Layers,
+    Layer,
+)
 CLASSES: dict[str, type] = {each.__name__: each for each in _STORABLE}
 
 
@@ -105,7 +122,8 @@ def load(folder: Path) -> dict[str, Any]:
                 else error
             )
             raise StoreError(
-                f"The model at {folder} is damaged ({cause}); restore it from a copy, or fit it again."
+                f"The model at {folder} is damaged ({cause}); restore it from a copy, or "
+                "fit it again."
             ) from error
 
 
@@ -129,7 +147,8 @@ def _write(arrays: Path, content: dict[str, Any]) -> None:
         if hasattr(value, "_fields") or is_dataclass(value):
             if type(value) not in CLASSES.values():
                 raise StoreError(
-                    f"A {type(value).__name__} cannot be saved; end the model in one of recsmith's scorers."
+                    f"A {type(value).__name__} cannot be saved; end the model in one of "
+                    "recsmith's scorers."
                 )
             return {
                 "class": type(value).__name__,

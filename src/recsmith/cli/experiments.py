@@ -70,7 +70,8 @@ def inspect(file: File, *, as_json: Json = False, reading: ReadOptions) -> None:
     print("\n".join(map(printable, str(found).split("\n"))) + f"\n\nNext: {command}")
     if found.has_many_repeats:
         print(
-            "That recommends items new to each user. Add --repeats to include those they had before."
+            "That recommends items new to each user. Add --repeats to include those "
+            "they had before."
         )
 
 
@@ -92,7 +93,7 @@ def compare(
     splitting: SplitOptions,
     run: Run,
 ) -> None:
-    """Tune the models on validation data, test each once and save the winner. Takes up to 5 minutes."""
+    """Tune the models on validation data, test each once and save the winner, in 5 minutes."""
     from recsmith.cli import inputs, output
     from recsmith.experiment.verdict import check_target
 

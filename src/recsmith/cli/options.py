@@ -19,7 +19,7 @@ class SplitOptions:
     split: str = field(
         default="auto",
         metadata={
-            "help": "by-time, holdout, by-user or leave-last; auto is by time where there are times."
+            "help": "by-time, holdout, by-user or leave-last; auto is by time if there are times."
         },
     )
     test_share: float | None = field(
@@ -74,7 +74,7 @@ FLAG_NAMES = {"day_first": "--day-first/--month-first"}
 def expanding(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each dataclass parameter as a flag for each of its fields."""
     signature = inspect.signature(command)
-    groups = {
+    groups: dict[str, Any] = {
         name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)
     }
     own = [p for name, p in signature.parameters.items() if name not in groups]

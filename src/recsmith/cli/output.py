@@ -98,7 +98,8 @@ def _defused(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     if not pc.any(risky).as_py():
         return column
     log.warning(
-        "Some cells of %r begin with ' so that no spreadsheet runs them; .parquet and .jsonl are exact.",
+        "Some cells of %r begin with ' so that no spreadsheet runs them; .parquet and "
+        ".jsonl are exact.",
         name,
     )
     quoted = pc.utf8_replace_slice(column, 0, 0, "'")

@@ -57,7 +57,8 @@ def parse_conditions(texts: Sequence[str] | str | None) -> list[Condition]:
         match = re.fullmatch(r"\s*(.+?)\s*(!=|!~|>=|<=|==?|~|>|<)\s*(.*?)\s*", str(text), re.DOTALL)
         if match is None:
             raise SettingError(
-                f"{text!r} is not a condition; write a column, one of = != ~ !~ > >= < <=, and a value."
+                f"{text!r} is not a condition; write a column, one of = != ~ !~ > >= < <=, "
+                "and a value."
             )
         value = re.sub(r"""^(["'])(.*)\1$""", r"\2", match[3])
         conditions.append(Condition(match[1], match[2], value))

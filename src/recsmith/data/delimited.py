@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -45,10 +46,8 @@ def delimited_table(text: pa.Buffer, header: bool | None, hints: Collection[str]
     return Table(layout.names, partial(_load, body, delimiter, layout), False, layout.guesses)
 
 
-def _reader(
-    lines: "Sequence[str] | io.TextIOBase", delimiter: str, strict: bool = False
-) -> "csv.Reader":
-    quoting = csv.QUOTE_NONE if delimiter == UNIT_SEPARATOR else csv.QUOTE_MINIMAL
+def _reader(lines: "Sequence[str] | io.TextIOBase", delimiter: str, strict: bool = False) -> Any:
+    quoting: Any = csv.QUOTE_NONE if delimiter == UNIT_SEPARATOR else csv.QUOTE_MINIMAL
     spaced = delimiter != " "
     return csv.reader(
         lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=strict

@@ -55,7 +55,7 @@ def demo_shop(customers: int = 1500, seed: int = 0) -> tuple[pd.DataFrame, pd.Da
         taste = (rng.dirichlet([0.15] * len(DEPARTMENTS))[department] + 0.005) * (
             rng.dirichlet([0.4] * len(LINES))[line] + 0.02
         )
-        joined = max(0, rng.integers(-WEEKS, WEEKS))
+        joined = max(0, int(rng.integers(-WEEKS, WEEKS)))
         for week in np.sort(rng.integers(joined, WEEKS, 1 + rng.poisson(7 * (1 - joined / WEEKS)))):
             appeal = taste * demand[week]
             basket = rng.choice(

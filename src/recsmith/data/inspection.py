@@ -19,7 +19,8 @@ from recsmith.data.times import format_time
 from recsmith.errors import DataError
 
 HEAD_SHARE = 0.1
-# An ID stands out with this many times the events of the one at the 99th percentile, and this share.
+# An ID stands out with this many times the events of the one at the 99th percentile, and this
+# share.
 OUTLIER_FACTOR, OUTLIER_SHARE = 8, 0.01
 MANY_REPEATS = 0.15
 PLACEHOLDERS = [*GAP_MARKS, "guest", "anonymous", "unknown", "undefined", "test", "-1"]
@@ -64,8 +65,10 @@ class Inspection:
             if self.first_time
             else "none",
             "Repeats": f"{self.repeat_share:.1%} of events repeat an earlier pair",
-            "Medians": f"{self.median_items_per_user:g} items a user, {self.median_users_per_item:g} users an item",
-            "Long tail": f"the top {HEAD_SHARE:.0%} of items hold {self.head_share:.0%} of the pairs; "
+            "Medians": f"{self.median_items_per_user:g} items a user, "
+            f"{self.median_users_per_item:g} users an item",
+            "Long tail": f"the top {HEAD_SHARE:.0%} of items hold "
+            f"{self.head_share:.0%} of the pairs; "
             f"{self.single_user_item_share:.0%} of items have one user",
         }
         if self.cold_user_share is not None:
@@ -129,7 +132,8 @@ def _warnings(data: Interactions) -> Iterator[str]:
         margin = max(high - low, 365 * DAY)
         if strays := int(((time < low - margin) | (time > high + margin)).sum()):
             yield (
-                f"{strays:,} events lie far outside {format_time(low)[:10]} to {format_time(high)[:10]}, "
+                f"{strays:,} events lie far outside {format_time(low)[:10]} to "
+                f"{format_time(high)[:10]}, "
                 "which skews what counts as recent; drop them with --where."
             )
 
@@ -144,12 +148,16 @@ def _odd_ids(kind: str, ids: Ids, events: Array) -> Iterator[str]:
             yield f"{len(alike):,} {kind} IDs differ from another only in {how}, such as {example}."
     counts = np.bincount(events, minlength=len(ids))
     for at in np.flatnonzero(folded.isin(PLACEHOLDERS)):
-        yield f"The {kind} {texts[at]!r}, in {counts[at]:,} events, looks like a placeholder; drop it with --where."
+        yield (
+            f"The {kind} {texts[at]!r}, in {counts[at]:,} events, looks like a placeholder; "
+            "drop it with --where."
+        )
     others = np.sort(counts)[: max(1, min(len(counts) - 1, int(0.99 * len(counts))))]
     bar = max(OUTLIER_FACTOR * others[-1], OUTLIER_SHARE * len(events))
     for at in [at for at in np.argsort(-counts)[:3] if counts[at] > bar]:
         yield (
-            f"The {kind} {texts[at]!r} is in {counts[at]:,} events ({counts[at] / len(events):.1%}), "
+            f"The {kind} {texts[at]!r} is in {counts[at]:,} events "
+            f"({counts[at] / len(events):.1%}), "
             f"where 99% of {kind}s have at most {others[-1]:,}."
         )
 
@@ -167,4 +175,4 @@ def _odd_codes(data: Interactions) -> Iterator[str]:
                 f"{name} ({title})" if title else name
                 for name, title in zip(names, titles, strict=True)
             ]
-        yield f"These item codes look unlike the others, and may not be products: {', '.join(names)}."
+        yield f"These item codes have no digit, and may not be products: {', '.join(names)}."

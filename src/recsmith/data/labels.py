@@ -68,7 +68,8 @@ def _typed_ids(values: pa.Array, name: str) -> pa.Array:
         known = np.isfinite(numbers)
         if (np.abs(numbers[known]) > 2.0 ** (np.finfo(numbers.dtype).nmant + 1)).any():
             raise DataError(
-                f"The IDs in {name!r} are floats too large to be exact; load them as text or integers."
+                f"The IDs in {name!r} are floats too large to be exact; load them as text "
+                "or integers."
             )
         if (numbers[known] % 1 == 0).all():
             return pa.array(np.where(known, numbers, 0).astype(np.int64), mask=~known)

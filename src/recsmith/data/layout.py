@@ -38,7 +38,7 @@ def find_layout(
 
 
 def named_header(rows: Sequence[Sequence[str]], hints: Collection[str]) -> int | None:
-    """The first of the top rows with the most known names, if it has two or is the first full one."""
+    """The top row with the most known names, if it has two or is the first full row."""
     wanted = {plain(hint) for hint in hints if not hint.isdecimal()}
     known = [
         len({cell for cell in row if is_usual(cell) or plain(cell) in wanted})

@@ -72,5 +72,6 @@ def _fetch(url: str, folder: Path, wanted: tuple[str, str]) -> list[Path]:
             return [Path(contents.extract(members[name], folder)) for name in (*terms, *wanted)]
     except (OSError, http.client.HTTPException, zipfile.BadZipFile, KeyError) as error:
         raise DataError(
-            f"Cannot get {url} ({error}); try again, or put {' and '.join(wanted)} in {folder.parent}."
+            f"Cannot get {url} ({error}); try again, or put {' and '.join(wanted)} in "
+            f"{folder.parent}."
         ) from error

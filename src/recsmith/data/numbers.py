@@ -89,6 +89,7 @@ def refuse_unreadable(
     rows = int(coded.spread(unreadable, False).sum()) if unreadable.any() else 0
     if rows > max(1, MOST_UNREADABLE * len(coded.codes)):
         raise DataError(
-            f"{rows:,} cells of {name!r} are not {expected}, such as {texts[unreadable].iloc[0]!r}; "
+            f"{rows:,} cells of {name!r} are not {expected}, such as "
+            f"{texts[unreadable].iloc[0]!r}; "
             "correct them, or choose another column."
         )

@@ -50,7 +50,7 @@ def trend_factors(data: Interactions, power: float, days: float) -> Floats | Non
         return None
     _times(data.likes, "trend")
     share = (data.recent_counts(days) + 1) / (data.item_counts + 10)
-    return (share**power).astype(np.float32)
+    return np.asarray(share**power, np.float32)
 
 
 def popularity(data: Interactions, days: float | None) -> Floats:
@@ -59,7 +59,7 @@ def popularity(data: Interactions, days: float | None) -> Floats:
         return data.item_counts.astype(np.float32)
     _times(data.likes, "days")
     fraction = data.item_counts / (data.item_counts.max() + 1)
-    return (data.recent_counts(days) + fraction).astype(np.float32)
+    return np.asarray(data.recent_counts(days) + fraction, np.float32)
 
 
 def recent_popularity(data: Interactions) -> Floats:

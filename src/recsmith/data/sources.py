@@ -37,7 +37,8 @@ def open_table(source: Any, header: bool | None = None, hints: Collection[str] =
     if hasattr(source, "tocoo"):
         return _matrix_table(source)
     raise DataError(
-        f"Cannot read a {type(source).__name__}; pass a path, a data frame or a SciPy sparse matrix."
+        f"Cannot read a {type(source).__name__}; pass a path, a data frame or a SciPy "
+        "sparse matrix."
     )
 
 
@@ -120,7 +121,7 @@ def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Tab
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in visible}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in visible}
     except CalamineError as error:
         raise ValueError(str(error)) from error
     # The longest sheet is the table. Others with the same header continue it; notes do not.
@@ -151,7 +152,7 @@ def _json_table(text: pa.Buffer) -> Table:
         records = json.loads(
             lines
             if lines[:1] == b"["
-            else b"[%b]" % b",".join(filter(bytes.strip, lines.splitlines()))
+            else b"[%b]" % b",".join(filter(None, map(bytes.strip, lines.splitlines())))
         )
         return _frame_table(pd.DataFrame(records, dtype=object))
     return open_table(table)

@@ -39,7 +39,8 @@ class Split:
             )
 
     def __repr__(self) -> str:
-        return f"<Split: {self.protocol}; {len(self.train):,} train and {len(self.test):,} test events>"
+        sizes = f"{len(self.train):,} train and {len(self.test):,} test events"
+        return f"<Split: {self.protocol}; {sizes}>"
 
     @cached_property
     def validation(self) -> "Split":
@@ -74,7 +75,7 @@ def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
 def by_user(
     data: Any, test_share: float = 0.1, *, hidden_share: float = 0.2, seed: int = 0
 ) -> Split:
-    """Hold out whole users, show the model most of their items and ask for the rest (Liang 2018)."""
+    """Hold out whole users, reveal most of their items and ask for the rest (Liang 2018)."""
     data = as_interactions(data)
     _require_share("test_share", test_share)
     hidden = _random_pairs(data, hidden_share, seed)

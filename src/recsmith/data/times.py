@@ -70,11 +70,10 @@ def _from_numbers(numbers: Doubles, name: str) -> Doubles:
     least, most = (f.reduce(numbers, initial=np.nan) for f in (np.fmin, np.fmax))
     for form, first, last in (("%Y%m%d", 19e6, 21e6), ("%Y%m%d%H%M%S", 19e12, 21e12)):
         if first < least <= most < last:
-            dates = pd.to_datetime(
-                pd.array(np.floor(numbers), "Int64"), format=form, errors="coerce"
-            )
-            if dates.isna().sum() == np.isnan(numbers).sum():
-                return _seconds(pa.chunked_array([pa.array(dates)]))
+            codes, distinct = pd.factorize(numbers)
+            dates = pd.to_datetime(distinct.astype(np.int64).astype(str), format=form, errors="coerce")
+            if not dates.hasnans:
+                return np.append(_seconds(pa.chunked_array([pa.array(dates)])), np.nan)[codes]
     if 30_000 < least <= most < 60_000 and any(word in plain(name) for word in ("date", "time")):
         return np.round((numbers - SPREADSHEET_EPOCH) * DAY)
     for _ in range(3):  # milli-, micro- or nanoseconds: as seconds, 1e11 is past the year 5000

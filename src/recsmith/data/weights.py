@@ -29,6 +29,9 @@ def lowest_like(ratings: Floats, name: str) -> float:
             f"Cannot tell which ratings in {name!r}, from {least:g} to {most:g}, are likes; "
             "give the lowest with --min-rating, or ignore them with --rating-col none."
         )
+    for step in (1, 0.5):
+        if not (ratings % step).any():
+            return float((middle // step + 1) * step)
     return float(str(ratings.min(where=ratings > middle, initial=most)))
 
 

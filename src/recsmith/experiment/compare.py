@@ -66,12 +66,14 @@ def compare(
             Search(Space.of(m, judge.split.train, repeats), judge, ks[-1], options, shared)
             for m in chosen
         ]
-        growths = (_growth(judge.split.train, larger) for larger in (split.train, split.data))
+        growth, final_growth = (
+            _growth(judge.split.train, larger) for larger in (split.train, split.data)
+        )
         with (
             time_limit(seconds - (time.monotonic() - started)),
             watching(searches, options.progress) as show,
         ):
-            schedule = Schedule(searches, *growths, show)
+            schedule = Schedule(searches, growth, final_growth, show)
             schedule.run_trials(trials) if trials else schedule.run_budget()
             entries = [
                 *map(Entry.of, searches),

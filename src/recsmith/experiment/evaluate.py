@@ -42,7 +42,9 @@ def evaluate(
         return rank_and_judge(ranker, model, judge, ks, seconds)[0]
 
 
-def fit_and_time(model: Model, judge: Judge, run: Run, say: Callable[[str], None] = log.debug) -> tuple[Ranker, float]:
+def fit_and_time(
+    model: Model, judge: Judge, run: Run, say: Callable[[str], None] = log.debug
+) -> tuple[Ranker, float]:
     started, data = time.perf_counter(), judge.split.train
     _, fitted = model.fit_to(Training(data, run, judge.repeats))
     if fitted.note:

@@ -57,7 +57,7 @@ class Space:
 
     def first(self) -> dict[str, Any]:
         """Optuna's parameters for the model as given, or as near to it as the ranges allow."""
-        first = {}
+        first: dict[str, Any] = {}
         for name, search in self.fitted.items():
             value = getattr(self.start, name)
             if isinstance(search, Choice):

@@ -63,7 +63,7 @@ class Verdict:
         return next((entry for entry in self.tested if entry.model and entry.model.simple), None)
 
     def difference(self, entry: Entry, other: Entry | None) -> Difference | None:
-        """In test NDCG, with an interval that allows for every model being compared with `other`."""
+        """In test NDCG, with an interval that allows for all being compared with `other`."""
         if other is None or entry is other or not entry.tests:
             return None
         ours, theirs = entry.per_user(self.objective), other.per_user(self.objective)
@@ -152,7 +152,7 @@ class Verdict:
 
 
 def check_target(folder: Path) -> None:
-    """Refuse, before any work, a folder that cannot be written or that holds someone else's files."""
+    """Refuse, before any work, a folder that cannot be written or holds someone else's files."""
     with writing(folder):
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -180,7 +180,8 @@ def sentences(verdict: Verdict) -> list[str]:
         else winner.name
     )
     said = [
-        f"Ship {title}: best on validation, with {metric} {score:.4f} for {winner.tests[0].users:,} test users."
+        f"Ship {title}: best on validation, with {metric} {score:.4f} for "
+        f"{winner.tests[0].users:,} test users."
     ]
 
     def margin(other: Entry, called: str) -> str:
@@ -201,7 +202,8 @@ def sentences(verdict: Verdict) -> list[str]:
     if popular is not None and popular is not winner:
         said.append(margin(popular, "popularity"))
     said.append(
-        f"It fits in {duration(winner.fit_seconds)} and ranks for one user in {duration(winner.latency)}."
+        f"It fits in {duration(winner.fit_seconds)} and ranks for one user in "
+        f"{duration(winner.latency)}."
     )
     level = [
         entry

@@ -18,7 +18,7 @@ def parse_digits(offsets: Indices, characters: Array, out: Indices) -> bool:
         for at in range(start, stop):
             digit = np.uint8(characters[at] - ZERO)
             valid &= digit <= 9
-            number = 10 * number + digit
+            number = 10 * number + int(digit)
         if not valid or (stop - start > 1 and characters[start] == ZERO):
             return False
         out[row] = number if stop > start else -1

@@ -7,7 +7,7 @@ the set grows until no other item would move.
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices
+from recsmith.arrays import Floats, Indices, Real
 from recsmith.kernels.jit import simd_kernel
 from recsmith.kernels.keys import index_of, keep_best, pack
 
@@ -21,7 +21,11 @@ MOST_SWEEPS = 1000
 def descend(gram: Floats, first: int, l1: float, l2: float, weights: Floats) -> None:
     """Row r of `weights` is the start, and then the solution, for target `first + r`."""
     n = len(gram)
-    slope, keys, active = np.empty(n, np.float32), np.empty(n + 1, np.int64), np.empty(n + 1, np.int32)
+    slope, keys, active = (
+        np.empty(n, np.float32),
+        np.empty(n + 1, np.int64),
+        np.empty(n + 1, np.int32),
+    )
     curvature = np.empty(n, np.float32)
     for item in range(n):
         curvature[item] = gram[item, item] + l2
@@ -57,16 +61,25 @@ def _slopes(gram: Floats, target: int, w: Floats, l1: float, slope: Floats, acti
     for item in range(n):
         slope[item] = gram[target, item] - np.float32(l1)
     for at in range(0, size, 4):
-        a, b, c, d = active[at], active[min(at + 1, size - 1)], active[min(at + 2, size - 1)], active[min(at + 3, size - 1)]
+        a, b, c, d = (
+            active[at],
+            active[min(at + 1, size - 1)],
+            active[min(at + 2, size - 1)],
+            active[min(at + 3, size - 1)],
+        )
         p, q = w[a], w[b] * np.float32(at + 1 < size)
         r, s = w[c] * np.float32(at + 2 < size), w[d] * np.float32(at + 3 < size)
         for item in range(n):
-            slope[item] -= p * gram[a, item] + q * gram[b, item] + r * gram[c, item] + s * gram[d, item]
+            slope[item] -= (
+                p * gram[a, item] + q * gram[b, item] + r * gram[c, item] + s * gram[d, item]
+            )
     return size
 
 
 @simd_kernel
-def _descend_within(gram: Floats, items: Indices, slope: Floats, l2: float, enough: float, w: Floats) -> None:
+def _descend_within(
+    gram: Floats, items: Indices, slope: Floats, l2: float, enough: Real, w: Floats
+) -> None:
     size = len(items)
     padded = (size + 31) // 32 * 32  # so that the inner loop has no scalar remainder
     local, pull = np.zeros((size, padded), np.float32), np.zeros(padded, np.float32)

@@ -9,6 +9,8 @@ from recsmith.runtime.clock import paced
 from recsmith.runtime.threads import in_blocks
 
 BLOCK = 320  # the depth at which OpenBLAS's products run fastest
+# OpenBLAS's threaded syrk corrupted memory at 41,000 rows, so it never gets more than these.
+BAND = 4096
 TILE = 64
 MOST_ERROR = 1e-5
 
@@ -31,14 +33,24 @@ def invert_negated(matrix: Array) -> bool:
         lapack("trtri", "U", "N", size, pivot)
         blas("trmm", "R", "U", "N", "N", start, size, 1.0, pivot, left)
         blas("trmm", "L", "U", "T", "N", size, rest, 1.0, pivot, below)
-        blas("syrk", "U", "N", start, size, -1.0, left, 1.0, matrix[:start, :start])
-        blas("gemm", "N", "N", start, rest, size, -1.0, left, below, 1.0, matrix[stop:, :start])
-        blas("syrk", "U", "T", rest, size, -1.0, below, 1.0, matrix[stop:, stop:])
+        for a, b in _bands(start):
+            band = left[:, a:b]
+            blas("gemm", "N", "T", a, b - a, size, -1.0, left, band, 1.0, matrix[a:b])
+            blas("syrk", "U", "N", b - a, size, -1.0, band, 1.0, matrix[a:b, a:b])
+        for a, b in _bands(rest):
+            band, rows = below[a:b], matrix[stop + a : stop + b]
+            blas("gemm", "N", "N", start, b - a, size, -1.0, left, band, 1.0, rows)
+            blas("gemm", "T", "N", a, b - a, size, -1.0, below, band, 1.0, rows[:, stop:])
+            blas("syrk", "U", "T", b - a, size, -1.0, band, 1.0, rows[:, stop + a :])
         blas("trmm", "R", "U", "T", "N", start, size, 1.0, pivot, left)
         blas("trmm", "L", "U", "N", "N", size, rest, 1.0, pivot, below)
         lapack("lauum", "U", size, pivot)
         pivot *= -1
     return bool(np.isfinite(matrix.diagonal()).all())  # potrf reports success on NaN
+
+
+def _bands(total: int) -> list[tuple[int, int]]:
+    return [(start, min(start + BAND, total)) for start in range(0, total, BAND)]
 
 
 def is_precise(diagonal: Array, inverse_diagonal: Array) -> bool:

@@ -5,23 +5,23 @@ Among equal scores the lower index wins. That is the one tie order of the whole 
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices, Longs
+from recsmith.arrays import Floats, Indices, Longs, Real
 from recsmith.kernels.jit import kernel
 
 NO_KEY = -(2**63)  # an empty place, below every key
 
 
 @kernel
-def pack(score: float, index: int) -> int:
+def pack(score: Real, index: int) -> int:
     bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))  # adding 0 makes -0 into 0
     ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)
     return int((ordered << 32) | (0x7FFFFFFF - index))
 
 
 @kernel
-def score_of(key: int) -> float:
+def score_of(key: int) -> np.float32:
     ordered = key >> 32
-    return np.int32(ordered ^ ((ordered >> 31) & 0x7FFFFFFF)).view(np.float32)  # type: ignore[return-value]
+    return np.int32(ordered ^ ((ordered >> 31) & 0x7FFFFFFF)).view(np.float32)
 
 
 @kernel

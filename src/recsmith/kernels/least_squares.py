@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Floats
+from recsmith.arrays import Floats, Real
 from recsmith.kernels.jit import simd_kernel
 from recsmith.kernels.rows import Rows
 from recsmith.runtime.threads import in_blocks
@@ -29,9 +29,13 @@ class Penalty(NamedTuple):
     scaling: float
 
 
-def improve_rows(x: Rows, others: Floats, spectrum: Floats, penalty: Penalty, vectors: Floats, steps: int) -> None:
+def improve_rows(
+    x: Rows, others: Floats, spectrum: Floats, penalty: Penalty, vectors: Floats, steps: int
+) -> None:
     """Take `steps` steps from `vectors` towards the solutions, in place."""
-    in_blocks(lambda a, b: _descend(x, others, spectrum, penalty, vectors, steps, a, b), x.height, 1024)
+    in_blocks(
+        lambda a, b: _descend(x, others, spectrum, penalty, vectors, steps, a, b), x.height, 1024
+    )
 
 
 def solved_rows(x: Rows, others: Floats, spectrum: Floats, penalty: Penalty) -> Floats:
@@ -42,7 +46,14 @@ def solved_rows(x: Rows, others: Floats, spectrum: Floats, penalty: Penalty) -> 
 
 @simd_kernel
 def _descend(
-    x: Rows, others: Floats, spectrum: Floats, penalty: Penalty, vectors: Floats, steps: int, start: int, stop: int
+    x: Rows,
+    others: Floats,
+    spectrum: Floats,
+    penalty: Penalty,
+    vectors: Floats,
+    steps: int,
+    start: int,
+    stop: int,
 ) -> None:
     size, zero = len(spectrum), np.float32(0)
     work = np.empty((5, size), np.float32)
@@ -51,7 +62,9 @@ def _descend(
         vector, total = vectors[row], 0.0
         for entry in range(x.indptr[row], x.indptr[row + 1]):
             total += x.values[entry]
-        ridge = np.float32(penalty.l2 * (total + penalty.unobserved * len(others)) ** penalty.scaling)
+        ridge = np.float32(
+            penalty.l2 * (total + penalty.unobserved * len(others)) ** penalty.scaling
+        )
         unobserved, share = np.float32(penalty.unobserved), np.float32(total / len(others))
         for f in range(size):
             diagonal[f] = unobserved * spectrum[f] + ridge
@@ -63,7 +76,7 @@ def _descend(
             residual[f] = -image[f]
             direction[f] = inverse[f] * residual[f]
             energy += direction[f] * residual[f]
-        enough = max(energy * TOLERANCE**2, 1e-30)
+        enough = energy * TOLERANCE**2 + 1e-30
         for _ in range(steps):
             if not energy > enough:
                 break
@@ -83,7 +96,9 @@ def _descend(
 
 
 @simd_kernel
-def _add_observed(x: Rows, row: int, others: Floats, vector: Floats, target: float, out: Floats) -> None:
+def _add_observed(
+    x: Rows, row: int, others: Floats, vector: Floats, target: Real, out: Floats
+) -> None:
     """out += V' diag(x) (V vector - target), four entries a pass."""
     last, zero = x.indptr[row + 1] - 1, np.float32(0)
     for at in range(x.indptr[row], last + 1, 4):

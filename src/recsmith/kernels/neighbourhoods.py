@@ -76,7 +76,12 @@ def _grouped(
     light = _split_heavy_rows(x)
     typical = float(np.mean(x.values**2))
     damped = np.sqrt(norms**2 + DAMPING * typical)
-    near = strongest(by_item if light is x else light.transposed(), light, neighbours, Divisor.of(np.ones(x.width), damped))
+    near = strongest(
+        by_item if light is x else light.transposed(),
+        light,
+        neighbours,
+        Divisor.of(np.ones(x.width), damped),
+    )
     if least_product > 0 and light is x:
         near = near.select(near.values * damped[near.indices] > least_product * (1 - 1e-5))
     return _group(near, np.argsort(-norms, kind="stable"), max(group_items, neighbours + 1))
@@ -111,7 +116,7 @@ def _source(x: Rows, by_item: Rows) -> Source:
 
 @kernel
 def _group(near: Rows, seeds: Longs, capacity: int) -> tuple[Indices, Longs, Indices]:
-    """Each group's items with its targets last, the groups' bounds, and their numbers of targets."""
+    """Each group's items with its targets last, the groups' bounds, and their target counts."""
     n = near.width
     members, bounds = np.empty(len(near.indices) + n, np.int32), np.zeros(n + 1, np.int64)
     targets, inside, solved_in = np.zeros(n, np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
@@ -166,7 +171,11 @@ def _local_gram(source: Source, items: Indices, latest: Indices) -> Doubles:
             second = source.head_number[items[other]]
             gram[place, other] = source.head_gram[max(head, second), min(head, second)]
     # Each user's events among the other items so far form a chain, from `latest` back.
-    earlier, places, weights = np.empty(events, np.int32), np.empty(events, np.int32), np.empty(events)
+    earlier, places, weights = (
+        np.empty(events, np.int32),
+        np.empty(events, np.int32),
+        np.empty(events),
+    )
     used = 0
     for place, item in enumerate(items):
         if source.head_number[item] >= 0:
@@ -192,7 +201,9 @@ def _local_gram(source: Source, items: Indices, latest: Indices) -> Doubles:
 
 
 @kernel
-def _keep(weights: Floats, items: Indices, norms: Floats, lengths: Longs, indices: Indices, values: Floats) -> None:
+def _keep(
+    weights: Floats, items: Indices, norms: Floats, lengths: Longs, indices: Indices, values: Floats
+) -> None:
     """A weight tells as much as its size times the norm of its input."""
     keys = np.empty(len(items) + 1, np.int64)
     for at in range(len(weights)):

@@ -39,7 +39,7 @@ def strongest(left: Rows, right: Rows, k: int, divisor: Divisor, skip: Array | N
     require_memory(8.0 * left.height * k, f"Keeping {k:,} neighbours", "keep fewer neighbours")
     skipped = (np.arange(left.height) if skip is None else skip).astype(np.int32)
     lengths = np.empty(left.height, np.int64)
-    indices, values = (np.empty((left.height, k), kind) for kind in (np.int32, np.float32))
+    indices, values = np.empty((left.height, k), np.int32), np.empty((left.height, k), np.float32)
     in_blocks(
         lambda a, b: _select(left, right, k, divisor, skipped, a, b, lengths, indices, values),
         left.height,
@@ -81,8 +81,6 @@ def _select(
             norm = own + other - product if divisor.union else own * other
             keys[size] = pack(product / (norm + shrink), touched[at])
             size += np.uint64(product > 0)
-        lengths[row] = keep_best(keys, np.int64(size), k)
+        lengths[row] = keep_best(keys, int(np.int64(size)), k)
         for at in range(lengths[row]):
             indices[row, at], values[row, at] = index_of(keys[at]), score_of(keys[at])
-
-

@@ -24,7 +24,9 @@ def times_dense(rows: Rows, table: Array, out: Array | None = None) -> Array:
     return out
 
 
-def times_dense_in_parallel(rows: Rows, table: Array, dtype: type[np.floating] | None = None) -> Array:
+def times_dense_in_parallel(
+    rows: Rows, table: Array, dtype: type[np.floating] | None = None
+) -> Array:
     """rows @ table, summed in the table's precision and stored as `dtype`."""
     out = np.empty((rows.height, table.shape[1]), dtype or table.dtype)
 

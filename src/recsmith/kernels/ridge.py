@@ -22,7 +22,9 @@ TOO_LARGE = "use solver=sparse, or drop rare items with --min-per-item"
 MOST_CANCELLATION = 300
 
 
-def dense_weights(gram: Callable[[type[np.floating]], Array], ridge: Doubles, scale: Doubles) -> Floats:
+def dense_weights(
+    gram: Callable[[type[np.floating]], Array], ridge: Doubles, scale: Doubles
+) -> Floats:
     """diag(scale) S diag(1 / scale), in the one buffer in which `gram` gives its lower triangle."""
     n = len(ridge)
     for precision in PRECISIONS:
@@ -70,7 +72,9 @@ def factored_weights(x: Rows, ridge: Doubles, scale: Doubles) -> Factors:
     mirror_scaled(inverse, -np.ones(x.height), np.ones(x.height))
     inputs = times_dense_in_parallel(by_item, inverse, precision)
     rows = by_item.row_numbers()
-    explained = np.bincount(rows, inputs[rows, by_item.indices] * by_item.values.astype(np.float64), x.width)
+    explained = np.bincount(
+        rows, inputs[rows, by_item.indices] * by_item.values.astype(np.float64), x.width
+    )
     if not (1 - explained).min() > 1e-11:
         raise singular()
     factor = scale / np.sqrt(ridge)

@@ -57,7 +57,7 @@ class Rows(NamedTuple):
 
     @staticmethod
     def from_padded(lengths: Longs, indices: Indices, values: Floats, width: int) -> "Rows":
-        """From the first `lengths` entries of each row of two tables, whose memory it takes over."""
+        """From the first `lengths` entries of each row of two tables, whose memory it takes."""
         flat = indices.reshape(-1), values.reshape(-1)
         size = _close_gaps(lengths, indices.shape[1], *flat)
         return Rows.from_lengths(lengths, flat[0][:size], flat[1][:size], width)
@@ -67,7 +67,9 @@ class Rows(NamedTuple):
         present = matrix != 0
         places = np.flatnonzero(present)
         lengths = np.count_nonzero(present, axis=1)
-        return Rows.from_lengths(lengths, places % matrix.shape[1], matrix.ravel()[places], matrix.shape[1])
+        return Rows.from_lengths(
+            lengths, places % matrix.shape[1], matrix.ravel()[places], matrix.shape[1]
+        )
 
     @staticmethod
     def stacked(blocks: Sequence["Rows"]) -> "Rows":

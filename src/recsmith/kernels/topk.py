@@ -80,7 +80,7 @@ def top_of_listed(scores: Floats, listed: Rows, best: Longs) -> bool:
 @kernel
 def accumulate(rows: Rows, row: int, table: Rows, sums: Floats, touched: Indices) -> int:
     """sums += rows[row] @ table. Lists the columns that left zero and returns their number,
-    or -1 where scanning all of `sums` is cheaper. A column that returned to zero may be listed twice.
+    or -1 where scanning all of `sums` is cheaper. One that returned to zero may be listed twice.
     """
     work = 0
     for source in rows.indices[rows.indptr[row] : rows.indptr[row + 1]]:
@@ -117,7 +117,7 @@ def _scan(line: Floats, first: int, allowed: Mask, best: Longs, keys: Longs) -> 
                 continue
         for at in range(base, np.uint64(stop)):
             if not line[at] <= bar:
-                column = first + np.int64(at)
+                column = first + int(np.int64(at))
                 if not line[at] < np.inf:
                     return False
                 keys[size] = pack(line[at], column)

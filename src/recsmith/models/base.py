@@ -57,7 +57,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Fitted:
-    """`found` holds the settings that the fit chose itself, and `curve` validation NDCG by epoch."""
+    """`found` holds the settings that the fit chose, and `curve` validation NDCG by epoch."""
 
     scorer: Scorer
     note: str = ""

@@ -36,27 +36,45 @@ class EASE(Model):
 
     l2: float = setting(500.0, "Strength of the ridge penalty.", log_range(1, 5000), above=0)
     dropout: float = setting(
-        0.0, "Penalises items by their count, as dropping this share of the input would.", one_of(0, 0.05, 0.1, 0.2, 0.3, 0.5), below=1
+        0.0,
+        "Penalises items by their count, as dropping this share of the input would.",
+        one_of(0, 0.05, 0.1, 0.2, 0.3, 0.5),
+        below=1,
     )
     item_norm: float = setting(
-        0.0, "Above 0 favours rare items, and below 0 popular ones.", Range(-0.2, 0.3, step=0.05), least=-1, below=1
+        0.0,
+        "Above 0 favours rare items, and below 0 popular ones.",
+        Range(-0.2, 0.3, step=0.05),
+        least=-1,
+        below=1,
     )
-    user_norm: float = setting(0.0, "Makes long histories count less.", one_of(0, 0.15, 0.3, 0.5, 0.7), below=2)
+    user_norm: float = setting(
+        0.0, "Makes long histories count less.", one_of(0, 0.15, 0.3, 0.5, 0.7), below=2
+    )
     solver: Literal["auto", "exact", "sparse"] = setting(
-        "auto", "Exact needs items x items of memory; auto is exact up to 22,000 items or 17,000 users."
+        "auto",
+        "Exact needs items x items of memory; auto is exact up to 22,000 items or 17,000 users.",
     )
     neighbours: int | None = setting(
-        None, "The weights an item keeps under the sparse solver: 400, and fewer past 375,000 items.", least=1
+        None,
+        "The weights an item keeps under the sparse solver: 400, and fewer past 375,000 items.",
+        least=1,
     )
 
     def fit(self, x: Rows, training: Training) -> Fitted:
-        ridge = self.l2 + self.dropout / (1 - self.dropout) * x.column_sums(2) if self.dropout else np.full(x.width, self.l2)
+        ridge = (
+            self.l2 + self.dropout / (1 - self.dropout) * x.column_sums(2)
+            if self.dropout
+            else np.full(x.width, self.l2)
+        )
         scale = training.data.item_counts.astype(np.float64) ** self.item_norm
         if self.user_norm:
             x = x.scale_rows(np.maximum(x.lengths, 1) ** (-self.user_norm / 2))
         few_users = solvers.factored_bytes(*x.shape) < 4.0 * x.width**2
         operations = 2 * x.height**3 if few_users else x.width**3
-        if self.solver == "sparse" or (self.solver == "auto" and operations > MOST_EXACT_OPERATIONS):
+        if self.solver == "sparse" or (
+            self.solver == "auto" and operations > MOST_EXACT_OPERATIONS
+        ):
             return self._sparse(x, ridge, scale)
         try:
             if few_users:
@@ -74,8 +92,11 @@ class EASE(Model):
         kept = self.neighbours or max(20, min(400, MOST_WEIGHTS // x.width))
         solve = partial(solvers.local_weights, ridge=ridge)
         import os
-        K,M=map(float,os.environ.get("KM","0.5,3").split(","))
-        weights = regress_by_neighbourhood(x, solve, max(1, int(K*kept)), int(M * kept), kept)
+
+        K, M = map(float, os.environ.get("KM", "0.5,3").split(","))
+        weights = regress_by_neighbourhood(x, solve, max(1, int(K * kept)), int(M * kept), kept)
         if self.item_norm:
             weights = weights.scale_rows(scale).scale_columns(1 / scale)
-        return Fitted(SparseWeights(weights), f"EASE took the sparse solver, with {kept} neighbours an item.")
+        return Fitted(
+            SparseWeights(weights), f"EASE took the sparse solver, with {kept} neighbours an item."
+        )

@@ -11,7 +11,9 @@ from recsmith.models.base import Training
 from recsmith.runtime.memory import fits
 
 
-def gram_of(x: Rows, key: Hashable, training: Training, precision: type[np.floating] = np.float32) -> Array:
+def gram_of(
+    x: Rows, key: Hashable, training: Training, precision: type[np.floating] = np.float32
+) -> Array:
     """A lower triangle that the caller may overwrite. `key` must tell one x from another."""
     # The kept one, this copy and the best trial's weights must leave room for the other models.
     if training.shared is None or precision is not np.float32 or not fits(4 * 4.0 * x.width**2):

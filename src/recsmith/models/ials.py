@@ -1,7 +1,7 @@
 """Implicit alternating least squares (Hu et al. 2008) in the form of Rendle et al. 2022:
 
-    sum over events x (u.v - 1)^2 + unobserved * sum over all pairs (u.v)^2
-        + l2 * sum over users and items (own events + unobserved * all others) ^ scaling |vector|^2
+sum over events x (u.v - 1)^2 + unobserved * sum over all pairs (u.v)^2
+    + l2 * sum over users and items (own events + unobserved * all others) ^ scaling |vector|^2
 """
 
 from dataclasses import dataclass
@@ -30,9 +30,13 @@ class IALS(Model):
 
     name = "ials"
 
-    factors: int = setting(64, "The length of user and item vectors.", one_of(32, 64, 128, 256), least=1)
+    factors: int = setting(
+        64, "The length of user and item vectors.", one_of(32, 64, 128, 256), least=1
+    )
     epochs: int = setting(15, "Passes over users and items.", least=1)
-    unobserved: float = setting(0.1, "The weight of every pair as a no.", log_range(0.003, 1), above=0)
+    unobserved: float = setting(
+        0.1, "The weight of every pair as a no.", log_range(0.003, 1), above=0
+    )
     l2: float = setting(0.01, "Strength of the ridge penalty.", log_range(1e-3, 0.1), above=0)
     scaling: float = setting(1.0, "The power of frequency in the penalty; 0 is Hu's.", below=2)
 
@@ -44,7 +48,9 @@ class IALS(Model):
         size = 4.0 * self.factors * (2 * x.height + x.width + 8 * self.factors)
         require_memory(size, f"iALS with {self.factors:,} factors", "use fewer factors")
         penalty, by_item = Penalty(self.unobserved, self.l2, self.scaling), x.transposed()
-        items = np.random.default_rng(training.run.seed).standard_normal((x.width, self.factors), np.float32)
+        items = np.random.default_rng(training.run.seed).standard_normal(
+            (x.width, self.factors), np.float32
+        )
         items *= INITIAL_LENGTH / np.sqrt(self.factors)
         users = np.zeros((x.height, self.factors), np.float32)
         with blas_threads(1):  # its idle threads would spin on the cores of our kernels
@@ -52,13 +58,19 @@ class IALS(Model):
                 improve_rows(x, items, _rotate(items, users), penalty, users, STEPS_PER_EPOCH)
                 improve_rows(by_item, users, _rotate(users, items), penalty, items, STEPS_PER_EPOCH)
             spectrum = _rotate(items)
-        encoder = LeastSquares(items, spectrum, penalty, solved_rows(x, items, spectrum, penalty), x.row_sums())
+        encoder = LeastSquares(
+            items, spectrum, penalty, solved_rows(x, items, spectrum, penalty), x.row_sums()
+        )
         return Fitted(Embedding(encoder, items))
 
 
 def _rotate(vectors: Floats, *partners: Floats) -> Floats:
     """Rotate all in place, which changes no score, until `vectors` has a diagonal Gram matrix."""
-    gram = sum(in_blocks(lambda a, b: (vectors[a:b].T @ vectors[a:b]).astype(np.float64), len(vectors), 4096))
+    gram = sum(
+        in_blocks(
+            lambda a, b: (vectors[a:b].T @ vectors[a:b]).astype(np.float64), len(vectors), 4096
+        )
+    )
     if not np.isfinite(gram).all():
         raise TrainingError("iALS diverged; raise its l2, or use smaller weights.")
     spectrum, axes = (part.astype(np.float32) for part in np.linalg.eigh(gram))
@@ -68,4 +80,4 @@ def _rotate(vectors: Floats, *partners: Floats) -> Floats:
             each[start:stop] = each[start:stop] @ axes
 
         in_blocks(turn, len(each), 4096)
-    return np.maximum(spectrum, 0)
+    return np.asarray(np.maximum(spectrum, 0))

@@ -29,7 +29,11 @@ class PureSVD(Model):
 
         side = min(x.shape)
         factors = min(self.factors, side)
-        require_memory(8.0 * factors * (3 * side + 2 * x.width), f"PureSVD with {factors:,} factors", "use fewer")
+        require_memory(
+            8.0 * factors * (3 * side + 2 * x.width),
+            f"PureSVD with {factors:,} factors",
+            "use fewer",
+        )
         # The eigenvectors of the smaller Gram matrix give those of the other.
         tall = x.to_scipy().astype(np.float64)
         tall = tall if side == x.width else tall.T.tocsr()
@@ -45,6 +49,10 @@ class PureSVD(Model):
             gram = LinearOperator((side, side), gram_times, dtype=np.float64)
             values, vectors = eigsh(gram, factors, v0=start, tol=TOLERANCE, rng=training.run.seed)
         kept = np.argsort(-values)[: min(factors, np.count_nonzero(values > 1e-10 * values.max()))]
-        vectors = vectors[:, kept] if side == x.width else tall @ (vectors[:, kept] / np.sqrt(values[kept]))
+        vectors = (
+            vectors[:, kept]
+            if side == x.width
+            else tall @ (vectors[:, kept] / np.sqrt(values[kept]))
+        )
         items = np.ascontiguousarray(vectors, np.float32)
         return Fitted(Embedding(Layers((Layer(items),)), items))

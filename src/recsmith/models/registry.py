@@ -18,7 +18,19 @@ from recsmith.models.settings import settings_of
 from recsmith.models.slim import SLIM
 from recsmith.models.user_knn import UserKNN
 
-_ALL: tuple[type[Model], ...] = (Popular, BuyAgain, ItemKNN, RP3Beta, UserKNN, EASE, SLIM, PureSVD, IALS, CDAE, Blend)
+_ALL: tuple[type[Model], ...] = (
+    Popular,
+    BuyAgain,
+    ItemKNN,
+    RP3Beta,
+    UserKNN,
+    EASE,
+    SLIM,
+    PureSVD,
+    IALS,
+    CDAE,
+    Blend,
+)
 MODELS = {model.name: model for model in _ALL}
 
 #: Wherever a model is asked for, its class or its name gives the defaults.

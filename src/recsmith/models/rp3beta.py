@@ -1,6 +1,6 @@
 """RP3beta (Paudel et al. 2016): a walk from item i through a user u to item j.
 
-    W_ij = sum over u of (x_ui / n_i)^alpha (x_uj / n_u)^alpha / n_j^beta
+W_ij = sum over u of (x_ui / n_i)^alpha (x_uj / n_u)^alpha / n_j^beta
 """
 
 from dataclasses import dataclass
@@ -20,10 +20,18 @@ class RP3Beta(Model):
 
     name = "rp3beta"
 
-    neighbours: int = setting(200, "How many targets each item keeps.", log_range(10, 1000), least=1)
-    alpha: float = setting(0.8, "The power of each step's probability.", Range(0.2, 1.4, step=0.05), below=4)
-    beta: float = setting(0.4, "The power of the target's popularity that divides.", Range(0, 0.8, step=0.05), below=4)
-    normalise: bool = setting(False, "Scale each item's weights to add up to 1.", one_of(False, True))
+    neighbours: int = setting(
+        200, "How many targets each item keeps.", log_range(10, 1000), least=1
+    )
+    alpha: float = setting(
+        0.8, "The power of each step's probability.", Range(0.2, 1.4, step=0.05), below=4
+    )
+    beta: float = setting(
+        0.4, "The power of the target's popularity that divides.", Range(0, 0.8, step=0.05), below=4
+    )
+    normalise: bool = setting(
+        False, "Scale each item's weights to add up to 1.", one_of(False, True)
+    )
 
     def fit(self, x: Rows, training: Training) -> Fitted:
         by_item = x.transposed()

@@ -19,7 +19,8 @@ class NeighbourModel(Model):
     )
     asymmetry: float = setting(
         0.5,
-        "The power of the neighbour's size in the cosine: 0.5 is symmetric, less favours large ones.",
+        "The power of the neighbour's size in the cosine: 0.5 is symmetric, less "
+        "favours large ones.",
         Range(0.1, 0.9, step=0.05),
         below=1.5,
     )

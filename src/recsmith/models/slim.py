@@ -1,6 +1,6 @@
 """SLIM (Ning and Karypis 2011). For each item j:
 
-    minimise 1/2 |x_j - Xw|^2 + l1 |w|_1 + l2/2 |w|^2,  with w >= 0 and w_j = 0
+minimise 1/2 |x_j - Xw|^2 + l1 |w|_1 + l2/2 |w|^2,  with w >= 0 and w_j = 0
 """
 
 from dataclasses import dataclass
@@ -29,10 +29,14 @@ class SLIM(Model):
 
     name = "slim"
 
-    l1: float = setting(1.0, "Strength of the penalty that sets weights to zero.", log_range(0.05, 10))
+    l1: float = setting(
+        1.0, "Strength of the penalty that sets weights to zero.", log_range(0.05, 10)
+    )
     l2: float = setting(200.0, "Strength of the ridge penalty.", log_range(5, 3000))
     neighbours: int | None = setting(
-        None, "The candidates for each item's weights: all up to 12,000 items, and then 300.", least=1
+        None,
+        "The candidates for each item's weights: all up to 12,000 items, and then 300.",
+        least=1,
     )
 
     def fit(self, x: Rows, training: Training) -> Fitted:
@@ -40,14 +44,20 @@ class SLIM(Model):
             return Fitted(SparseWeights(self._on_whole_gram(x, training)))
         most = self.neighbours or max(20, min(300, MOST_CANDIDATES // (2 * x.width)))
         weights = regress_by_neighbourhood(x, self._on_local_gram, most, 3 * most, most, self.l1)
-        return Fitted(SparseWeights(weights), f"SLIM chose among each item's {most} strongest neighbours.")
+        return Fitted(
+            SparseWeights(weights), f"SLIM chose among each item's {most} strongest neighbours."
+        )
 
     def _on_whole_gram(self, x: Rows, training: Training) -> Rows:
         gram = _mirrored(gram_of(x, (self.weighting, 0.0), training))
         earlier = training.shared and training.shared.swap("slim", None)
 
         def solve(start: int, stop: int) -> Rows:
-            weights = earlier.block(start, stop).to_dense() if earlier else np.zeros((stop - start, x.width), np.float32)
+            weights = (
+                earlier.block(start, stop).to_dense()
+                if earlier
+                else np.zeros((stop - start, x.width), np.float32)
+            )
             descend(gram, start, self.l1, self.l2, weights)
             return Rows.from_dense(weights)
 

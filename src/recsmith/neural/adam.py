@@ -50,7 +50,7 @@ class Adam:
     def _update(self, *tensors: list[Tensor], shrink: float) -> None:
         weights, gradients, first, second = tensors
         torch._fused_adamw_(
-            weights,  # type: ignore[arg-type]
+            weights,
             gradients,
             first,
             second,

@@ -100,9 +100,9 @@ def _train(network: Network, batches: Batches, schedule: Schedule, run: Run) -> 
     started = time.monotonic()
     with progress_bar(schedule.title, schedule.epochs, run.progress) as advance:
         for epoch in range(1, last + 1):
-            loss = _epoch(network, batches, optimiser)
+            last_loss = _epoch(network, batches, optimiser)
             _blend(average, network, (AVERAGING + 1) / (epoch + AVERAGING))
-            if not math.isfinite(loss := _if_finite(loss, average)):
+            if not math.isfinite(loss := _if_finite(last_loss, average)):
                 raise TrainingError(
                     f"{schedule.title} diverged in epoch {epoch}; lower its learning_rate."
                 )
@@ -148,7 +148,7 @@ _turn = threading.RLock()
 def _isolated(seed: int, device: torch.device) -> Iterator[None]:
     """Seed and limit PyTorch, and leave both as the caller had them."""
     devices = range(torch.cuda.device_count()) if device.type == "cuda" else []
-    with _turn, torch.random.fork_rng(devices), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with _turn, torch.random.fork_rng(devices), torch.enable_grad():
         usual = torch.get_num_threads()
         torch.set_num_threads(min(usual, thread_count()))
         torch.default_generator.manual_seed(seed)

@@ -77,7 +77,9 @@ class LeastSquares(Encoder):
         vectors = self.known[users]
         new = np.flatnonzero((users < 0) | (histories.row_sums() != self.totals[users]))
         if len(new):
-            vectors[new] = solved_rows(histories.take(new), self.item_vectors, self.spectrum, self.penalty)
+            vectors[new] = solved_rows(
+                histories.take(new), self.item_vectors, self.spectrum, self.penalty
+            )
         return vectors
 
 

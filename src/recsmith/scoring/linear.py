@@ -54,7 +54,9 @@ class FactoredWeights(Scorer):
         histories = request.histories
         by_user = np.ascontiguousarray(times_dense(histories, self.inputs).T)
         scores = np.multiply(times_dense(self.outputs, by_user).T, self.scale, order="C")
-        scores[histories.row_numbers(), histories.indices] -= histories.values * self.own[histories.indices]
+        scores[histories.row_numbers(), histories.indices] -= (
+            histories.values * self.own[histories.indices]
+        )
         return scores.astype(np.float32, copy=False)
 
     def rows_at_once(self, items: int) -> int:

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test check benchmark
+
+demo: .venv/deep-installed
+	$(BIN)/recsmith demo
+
+test: .venv/dev-installed
+	$(BIN)/pytest
+
+check: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/deep-installed
+	$(BIN)/python benchmarks/run.py $(ROWS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/deep-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[deep]'
+	touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[deep,dev]'
+	touch $@ .venv/deep-installed

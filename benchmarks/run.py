@@ -1,0 +1,111 @@
+"""Runs recsmith beside its peers on the same data and cores, and prints a Markdown table.
+
+    python benchmarks/run.py [ROW...] [--only LIBRARY,...]
+
+A row's name may be a prefix. Needs Linux, and RECSMITH_DATA for the rows on real data.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from datasets import REAL, prepared, real_part
+from peers import python_of
+
+import recsmith as rs
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE / ".work"
+OURS = "recsmith"
+
+
+@dataclass(frozen=True)
+class Row:
+    """`per` divides the time, where the timed job repeats the thing of interest."""
+
+    job: str
+    data: str
+    peers: str
+    settings: dict = field(default_factory=dict)
+    per: int = 1
+
+
+IALS = {"factors": 64, "epochs": 15, "unobserved": 0.02, "l2": 1.0}
+UNJUDGED = {"l2": 500, "judged": False}
+ROWS = {
+    "ease-ml-1m": Row("ease", "ml-1m", "irspack lenskit rectools", {"l2": 500}),
+    "ease-10k": Row("ease", "generated-10k", "plain irspack lenskit", UNJUDGED),
+    "ease-20k": Row("ease", "generated-20k", "plain irspack", UNJUDGED),
+    "sparse-ease-gowalla": Row("sparse_ease", "gowalla", "", {"l2": 80}),
+    "sparse-ease-1m": Row("sparse_ease", "generated-1m", "", {"l2": 80, "judged": False}),
+    "slim": Row("slim", "ml-1m", "irspack", {"l1": 3, "l2": 299}),
+    "knn": Row("knn", "gowalla", "implicit irspack", {"neighbours": 100}),
+    "ials": Row("ials", "gowalla", "irspack implicit", IALS),
+    "top-ease": Row("top_ease", "ml-1m", "rectools irspack lenskit", {"l2": 500}),
+    "top-knn": Row("top_knn", "gowalla", "implicit", {"neighbours": 100}),
+    "top-ials": Row("top_ials", "gowalla", "implicit", IALS),
+    "one-user": Row("one_user", "ml-1m", "lenskit rectools", {"l2": 500, "users": 100}, per=100),
+    "cdae-epoch": Row("cdae", "ml-1m", "recbole", {"hidden": 100, "epochs": 10, "batch_size": 256}, per=10),
+    "tune": Row("tune", "ml-1m", "irspack", {"trials": 20}),
+    "read": Row("read", "generated-csv", "plain"),
+}
+
+
+def measure(row: Row, library: str) -> dict:
+    out = WORK / "result"
+    lists = out.with_suffix(".npy")
+    lists.unlink(missing_ok=True)
+    arguments = [library, row.job, prepared(row.data, WORK), json.dumps(row.settings), out]
+    command = [python_of(library, WORK), HERE / "workers" / "harness.py", *arguments]
+    subprocess.run(command, cwd=WORK, check=True, capture_output=True, text=True)
+    result = json.loads(out.read_text())
+    quality = ndcg(row.data, np.load(lists)) if lists.exists() and row.data in REAL else ""
+    return {**result, "seconds": result["seconds"] / row.per, "ndcg": quality}
+
+
+def ndcg(data: str, lists: np.ndarray) -> str:
+    """Every library's lists go through the one evaluator."""
+    train = pd.read_csv(real_part(data, "train"))
+    rows, places = np.nonzero(lists >= 0)
+    users, items = np.unique(train["user"])[rows], np.unique(train["item"])[lists[rows, places]]
+    split = rs.split.given(train, real_part(data, "test"))
+    return f"{rs.evaluate_lists({'user': users, 'item': items}, split, 20).metrics['ndcg@20']:.4f}"
+
+
+def report(name: str, row: Row, only: list[str] | None) -> bool:
+    ours, whole = None, True
+    for library in [OURS, *(peer for peer in row.peers.split() if only is None or peer in only)]:
+        try:
+            result = measure(row, library)
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(f"{name}, {library}: {getattr(error, 'stderr', None) or error}", file=sys.stderr)
+            whole = False
+            continue
+        ours = result["seconds"] if library == OURS else ours
+        ratio = f"{result['seconds'] / ours:.2f}x" if ours and library != OURS else ""
+        memory = f"{result['peak']:,.0f} (+{result['growth']:,.0f})"
+        print(f"| {name} | {library} | {result['seconds']:.3g} | {ratio} | {memory} | {result['ndcg']} |", flush=True)
+    return whole
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}")
+    parser.add_argument("--only", type=lambda text: text.split(","), help="the peers to run")
+    options = parser.parse_args()
+    chosen = [name for name in ROWS if name.startswith(tuple(options.rows or [""]))]
+    if not chosen:
+        parser.error("no such row")
+    WORK.mkdir(exist_ok=True)
+    print("| Row | Library | Seconds | Against ours | Peak MB (during the job) | NDCG@20 |\n|---|---|--:|--:|--:|--:|")
+    outcomes = [report(name, ROWS[name], options.only) for name in chosen]
+    sys.exit(0 if all(outcomes) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,374 @@
+"""Files as people save them give the same events as a clean one, or a message."""
+
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import events_of, pairs_of, random_log
+
+import recsmith as rs
+from recsmith.data import ids
+
+CLEAN = pd.DataFrame(
+    {
+        "user": ["17850", "17850", "12", "12", "3", "3"],
+        "item": ["85123A", "Café", "007", "7", "NA", "85123A"],
+        "rating": [4.5, 5, 4, 2, 3.5, 4],
+        "time": pd.to_datetime(
+            [
+                "2024-01-02 08:30",
+                "2024-03-25 17:05",
+                "2024-12-01 00:00",
+                "2024-02-03 09:00",
+                "2024-05-06 13:00",
+                "2024-07-08 12:00",
+            ]
+        ),
+    }
+)
+TEXT = CLEAN.to_csv(index=False)
+BODY = TEXT.split("\n", 1)[1]
+SECONDS = CLEAN["time"].dt.as_unit("s").astype(int)
+
+
+def csv_with(**columns):
+    return CLEAN.assign(**columns).to_csv(index=False)
+
+
+def dated(form):
+    return csv_with(time=CLEAN["time"].dt.strftime(form))
+
+
+SPELLINGS = {
+    "clean": TEXT,
+    **{f"delimiter {d!r}": TEXT.replace(",", d) for d in (";", "\t", "|", "::", ", ")},
+    **{f"no header, {d!r}": BODY.replace(",", d) for d in (",", ";", "\t", "::")},
+    "spaces": csv_with(time=SECONDS).replace(",", " "),
+    "title rows": "Sales export\nMade on 3 May, by the shop\n\n" + TEXT,
+    "padded title rows": "Sales export,,,\n,,,\n" + TEXT,
+    "excel's sep line": "sep=;\n" + TEXT.replace(",", ";"),
+    "other names": " Customer ID ,STOCK_CODE,Stars,InvoiceDate\n" + BODY,
+    "recbole": "user_id:token\titem_id:token\trating:float\ttimestamp:float\n"
+    + BODY.replace(",", "\t"),
+    "blank rows": "\n" + TEXT.replace("\n12,", "\n\n,,,\n12,") + "\n\n",
+    "header again": TEXT.replace("\n3,NA", "\nuser,item,rating,time\n3,NA"),
+    "footer": TEXT + "Total: 6 rows\n",
+    "quotes": CLEAN.to_csv(index=False, quoting=1),
+    "quotes after spaces": CLEAN.to_csv(index=False, quoting=1).replace('","', '", "'),
+    "cells with line breaks": csv_with(note='a "b",\nc'),
+    "trailing delimiters": TEXT.replace("\n", ",\n"),
+    "trailing delimiters in the rows": "user,item,rating,time\n" + BODY.replace("\n", ",\n"),
+    "last cells left out": "user,item,rating,time,note\n"
+    + BODY.replace("08:30:00", "08:30:00,gift"),
+    "index column": CLEAN.to_csv(),
+    "crlf": TEXT.replace("\n", "\r\n"),
+    "cr": TEXT.replace("\n", "\r"),
+    "no last newline": TEXT.rstrip(),
+    **{code: TEXT.encode(code) for code in ("utf-8-sig", "utf-16", "cp1252")},
+    "decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
+    "decimal commas, no header": CLEAN.to_csv(index=False, sep=";", decimal=",", header=False),
+    "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
+    "float ids": csv_with(user=CLEAN["user"] + ".0"),
+    "some float ids": TEXT.replace("17850,C", "17850.0,C"),
+    **{f"unix x {n}": csv_with(time=SECONDS * n) for n in (1, 1000, 10**6, 10**9)},
+    "spreadsheet days": csv_with(time=SECONDS / 86_400 + 25_569),
+    "zones": csv_with(time=CLEAN["time"].dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")),
+    **{
+        form: dated(form)
+        for form in (
+            "%Y-%m-%dT%H:%M:%SZ",
+            "%d/%m/%Y %H:%M",
+            "%m/%d/%Y %I:%M %p",
+            "%d.%m.%y %H:%M",
+            "%d-%m-%Y %H:%M:%S",
+            "%Y/%m/%d %H:%M",
+            "%d %b %Y %H:%M",
+            "%B %d, %Y %H:%M",
+            "%d-%b-%y %H:%M",
+            "%Y%m%d%H%M%S",
+            "%Y-%m-%d %H:%M:%S UTC",
+        )
+    },
+}
+
+
+@pytest.fixture
+def read_text(tmp_path):
+    def read(content, name="log.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return rs.read(tmp_path / name, **options)
+
+    return read
+
+
+def assert_is_clean(data):
+    liked = CLEAN["rating"] > 3
+    assert events_of(data) == sorted(
+        zip(CLEAN["user"][liked], CLEAN["item"][liked], SECONDS[liked] * 1.0, strict=True), key=str
+    )
+    assert data.report.rows == len(data) + sum(data.report.dropped.values())
+
+
+@pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
+def test_spellings(content, read_text):
+    assert_is_clean(read_text(content))
+
+
+def write_parts(path):
+    for user, rows in CLEAN.groupby("user"):
+        (path / f"user={user}").mkdir(parents=True)
+        rows.drop(columns="user").to_parquet(path / f"user={user}" / "part [1].parquet")
+    (path / "_SUCCESS").touch()
+
+
+def write_sheets(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["an export"]}).to_excel(book, sheet_name="notes", index=False)
+        for name, rows in (("first", CLEAN[:4]), ("second", CLEAN[4:])):
+            rows.astype({"user": int}).to_excel(book, sheet_name=name, index=False, startrow=2)
+
+
+RECORDS = CLEAN.assign(time=SECONDS, user=[17850, "17850", 12, 12, 3, 3]).to_dict("records")
+WRITERS = {
+    "log [2024].csv": lambda path: path.write_bytes(TEXT.encode()),
+    "log.csv.gz": lambda path: path.write_bytes(gzip.compress(TEXT.encode("utf-16"))),
+    "log [1].parquet": CLEAN.to_parquet,
+    "parts": write_parts,
+    "log.xlsx": write_sheets,
+    "log.jsonl": lambda path: CLEAN.to_json(path, orient="records", lines=True, date_format="iso"),
+    "mixed.jsonl": lambda path: path.write_text("\n\n".join(map(json.dumps, RECORDS))),
+    "log.json": lambda path: path.write_text(json.dumps(RECORDS)),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_formats(name, tmp_path):
+    WRITERS[name](tmp_path / name)
+    assert_is_clean(rs.read(tmp_path / name))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame.astype({"item": "category", "user": int}),
+        lambda frame: frame.astype({"user": float}),
+        lambda frame: frame.assign(user=[17850, "17850", 12.0, 12, 3, "3"]),
+        lambda frame: frame.set_index(["user", "item"]),
+        pa.table,
+        pl.from_pandas,
+        lambda frame: pl.from_pandas(frame).cast({"item": pl.Categorical}),
+    ],
+)
+def test_frames(convert):
+    assert_is_clean(rs.read(convert(CLEAN)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("user,item\n", "No rows"),
+        (b"\x89PNG\0\0\1", "not text"),
+        ("who,what\nann,tea\n", "--user-col"),
+        ("user_id,customer_id,item\n1,2,3\n", "'user_id' or 'customer_id'.*--user-col"),
+        ("user,item,date\n1,2,01/02/2024\n1,3,03/04/2024\n", "--day-first or --month-first"),
+        ("user,item,date\n1,2,13/02/2024\n1,3,02/13/2024\n", "--day-first or --month-first"),
+        ("user,item,time\n1,2,soon\n1,3,later\n", "not a time, such as 'soon'"),
+        ("user,item,time\n1,2,08:30\n1,3,09:15\n", "without dates"),
+        ("user,item,rating\n1,2,1\n1,3,2\n", "--min-rating"),
+        ("user,item\n1.23457E+11,2\n", "spreadsheet has rounded"),
+        ('user,item,note\n1,2,"12 inch\n1,3,x\n2,3,y\n', "quote on line 2"),
+        ('user,item,note\n1,2,ok\n1,4,"big\n1,3,x\n2,3,"small\n', "quote on line 3"),
+    ],
+)
+def test_what_is_unclear_gets_a_message(content, message, read_text):
+    with pytest.raises(rs.DataError, match=message):
+        read_text(content)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet", "a.xlsx", "a.jsonl"])
+def test_missing_and_broken_files(name, tmp_path, read_text):
+    with pytest.raises(rs.DataError, match="No such file"):
+        rs.read(tmp_path / name)
+    with pytest.raises(rs.DataError):
+        read_text(b"\x1f\x8b\0 broken", name)
+
+
+def test_options_settle_what_is_unclear(read_text):
+    dates = "user,item,date\n1,2,01/02/2024\n"
+    assert read_text(dates, day_first=True).likes.time[0] == pd.Timestamp("2024-02-01").timestamp()
+    assert read_text(dates, day_first=False).likes.time[0] == pd.Timestamp("2024-01-02").timestamp()
+    assert pairs_of(read_text("who,what\nann,tea\n", user_col="WHO", item_col="2")) == {
+        ("ann", "tea")
+    }
+    assert len(read_text("ann,tea\nbob,jam\n", header=False)) == 2
+    weights = "user;item;spent\n1;2;1,234\n"
+    with pytest.raises(rs.DataError, match="--decimal"):
+        read_text(weights, weight_col="spent")
+    for mark, value in ((",", 1.234), (".", 1234)):
+        assert read_text(weights, weight_col="spent", decimal=mark).likes.weight[
+            0
+        ] == pytest.approx(value)
+
+
+def test_every_row_is_accounted_for(read_text):
+    data = read_text(
+        "CustomerID,StockCode,Quantity,InvoiceDate,Country\n"
+        '1,a,"1,200",2024-01-01,UK\n,a,1,2024-01-01,UK\n1,,1,2024-01-01,UK\n1,b,-1,2024-01-01,UK\n'
+        "1,b,0,2024-01-01,UK\n1,b,,2024-01-01,UK\n1,b,1,,UK\n1,c,1,2024-01-01,France\n1,d,1,2024-01-01,UK,extra\n\n",
+        where="country=uk|Ireland",
+    )
+    assert (data.report.rows, len(data)) == (10, 1)
+    assert data.report.dropped == {
+        "with more cells than there are columns": 1,
+        "with no user and no item": 1,
+        "with no user": 1,
+        "with no item": 1,
+        "not meeting Country=uk|Ireland": 1,
+        "with no quantity": 1,
+        "with a quantity of zero or less": 2,
+        "with no time": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("rating>=4.5", 2),
+        ("rating=4", 2),
+        ("item!=NA|007", 3),
+        ("item~85", 2),
+        ("item!~é", 4),
+        (["time<2024-06-01", "user=3"], 1),
+    ],
+)
+def test_row_filter(where, rows, read_text):
+    assert len(read_text(TEXT, where=where)) == len(rs.read(CLEAN, where=where)) == rows
+
+
+@pytest.mark.parametrize(
+    ("ratings", "lowest"),
+    [
+        ([1, 2, 3, 4, 5], 4),
+        ([4, 5], 4),
+        ([0.5, 3, 3.5, 5], 3.5),
+        ([1, 5, 6, 10], 6),
+        ([0, 1], 1),
+        ([1, 1], 1),
+        ([-1, 0, 1], 1),
+        ([20, 50, 80], 80),
+    ],
+)
+def test_likes_are_above_the_middle_of_the_scale(ratings, lowest):
+    data = rs.read(pd.DataFrame({"user": 1, "item": range(len(ratings)), "rating": ratings}))
+    assert data.likes.rating.tolist() == [rating for rating in ratings if rating >= lowest]
+
+
+def test_weights_add_up_by_event_type():
+    frame = pd.DataFrame(
+        {
+            "user": 1,
+            "item": [1, 1, 1, 2, 3],
+            "event": ["View", "view", "purchase", "cart", "refund"],
+        }
+    )
+    data = rs.read(frame, event_weights="view=1,cart=3,purchase=5")
+    lists = rs.fit(rs.Popular(), data, repeats=True).recommend()
+    assert lists[["item", "score"]].to_numpy().tolist() == [[1, 7], [2, 3]]
+    assert data.report.dropped == {"of an event type with no weight": 1}
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_nan_or_infinity_in_weights_or_a_matrix_is_an_error(bad, read_text):
+    for attempt in (
+        lambda: rs.read(pd.DataFrame({"user": 1, "item": [1, 2], "w": [1, bad]}), weight_col="w"),
+        lambda: read_text(f"user,item,w\n1,1,1\n1,2,{bad}\n", weight_col="w"),
+        lambda: rs.read(scipy.sparse.csr_array([[1, bad]])),
+    ):
+        with pytest.raises(rs.DataError, match=r"nan|NaN|inf"):
+            attempt()
+    assert read_text("user,item,w\n1,1,1\n1,2,\n", weight_col="w").report.dropped == {
+        "with no weight": 1
+    }
+
+
+def test_a_matrix_is_binary_and_its_stored_zeros_are_no_events():
+    matrix = scipy.sparse.coo_array(
+        ([100, 100, 0, -1, 2], ([0, 0, 1, 1, 2], [1, 1, 0, 2, 0])), dtype=np.int8
+    )
+    assert pairs_of(rs.read(matrix)) == {("0", "1"), ("2", "0")}
+    assert rs.read(matrix).pairs.values.tolist() == [1, 1]
+    assert pairs_of(rs.read(matrix, min_rating=4)) == {("0", "1")}
+
+
+def test_core_is_iterated_to_the_end():
+    frame = random_log(300, 300, 1800)
+    expected = frame.drop_duplicates()
+    while not (
+        keep := (expected.groupby("user")["item"].transform("size") >= 4)
+        & (expected.groupby("item")["user"].transform("size") >= 3)
+    ).all():
+        expected = expected[keep]
+    assert pairs_of(rs.read(frame, min_per_user=4, min_per_item=3)) == set(
+        map(tuple, expected.astype(str).to_numpy())
+    )
+    with pytest.raises(rs.DataError, match=r"No rows are left.*--min-per-user"):
+        rs.read(frame, min_per_user=500)
+
+
+@pytest.mark.parametrize("odd", ["007", "", "12345678901", "x", "5.0"])
+def test_long_files_keep_ids_apart_too(odd, read_text):
+    frame = random_log(5000, 900, 120_000).astype(str)
+    frame.loc[119_000, "item"] = odd
+    expected = frame[frame["item"] != ""].replace("5.0", "5")
+    assert pairs_of(read_text(frame.to_csv(index=False))) == set(map(tuple, expected.to_numpy()))
+
+
+texts = st.text(
+    st.characters(exclude_categories=["Cs", "Cc", "Z"]) | st.sampled_from(',;|" '),
+    min_size=1,
+    max_size=6,
+)
+
+
+@given(st.lists(st.tuples(texts, texts), min_size=1, max_size=8), st.sampled_from(",;\t|"))
+def test_any_ids_survive_a_csv_file(read_text, rows, delimiter):
+    frame = "x" + pd.DataFrame(rows, columns=["user", "item"]) + "x"
+    assert pairs_of(read_text(frame.to_csv(index=False, sep=delimiter))) == set(
+        map(tuple, frame.to_numpy())
+    )
+
+
+def test_ids_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(ids, "xxh3_64_intdigest", len)
+    known, positions = ids.Ids.of(pa.array(["ab", "cd", "ef", "g"]))
+    assert known.find(["ef", "ab", "g", "zz"]).tolist() == [
+        positions[2],
+        positions[0],
+        positions[3],
+        -1,
+    ]
+
+
+def test_titles_come_from_an_items_table_or_from_the_log(tmp_path):
+    (tmp_path / "movies.dat").write_bytes(
+        '1::Amélie, "the" film (2001)::Comedy|Romance\n2::Up (2009)::Animation\n'.encode("cp1252")
+    )
+    frame = pd.DataFrame(
+        {"user": [1, 2, 2, 3], "item": [1, 1, 1, 3], "Description": ["damaged", "Tea", "Tea", None]}
+    )
+    for options, title in (
+        ({"items": tmp_path / "movies.dat"}, 'Amélie, "the" film (2001)'),
+        ({}, "Tea"),
+    ):
+        lists = rs.fit(rs.Popular(), rs.read(frame, **options)).recommend(["stranger"])
+        assert lists["title"].fillna("").tolist() == [title, ""]
+    with pytest.raises(rs.DataError, match="none of the log's items"):
+        rs.read(frame, items=pd.DataFrame({"item": ["x"], "title": ["y"]}))

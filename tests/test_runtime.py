@@ -1,0 +1,76 @@
+import sys
+
+import pytest
+from samples import run_python
+
+import recsmith as rs
+from recsmith.runtime import clock, memory
+from recsmith.runtime.text import aligned
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "names"),
+    [
+        ("0::/jobs/ours", "jobs", ("memory.max", "memory.current", "inactive_file")),
+        (
+            "4:memory:/jobs/ours",
+            "memory/jobs",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+        ),
+    ],
+)
+def test_a_limit_on_a_parent_cgroup_counts(membership, folder, names, tmp_path, monkeypatch):
+    (tmp_path / folder / "ours").mkdir(parents=True)
+    (tmp_path / "membership").write_text(f"7:cpu:/\n{membership}\n")
+    for name, text in (
+        (names[0], "1000\n"),
+        (names[1], "700\n"),
+        ("memory.stat", f"{names[2]} 100\n"),
+    ):
+        (tmp_path / folder / name).write_text(text)
+    monkeypatch.setattr(memory, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "CGROUP_MEMBERSHIP", tmp_path / "membership")
+    assert memory.available_bytes() == 400
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is read on Linux")
+def test_200_000_items_under_a_ulimit_are_refused_by_exact_ease_and_fitted_by_auto():
+    result = run_python("""
+        import resource, numpy as np, recsmith as rs
+        resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
+        events = np.arange(400_000)
+        data = rs.read({"user": events // 4, "item": events % 200_000})
+        try:
+            rs.fit(rs.EASE(solver="exact"), data)
+        except rs.TooLargeError as error:
+            print(error)
+        print(sorted(rs.fit(rs.EASE(), data).recommend(histories=[[8]], k=3)["item"]))
+    """)
+    assert "solver=sparse" in result.stdout, result.stderr
+    assert "[9, 10, 11]" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("budget", "seconds"), [("5m", 300), ("90s", 90), ("1.5h", 5400), (20, 20), ("2 min", 120)]
+)
+def test_budgets(budget, seconds):
+    assert clock.parse_duration(budget) == seconds
+
+
+@pytest.mark.parametrize("budget", ["soon", "-5m", "0", "5 weeks"])
+def test_bad_budgets(budget):
+    with pytest.raises(rs.SettingError):
+        clock.parse_duration(budget)
+
+
+def test_a_hopeless_loop_is_given_up_long_before_its_limit(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(clock.time, "monotonic", lambda: now[0])
+    with clock.time_limit(100), pytest.raises(clock.OutOfTimeError):
+        for _ in clock.paced(range(1000), 1000):
+            now[0] += 1
+    assert now[0] < 5
+
+
+def test_text_cannot_drive_the_terminal():
+    assert aligned([["title", "n"], ["\x1b[2J\n", "1"]]) == "title      n\n\\x1b[2J\\n  1"

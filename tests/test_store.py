@@ -1,0 +1,141 @@
+import errno
+import json
+import mmap
+import os
+import threading
+
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+from samples import quick, run_python
+
+import recsmith as rs
+
+
+@pytest.fixture(scope="module")
+def models(log):
+    data = rs.read(log, items={"item": ["i1"], "title": ["One"]})
+    return rs.fit(rs.EASE(l2=5), data), rs.fit(rs.ItemKNN(), data)
+
+
+@pytest.fixture
+def saved(models, tmp_path):
+    models[0].save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def files(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size)
+
+
+def test_arrays_are_mapped_and_nothing_is_pickled(saved):
+    assert {path.suffix for path in files(saved)} == {".json", ".npy", ".arrow"}
+    weights = rs.load(saved).ranker.scorer.weights
+    while isinstance(weights, np.ndarray):
+        weights = weights.base
+    assert isinstance(weights, mmap.mmap)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[: len(content) // 2],
+        lambda content: b"",
+        lambda content: content[:-40] + bytes([content[-40] ^ 1]) + content[-39:],
+        None,
+    ],
+    ids=["cut", "emptied", "one bit", "deleted"],
+)
+def test_damage_to_any_file_is_named(saved, damage):
+    for path in files(saved):
+        content = path.read_bytes()
+        path.unlink()
+        if damage:
+            path.write_bytes(damage(content))
+        with pytest.raises(rs.StoreError, match=r"damaged|no saved model"):
+            rs.load(saved)
+        path.write_bytes(content)
+
+
+def test_a_newer_format_is_refused(saved):
+    manifest = json.loads((saved / "model.json").read_text())
+    (saved / "model.json").write_text(json.dumps({**manifest, "format": 999}))
+    with pytest.raises(rs.StoreError, match="upgrade"):
+        rs.load(saved)
+
+
+def test_saving_again_replaces_the_model_and_keeps_other_files(saved, models):
+    opened = rs.load(saved)
+    (saved / "notes.txt").write_text("mine")
+    models[1].save(saved)
+    assert rs.load(saved).name == "item-knn"
+    assert len(list(saved.glob("arrays-*"))) == 1
+    assert (saved / "notes.txt").read_text() == "mine"
+    assert_frame_equal(opened.recommend(), models[0].recommend())
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "model.json"])
+def test_never_writes_over_what_is_not_a_model(models, tmp_path, name):
+    (tmp_path / name).write_text('{"mine": 1}')
+    for target in (tmp_path, tmp_path / name):
+        with pytest.raises(rs.StoreError, match="not a recsmith model"):
+            models[0].save(target)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"mine": 1}']
+
+
+def test_a_full_disk_at_any_write_leaves_a_whole_model(saved, models, monkeypatch):
+    before, outcomes = files(saved), []
+    for allowed in range(100):
+        writes = iter(range(allowed))
+
+        def fsync(descriptor, writes=writes):
+            if next(writes, None) is None:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(os, "fsync", fsync)
+        with pytest.raises(rs.StoreError, match="No space left"):
+            models[1].save(saved)
+        outcomes.append(rs.load(saved).name)
+        if outcomes[-1] == "item-knn":
+            break
+        assert files(saved) == before
+    assert outcomes.count("ease") > 10
+
+
+def test_a_kill_while_saving_leaves_the_earlier_model(saved, models, tmp_path):
+    models[1].save(tmp_path / "other")
+    killed = run_python(f"""
+        import os, recsmith as rs
+        writes = iter(range(5))
+        os.fsync = lambda descriptor: next(writes, None) is None and os._exit(9)
+        rs.load({str(tmp_path / "other")!r}).save({str(saved)!r})
+    """)
+    assert killed.returncode == 9
+    assert rs.load(saved).name == "ease"
+    models[1].save(saved)
+    assert len(list(saved.glob("arrays-*"))) == 1
+
+
+def test_loading_while_others_save_always_gives_a_whole_model(saved, models):
+    savers = [
+        threading.Thread(target=lambda m=m: [m.save(saved) for _ in range(10)]) for m in models
+    ]
+    for saver in savers:
+        saver.start()
+    names = {rs.load(saved).name}
+    while any(saver.is_alive() for saver in savers):
+        names.add(rs.load(saved).name)
+    assert names <= {"ease", "item-knn"}
+
+
+def test_every_model_answers_without_pytorch(data, tmp_path):
+    for name, kind in rs.MODELS.items():
+        rs.fit(quick(kind), data).save(tmp_path / name)
+    result = run_python(f"""
+        import pathlib, sys, recsmith as rs
+        for path in pathlib.Path({str(tmp_path)!r}).iterdir():
+            model = rs.load(path)
+            assert len(model.recommend(["u1"], [["i1"]])) == 10 and model.model.name == path.name
+        assert "torch" not in sys.modules
+    """)
+    assert result.returncode == 0, result.stderr
