@@ -50,7 +50,9 @@ ROWS = {
     "top-knn": Row("top_knn", "gowalla", "implicit", {"neighbours": 100}),
     "top-ials": Row("top_ials", "gowalla", "implicit", IALS),
     "one-user": Row("one_user", "ml-1m", "lenskit rectools", {"l2": 500, "users": 100}, per=100),
-    "cdae-epoch": Row("cdae", "ml-1m", "recbole", {"hidden": 100, "epochs": 10, "batch_size": 256}, per=10),
+    "cdae-epoch": Row(
+        "cdae", "ml-1m", "recbole", {"hidden": 100, "epochs": 10, "batch_size": 256}, per=10
+    ),
     "tune": Row("tune", "ml-1m", "irspack", {"trials": 20}),
     "read": Row("read", "generated-csv", "plain"),
 }
@@ -89,7 +91,11 @@ def report(name: str, row: Row, only: list[str] | None) -> bool:
         ours = result["seconds"] if library == OURS else ours
         ratio = f"{result['seconds'] / ours:.2f}x" if ours and library != OURS else ""
         memory = f"{result['peak']:,.0f} (+{result['growth']:,.0f})"
-        print(f"| {name} | {library} | {result['seconds']:.3g} | {ratio} | {memory} | {result['ndcg']} |", flush=True)
+        print(
+            f"| {name} | {library} | {result['seconds']:.3g} | {ratio} | {memory} | "
+            f"{result['ndcg']} |",
+            flush=True,
+        )
     return whole
 
 
@@ -102,7 +108,10 @@ def main() -> None:
     if not chosen:
         parser.error("no such row")
     WORK.mkdir(exist_ok=True)
-    print("| Row | Library | Seconds | Against ours | Peak MB (during the job) | NDCG@20 |\n|---|---|--:|--:|--:|--:|")
+    print(
+        "| Row | Library | Seconds | Against ours | Peak MB (during the job) | NDCG@20 "
+        "|\n|---|---|--:|--:|--:|--:|"
+    )
     outcomes = [report(name, ROWS[name], options.only) for name in chosen]
     sys.exit(0 if all(outcomes) else 1)
 

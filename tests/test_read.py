@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from samples import events_of, pairs_of, random_log
 
 import recsmith as rs
-from recsmith.data import ids
+from recsmith.data import ids, numeric_text
 
 CLEAN = pd.DataFrame(
     {
@@ -325,10 +325,38 @@ def test_core_is_iterated_to_the_end():
 
 @pytest.mark.parametrize("odd", ["007", "", "12345678901", "x", "5.0"])
 def test_long_files_keep_ids_apart_too(odd, read_text):
-    frame = random_log(5000, 900, 120_000).astype(str)
+    frame = random_log(5000, 900, 400_000).astype(str)
     frame.loc[119_000, "item"] = odd
     expected = frame[frame["item"] != ""].replace("5.0", "5")
     assert pairs_of(read_text(frame.to_csv(index=False))) == set(map(tuple, expected.to_numpy()))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "7,8,4.5,99,x",
+        "7,8,4.5,99",
+        "7,8,4.5,99,x,y",
+        "",
+        '7,8,5,9,"a,b"',
+        "7,8,,9,x",
+        "7,8,-1,9,x",
+        "7,8,5e0,9,x",
+        "7.0,8,5,9,x",
+    ],
+)
+def test_the_fast_path_for_numbers_reads_what_the_general_one_does(
+    odd, ending, read_text, monkeypatch
+):
+    rows = [f"{n % 90},{n % 37},{n % 10 / 2 + 0.5},{1_700_000_000 + n}.25,note" for n in range(900)]
+    text = ending.join(["user,item,rating,time,note", *rows[:500], odd, *rows[500:]])
+    general = read_text(text)
+    monkeypatch.setattr(numeric_text, "BLOCK_BYTES", 5000)
+    fast = read_text(text)
+    assert (events_of(fast), fast.report) == (events_of(general), general.report)
+    assert fast.users.to_list() == general.users.to_list()
+    assert sorted(fast.likes.rating) == sorted(general.likes.rating)
 
 
 texts = st.text(

@@ -50,7 +50,9 @@ def megabytes(name):
 
 def main(library, job, data, settings, out):
     source = scipy.sparse.load_npz(data).tocsr() if data.endswith(".npz") else data
-    timed, to_lists = getattr(importlib.import_module(f"with_{library}"), job)(source, **json.loads(settings))
+    timed, to_lists = getattr(importlib.import_module(f"with_{library}"), job)(
+        source, **json.loads(settings)
+    )
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before, times, result = megabytes("VmRSS"), [], None
     while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:

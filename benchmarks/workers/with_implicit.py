@@ -20,14 +20,18 @@ def _lists(model, x):
 
 def knn(x, neighbours):
     x = x.astype(np.float64)
-    return lambda: _fitted(CosineRecommender(neighbours + 1, THREADS), x), lambda model: _lists(model, x)
+    return lambda: _fitted(CosineRecommender(neighbours + 1, THREADS), x), lambda model: _lists(
+        model, x
+    )
 
 
 def ials(x, factors, epochs, unobserved, l2):
     def fit():
         with threadpool_limits(1, "blas"):  # as its documentation asks
             # The same objective, divided by the weight of the unobserved pairs.
-            model = AlternatingLeastSquares(factors, l2 / unobserved, 1 + 1 / unobserved, iterations=epochs)
+            model = AlternatingLeastSquares(
+                factors, l2 / unobserved, 1 + 1 / unobserved, iterations=epochs
+            )
             return _fitted(model, x)
 
     return fit, lambda model: _lists(model, x)

@@ -15,7 +15,11 @@ def _top(x, model):
 
     def recommend():
         blocks = (mapper.user_ids[start : start + 512] for start in range(0, x.shape[0], 512))
-        return [row for users in blocks for row in mapper.recommend_for_known_user_batch(model, users, K)]
+        return [
+            row
+            for users in blocks
+            for row in mapper.recommend_for_known_user_batch(model, users, K)
+        ]
 
     return recommend, lambda rows: np.array([[item for item, _ in row] for row in rows])
 
@@ -26,7 +30,9 @@ def ease(x, l2, judged=True):
 
 def slim(x, l1, l2):
     # Its penalties are per user, as in scikit-learn.
-    return _fit(x, lambda: irspack.SLIMRecommender(x, alpha=(l1 + l2) / x.shape[0], l1_ratio=l1 / (l1 + l2)))
+    return _fit(
+        x, lambda: irspack.SLIMRecommender(x, alpha=(l1 + l2) / x.shape[0], l1_ratio=l1 / (l1 + l2))
+    )
 
 
 def knn(x, neighbours):
@@ -34,7 +40,12 @@ def knn(x, neighbours):
 
 
 def ials(x, factors, epochs, unobserved, l2):
-    return _fit(x, lambda: irspack.IALSRecommender(x, factors, alpha0=unobserved, reg=l2, nu=0, train_epochs=epochs))
+    return _fit(
+        x,
+        lambda: irspack.IALSRecommender(
+            x, factors, alpha0=unobserved, reg=l2, nu=0, train_epochs=epochs
+        ),
+    )
 
 
 def top_ease(x, l2):

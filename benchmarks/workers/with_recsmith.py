@@ -13,7 +13,9 @@ def _fit(x, model, judged=True):
     data = rs.read(x)
     rs.fit(model, x[:400, :400] if x.shape[1] > 5000 else data)  # loads the compiled kernels
     # A fresh copy each time, so that building the matrix from the events is timed too.
-    return lambda: rs.fit(model, replace(data)), (lambda r: _lists(x, r.recommend(k=K))) if judged else None
+    return lambda: rs.fit(model, replace(data)), (
+        lambda r: _lists(x, r.recommend(k=K))
+    ) if judged else None
 
 
 def _top(x, model):
@@ -65,7 +67,9 @@ def cdae(x, **settings):
 def tune(x, trials):
     split = rs.split.holdout(x)
     split = replace(split, split_again=lambda _: split)  # validate on a fifth, as the peer does
-    return lambda: [rs.tune(model, split, trials, k=K) for model in (rs.EASE, rs.ItemKNN, rs.RP3Beta)], None
+    return lambda: [
+        rs.tune(model, split, trials, k=K) for model in (rs.EASE, rs.ItemKNN, rs.RP3Beta)
+    ], None
 
 
 def read(path):

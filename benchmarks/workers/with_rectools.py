@@ -38,4 +38,6 @@ def top_ease(x, l2):
 def one_user(x, l2, users):
     data = _dataset(x)
     model = _fitted(data, l2)
-    return lambda: [model.recommend([user], data, 10, filter_viewed=True) for user in range(users)], None
+    return lambda: [
+        model.recommend([user], data, 10, filter_viewed=True) for user in range(users)
+    ], None

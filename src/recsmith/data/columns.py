@@ -37,6 +37,7 @@ USUAL_NAMES = {
         "description",
     ),
 }
+ALL_USUAL_NAMES = {name for tiers in USUAL_NAMES.values() for name in " ".join(tiers).split()}
 IGNORE = "none"
 
 
@@ -46,7 +47,7 @@ def plain(name: str) -> str:
 
 
 def is_usual(name: str) -> bool:
-    return any(plain(name) in tier.split() for tiers in USUAL_NAMES.values() for tier in tiers)
+    return plain(name) in ALL_USUAL_NAMES
 
 
 def named(names: Sequence[str], wanted: str) -> str:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from recsmith.data.layout import SAMPLE_ROWS, Layout, find_layout, named_header
+from recsmith.data.numeric_text import numeric_table
 from recsmith.data.table import Columns, Table
 from recsmith.errors import DataError
 from recsmith.runtime.threads import in_blocks, thread_count
@@ -22,7 +23,7 @@ from recsmith.runtime.threads import in_blocks, thread_count
 UNIT_SEPARATOR = "\x1f"
 # Where two fit equally, the earlier wins: commas and spaces also occur inside cells.
 DELIMITERS = ("\t", UNIT_SEPARATOR, ";", "|", ",", " ")
-SAMPLE_BYTES = 1 << 20
+SAMPLE_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 
 
@@ -32,7 +33,7 @@ def delimited_table(text: pa.Buffer, header: bool | None, hints: Collection[str]
     if b"\0" in head:
         raise DataError("The file is not text; save it as CSV, Parquet, xlsx or JSON Lines.")
     lines = head.splitlines(keepends=True)[: -1 if len(head) < len(text) else None]
-    sample = [line.decode() for line in lines[: 10 * SAMPLE_ROWS]]
+    sample = [line.decode() for line in lines[: 2 * SAMPLE_ROWS]]
     delimiter = max(DELIMITERS, key=partial(_fit, sample, hints))
     rows, ends = _parse(sample, delimiter)
     layout = find_layout(rows, header, hints)
@@ -88,7 +89,15 @@ def _fit(lines: Sequence[str], hints: Collection[str], delimiter: str) -> tuple[
     return has_header, evenness, 0
 
 
-def _load(body: pa.Buffer, delimiter: str, layout: Layout, wanted: Sequence[str]) -> Columns:
+def _load(
+    body: pa.Buffer,
+    delimiter: str,
+    layout: Layout,
+    wanted: Sequence[str],
+    numeric: Collection[str] = (),
+) -> Columns:
+    if (numbers := numeric_table(body, delimiter, layout.names, wanted, numeric)) is not None:
+        return Columns.of(numbers)
     schema = pa.schema([(name, pa.string()) for name in wanted])
     if len(body) == 0:
         return Columns.of(schema.empty_table())

@@ -1,6 +1,6 @@
 """The user's own IDs, and the positions by which everything else knows them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -40,7 +40,7 @@ class Ids:
     @staticmethod
     def of(distinct: pa.Array) -> tuple["Ids", Indices]:
         """Also returns the position that each of `distinct` took."""
-        hashes = _hash(distinct.cast(pa.large_string()).to_pylist())
+        hashes = _hash(_as_text(distinct).view(pa.large_binary()).to_numpy(zero_copy_only=False))
         order = np.argsort(hashes)
         positions = np.empty(len(order), np.int32)
         positions[order] = np.arange(len(order))
@@ -81,7 +81,9 @@ class Ids:
     def find(self, values: Iterable[object]) -> Indices:
         """The position of each ID, or -1."""
         texts = [id_text(value) for value in values]
-        return self._positions(_hash(texts), pa.array(texts, pa.large_string()))
+        return self._positions(
+            _hash([text.encode() for text in texts]), pa.array(texts, pa.large_string())
+        )
 
     def locate(self, other: "Ids") -> Indices:
         """The position here of each of the IDs of `other`, or -1."""
@@ -114,8 +116,8 @@ class Ids:
         return self.values.to_numpy() if pa.types.is_integer(self.values.type) else None
 
 
-def _hash(texts: list[str]) -> Array:
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64, len(texts))
+def _hash(texts: Collection[bytes]) -> Array:
+    return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
 
 
 def _as_text(values: pa.Array) -> pa.Array:

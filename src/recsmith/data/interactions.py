@@ -9,6 +9,7 @@ from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.data.report import ReadReport
+from recsmith.kernels.codes import mark
 from recsmith.kernels.rows import Rows
 
 DAY = 86_400.0
@@ -165,7 +166,7 @@ class Interactions:
 def _used(size: int, *positions: Indices) -> Mask:
     used = np.zeros(size, bool)
     for some in positions:
-        used[some] = True
+        mark(some, used)
     return used
 
 

@@ -9,13 +9,12 @@ import pyarrow.compute as pc
 from recsmith.arrays import Array, Indices
 from recsmith.data.ids import Ids, id_text
 from recsmith.errors import DataError
-from recsmith.kernels.codes import code_integers, parse_digits
-from recsmith.runtime.threads import in_blocks
+from recsmith.kernels.codes import look_up, mark
 
 
 @dataclass(frozen=True)
 class Coded:
-    """`codes` index into `values`; a gap has the code -1."""
+    """`codes` index into `values`; a gap has the code -1, and unused values may be null."""
 
     values: pa.Array
     codes: Indices
@@ -27,7 +26,7 @@ class Coded:
 
 def encode(column: pa.ChunkedArray) -> Coded:
     if not pa.types.is_dictionary(column.type):
-        if coded := _encode_numerals(column):
+        if coded := _encode_small_integers(column):
             return coded
         if isinstance(column.type, pa.BaseExtensionType):  # such as UUID
             texts = [None if value is None else id_text(value) for value in column.to_pylist()]
@@ -48,12 +47,15 @@ def encode_ids(column: pa.ChunkedArray, name: str, typed: bool) -> tuple[Ids, In
     """The IDs of a column, and the position of every row's ID, or -1 for a gap."""
     coded = encode(column)
     cleaned = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name)
-    merged = cleaned.dictionary_encode()
-    ids, positions = Ids.of(merged.dictionary)
-    per_value = Coded(merged.dictionary, merged.indices.fill_null(-1).to_numpy()).spread(
-        positions, -1
-    )
-    return ids, coded.spread(per_value, -1)
+    if pa.types.is_integer(column.type):  # cleaning has merged none of these
+        per_value = np.full(len(cleaned), -1, np.int32)
+        ids, per_value[np.asarray(cleaned.is_valid())] = Ids.of(cleaned.drop_null())
+    else:
+        merged = cleaned.dictionary_encode()
+        ids, positions = Ids.of(merged.dictionary)
+        per_value = np.append(positions, np.int32(-1))[merged.indices.fill_null(-1)]
+    look_up(coded.codes, np.append(per_value, np.int32(-1)))
+    return ids, coded.codes
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
@@ -83,6 +85,7 @@ def _typed_ids(values: pa.Array, name: str) -> pa.Array:
 
 def _written_ids(values: pa.Array, name: str) -> pa.Array:
     """IDs from a text file: without stray spaces, or the ".0" that a trip through floats leaves."""
+    values = values.cast(pa.large_string())
     if pc.all(pc.ascii_is_alnum(values)).as_py():
         return values
     values = _blank_as_gap(pc.utf8_trim_whitespace(values))
@@ -101,31 +104,14 @@ def _blank_as_gap(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(pc.utf8_trim_whitespace(texts), ""), None, texts)
 
 
-def _encode_numerals(column: pa.ChunkedArray) -> Coded | None:
-    """Most IDs are small whole numbers, and a table codes those far faster than hashing does."""
-    if column.null_count or len(column) < 100_000:
+def _encode_small_integers(column: pa.ChunkedArray) -> Coded | None:
+    """Small whole numbers are their own codes, which spares hashing every row."""
+    if column.null_count or len(column) == 0 or not pa.types.is_integer(column.type):
         return None
-    if column.type == pa.string():
-        chunks = column.chunks
-        starts = np.cumsum([0, *map(len, chunks)])
-        codes = np.empty(len(column), np.int32)
-
-        def parse(at: int, _: int) -> bool:
-            _, offsets, characters = chunks[at].buffers()
-            ends = np.frombuffer(offsets, np.int32)[chunks[at].offset :]
-            digits = np.frombuffer(characters or b"", np.uint8)
-            return parse_digits(ends, digits, codes[starts[at] : starts[at + 1]])
-
-        if not all(in_blocks(parse, len(chunks), 1)):
-            return None
-    elif pa.types.is_integer(column.type):
-        least, most = pc.min_max(column).values()
-        if least.as_py() < 0 or most.as_py() >= 2**31:
-            return None
-        codes = np.concatenate(column.chunks, dtype=np.int32, casting="unsafe")
-    else:
+    least, most = (each.as_py() for each in pc.min_max(column).values())
+    if least < 0 or most > len(column):
         return None
-    top = int(codes.max())
-    if top > 8 * len(codes):
-        return None
-    return Coded(pa.array(code_integers(codes, top)).cast(column.type), codes)
+    codes = np.concatenate(column.chunks, dtype=np.int32, casting="unsafe")
+    present = np.zeros(most + 1, bool)
+    mark(codes, present)
+    return Coded(pa.array(np.arange(most + 1), mask=~present), codes)

@@ -103,7 +103,9 @@ class _Reader:
             for condition in parse_conditions(options.where)
         ]
         self.uses = Counter([*self.roles.values(), *(c.column for c in self.conditions)])
-        self.loaded = self.table.load(list(self.uses))
+        numeric = [self.roles.get(role, "") for role in ("time", "rating", "quantity", "weight")]
+        numeric = [name for name in numeric if self.uses[name] == 1 and options.decimal != ","]
+        self.loaded = self.table.load(list(self.uses), numeric)
         self.held: dict[str, pa.ChunkedArray] = {}
         self.dropped = Counter(self.loaded.unreadable)
 
@@ -121,9 +123,10 @@ class _Reader:
         )
         if not (self.table.typed or self.table.guesses) and min(header_user, header_item) >= 0:
             self.drop("repeating the header", (user == header_user) & (item == header_item))
-        self.drop("with no user and no item", (user < 0) & (item < 0))
-        self.drop("with no user", user < 0)
-        self.drop("with no item", item < 0)
+        if min(user.min(initial=0), item.min(initial=0)) < 0:
+            self.drop("with no user and no item", (user < 0) & (item < 0))
+            self.drop("with no user", user < 0)
+            self.drop("with no item", item < 0)
         for condition in self.conditions:
             self.apply(condition)
         self.drop_returns()

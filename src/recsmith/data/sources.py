@@ -17,7 +17,7 @@ from recsmith.data.ids import id_text
 from recsmith.data.layout import SAMPLE_ROWS, find_layout
 from recsmith.data.table import Columns, Table
 from recsmith.errors import DataError, RecsmithError, TooLargeError
-from recsmith.runtime.threads import thread_count
+from recsmith.runtime.threads import in_blocks, thread_count
 
 SHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
@@ -33,7 +33,9 @@ def open_table(source: Any, header: bool | None = None, hints: Collection[str] =
         return _frame_table(source)
     if hasattr(source, "__arrow_c_stream__"):
         table = pa.table(source)
-        return Table(table.column_names, lambda wanted: Columns.of(table.select(wanted)))
+        return Table(
+            table.column_names, lambda wanted, numeric=(): Columns.of(table.select(wanted))
+        )
     if hasattr(source, "tocoo"):
         return _matrix_table(source)
     raise DataError(
@@ -75,8 +77,9 @@ def _utf8(path: Path) -> pa.Buffer:
         raw = pa.py_buffer(pa.input_stream(path).read())
     else:
         raw = pa.memory_map(str(path)).read_buffer()
-    if np.frombuffer(raw, np.uint8).max(initial=0) < 128:  # ASCII needs no decoding and no copy
-        return raw
+    codes = np.frombuffer(raw, np.uint8)
+    if all(in_blocks(lambda a, b: codes[a:b].max(initial=0) < 128, len(codes), 1 << 24)):
+        return raw  # ASCII needs no decoding and no copy
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(raw.to_pybytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
@@ -111,7 +114,7 @@ def _parquet_table(path: Path) -> Table:
     def column(name: str) -> pa.ChunkedArray:
         return data.to_table([name], batch_size=1 << 20, use_threads=thread_count() > 1)[name]
 
-    return Table(data.schema.names, lambda wanted: Columns(column))
+    return Table(data.schema.names, lambda wanted, numeric=(): Columns(column))
 
 
 def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Table:
@@ -121,7 +124,10 @@ def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Tab
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in visible}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in visible
+        }
     except CalamineError as error:
         raise ValueError(str(error)) from error
     # The longest sheet is the table. Others with the same header continue it; notes do not.
@@ -139,7 +145,7 @@ def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Tab
         at = layout.names.index(name)
         return pa.chunked_array([[id_text(row[at]) for row in rows]], pa.string())
 
-    return Table(layout.names, lambda wanted: Columns(column), False, layout.guesses)
+    return Table(layout.names, lambda wanted, numeric=(): Columns(column), False, layout.guesses)
 
 
 def _json_table(text: pa.Buffer) -> Table:
@@ -174,7 +180,7 @@ def _frame_table(frame: pd.DataFrame) -> Table:
             values = pa.array(series.astype(object).map(id_text, na_action="ignore"), pa.string())
         return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
-    return Table(names, lambda wanted: Columns(column))
+    return Table(names, lambda wanted, numeric=(): Columns(column))
 
 
 def _is_plain_float(series: "pd.Series[Any]") -> bool:
@@ -195,4 +201,9 @@ def _matrix_table(matrix: Any) -> Table:
     }
     table = pa.table({name: values[stored] for name, values in cells.items()})
     guesses = {"quantity": "value", "rating": "value"}
-    return Table(table.column_names, lambda wanted: Columns.of(table.select(wanted)), True, guesses)
+    return Table(
+        table.column_names,
+        lambda wanted, numeric=(): Columns.of(table.select(wanted)),
+        True,
+        guesses,
+    )

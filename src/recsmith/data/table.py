@@ -1,7 +1,8 @@
 """What every source is turned into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -20,6 +21,11 @@ class Columns:
         )
 
 
+class Loader(Protocol):
+    def __call__(self, wanted: Sequence[str], /, numeric: Collection[str] = ()) -> Columns:
+        """Text that is only ever read as numbers is named in `numeric`, and may come parsed."""
+
+
 @dataclass(frozen=True)
 class Table:
     """Named columns that are loaded on demand.
@@ -29,6 +35,6 @@ class Table:
     """
 
     names: list[str]
-    load: Callable[[Sequence[str]], Columns]
+    load: Loader
     typed: bool = True
     guesses: dict[str, str] = field(default_factory=dict)

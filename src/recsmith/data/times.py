@@ -71,7 +71,9 @@ def _from_numbers(numbers: Doubles, name: str) -> Doubles:
     for form, first, last in (("%Y%m%d", 19e6, 21e6), ("%Y%m%d%H%M%S", 19e12, 21e12)):
         if first < least <= most < last:
             codes, distinct = pd.factorize(numbers)
-            dates = pd.to_datetime(distinct.astype(np.int64).astype(str), format=form, errors="coerce")
+            dates = pd.to_datetime(
+                distinct.astype(np.int64).astype(str), format=form, errors="coerce"
+            )
             if not dates.hasnans:
                 return np.append(_seconds(pa.chunked_array([pa.array(dates)])), np.nan)[codes]
     if 30_000 < least <= most < 60_000 and any(word in plain(name) for word in ("date", "time")):

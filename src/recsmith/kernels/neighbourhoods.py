@@ -24,6 +24,7 @@ PAIRS_PER_EVENT = 1000
 # Items with more users than this have their products with each other counted once, in advance.
 HEAD_USERS, MOST_HEAD_ITEMS = 200, 4096
 DAMPING = 10
+SAMPLED_PLACES = (0.17, 0.5, 0.83)
 # An item joins a group only if at most this share of its neighbours is new to the group.
 MOST_NEW_SHARE = 0.6
 
@@ -41,50 +42,63 @@ class Source(NamedTuple):
     head_number: Indices  # of each item, or -1
 
 
-def regress_by_neighbourhood(
-    x: Rows, solve: Solve, neighbours: int, group_items: int, kept: int, least_product: float = 0
-) -> Rows:
-    """W with rows for input items, from `solve` on neighbourhoods of up to `group_items`.
+class Groups(NamedTuple):
+    """A row of items for each group. The last `targets` of a row are solved there."""
 
-    Each holds the `neighbours` strongest of each of its targets, among those whose product with it
-    is above `least_product`. A target keeps its `kept` most telling weights.
+    members: Rows
+    targets: Indices
+
+
+def neighbourhoods(x: Rows, neighbours: int, most_items: int, least_product: float = 0) -> Groups:
+    """Groups of up to `most_items` that hold the strongest `neighbours` of each of their targets.
+
+    An item whose product with a target is not above `least_product` is no neighbour of it.
     """
+    light, squares = _split_heavy_rows(x), x.column_sums(2)
+    damped = np.sqrt(squares + DAMPING * squares.sum() / len(x.values))
+    near = strongest(light.transposed(), light, neighbours, Divisor.of(np.ones(x.width), damped))
+    if least_product > 0 and light is x:
+        near = near.select(near.values * damped[near.indices] > least_product * (1 - 1e-5))
+    seeds = np.argsort(-squares, kind="stable")
+    items, bounds, targets = _group(near, seeds, max(most_items, neighbours + 1))
+    return Groups(Rows(bounds, items, np.ones(len(items), np.float32), x.width), targets)
+
+
+def share_outside(x: Rows, groups: Groups) -> Floats:
+    """For each entry of X, how often it lies outside the groups of its user's other items."""
+    members, users = groups.members, x.row_numbers()
+    group_of_entry = members.row_numbers()
+    is_target = (
+        np.arange(len(members.indices)) >= (members.indptr[1:] - groups.targets)[group_of_entry]
+    )
+    group_of_item = np.empty(x.width, np.int32)
+    group_of_item[members.indices[is_target]] = group_of_entry[is_target]
+    by_item, outside = members.transposed(), np.zeros(len(users), np.float32)
+    for place in SAMPLED_PLACES:
+        sampled = x.indices[(x.indptr[:-1] + (place * x.lengths).astype(np.int64))[users]]
+        outside += by_item.find(x.indices, group_of_item[sampled]) < 0
+    return outside / np.float32(len(SAMPLED_PLACES))
+
+
+def regress(x: Rows, groups: Groups, solve: Solve, kept: int) -> Rows:
+    """W with rows for input items. Each target keeps its `kept` most telling weights."""
     kept = min(kept, x.width)
     require_memory(20.0 * x.width * kept, f"Keeping {kept:,} weights an item", "lower neighbours")
-    by_item = x.transposed()
-    norms = np.sqrt(by_item.row_sums(2)).astype(np.float32)
-    members, bounds, targets = _grouped(x, by_item, norms, neighbours, group_items, least_product)
-    source = _source(x, by_item)
+    source, norms = _source(x), np.sqrt(x.column_sums(2)).astype(np.float32)
+    members, targets = groups
     lengths = np.zeros(x.width, np.int64)
     indices, values = np.empty((x.width, kept), np.int32), np.empty((x.width, kept), np.float32)
 
     def work(start: int, stop: int) -> None:
         latest = np.full(x.height, -1, np.int32)
         for group in range(start, stop):
-            items = members[bounds[group] : bounds[group + 1]]
+            items = members.indices[members.indptr[group] : members.indptr[group + 1]]
             weights = solve(_local_gram(source, items, latest), items, int(targets[group]))
             _keep(np.ascontiguousarray(weights, np.float32), items, norms, lengths, indices, values)
 
     with blas_threads(1):
-        in_blocks(work, len(targets), max(8, x.height // 20_000))
+        in_blocks(work, len(targets), max(8, x.height // 10_000))
     return Rows.from_padded(lengths, indices, values, x.width).transposed()
-
-
-def _grouped(
-    x: Rows, by_item: Rows, norms: Floats, neighbours: int, group_items: int, least_product: float
-) -> tuple[Indices, Longs, Indices]:
-    light = _split_heavy_rows(x)
-    typical = float(np.mean(x.values**2))
-    damped = np.sqrt(norms**2 + DAMPING * typical)
-    near = strongest(
-        by_item if light is x else light.transposed(),
-        light,
-        neighbours,
-        Divisor.of(np.ones(x.width), damped),
-    )
-    if least_product > 0 and light is x:
-        near = near.select(near.values * damped[near.indices] > least_product * (1 - 1e-5))
-    return _group(near, np.argsort(-norms, kind="stable"), max(group_items, neighbours + 1))
 
 
 def _split_heavy_rows(x: Rows) -> Rows:
@@ -104,7 +118,8 @@ def _split_heavy_rows(x: Rows) -> Rows:
     return x._replace(indptr=np.append(starts, len(x.indices)))
 
 
-def _source(x: Rows, by_item: Rows) -> Source:
+def _source(x: Rows) -> Source:
+    by_item = x.transposed()
     counts = by_item.lengths
     largest = np.argsort(-counts, kind="stable")[:MOST_HEAD_ITEMS]
     head = np.sort(largest[counts[largest] > HEAD_USERS])

@@ -4,6 +4,7 @@ Each form works in float32 where that is precise enough, and in float64 otherwis
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from recsmith.arrays import Array, Doubles, Floats, Indices
 from recsmith.errors import TrainingError
 from recsmith.kernels.blas import lapack
 from recsmith.kernels.inverse import invert_negated, is_precise, mirror_scaled
+from recsmith.kernels.neighbourhoods import neighbourhoods, regress, share_outside
 from recsmith.kernels.products import lower_gram, times_dense_in_parallel
 from recsmith.kernels.rows import Rows
 from recsmith.runtime.memory import require_memory
@@ -83,7 +85,27 @@ def factored_weights(x: Rows, ridge: Doubles, scale: Doubles) -> Factors:
     return Factors(inputs, by_item, columns.astype(precision), own.astype(precision))
 
 
-def local_weights(gram: Doubles, items: Indices, targets: int, ridge: Doubles) -> Array:
+def sparse_weights(x: Rows, ridge: Doubles, kept: int) -> Rows:
+    """S from a regression within each item's neighbourhood N, with `kept` weights an item.
+
+    Exactly, P_NN inverts X_N' (I + X_O diag(ridge)^-1 X_O')^-1 X_N + diag(ridge), where O are the
+    items outside. Leaving that middle factor out credits the neighbours with what O explains, and
+    costs 2% of quality. It is taken by its diagonal: one weight a user, which is 1 where a
+    neighbourhood holds all of the user's items.
+    """
+    groups = neighbourhoods(x, max(1, kept // 3) if kept < x.width else kept, 2 * kept)
+    squares = x.values.astype(np.float64) ** 2
+    leverage = squares / np.maximum(
+        (ridge + x.column_sums(2))[x.indices] - squares, ridge[x.indices]
+    )
+    explained = x.with_values(leverage * share_outside(x, groups)).row_sums()
+    del squares, leverage
+    return regress(
+        x.scale_rows((1 + explained) ** -0.5), groups, partial(_local_weights, ridge=ridge), kept
+    )
+
+
+def _local_weights(gram: Doubles, items: Indices, targets: int, ridge: Doubles) -> Array:
     """A row of weights for each of the last `targets` items of a neighbourhood."""
     size = len(items)
     gram[np.diag_indices(size)] += ridge[items]

@@ -16,14 +16,13 @@ import numpy as np
 from recsmith.arrays import Doubles
 from recsmith.errors import TooLargeError
 from recsmith.kernels import ridge as solvers
-from recsmith.kernels.neighbourhoods import regress_by_neighbourhood
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.models.gram import gram_of
 from recsmith.models.settings import Range, log_range, one_of, setting
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
 
-# The arithmetic of about a minute on two cores. In a search, that of a few seconds.
+# The arithmetic of about a minute on two cores.
 MOST_EXACT_OPERATIONS = 22_000**3
 MOST_WEIGHTS = 150_000_000
 
@@ -90,11 +89,7 @@ class EASE(Model):
 
     def _sparse(self, x: Rows, ridge: Doubles, scale: Doubles) -> Fitted:
         kept = self.neighbours or max(20, min(400, MOST_WEIGHTS // x.width))
-        solve = partial(solvers.local_weights, ridge=ridge)
-        import os
-
-        K, M = map(float, os.environ.get("KM", "0.5,3").split(","))
-        weights = regress_by_neighbourhood(x, solve, max(1, int(K * kept)), int(M * kept), kept)
+        weights = solvers.sparse_weights(x, ridge, kept)
         if self.item_norm:
             weights = weights.scale_rows(scale).scale_columns(1 / scale)
         return Fitted(

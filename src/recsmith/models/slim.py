@@ -10,7 +10,7 @@ import numpy as np
 from recsmith.arrays import Doubles, Floats, Indices
 from recsmith.kernels.descent import descend
 from recsmith.kernels.inverse import mirror_scaled
-from recsmith.kernels.neighbourhoods import regress_by_neighbourhood
+from recsmith.kernels.neighbourhoods import neighbourhoods, regress
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.models.gram import gram_of
@@ -43,7 +43,7 @@ class SLIM(Model):
         if self.neighbours is None and x.width <= MOST_DENSE_ITEMS and fits(8.0 * x.width**2):
             return Fitted(SparseWeights(self._on_whole_gram(x, training)))
         most = self.neighbours or max(20, min(300, MOST_CANDIDATES // (2 * x.width)))
-        weights = regress_by_neighbourhood(x, self._on_local_gram, most, 3 * most, most, self.l1)
+        weights = regress(x, neighbourhoods(x, most, 3 * most, self.l1), self._on_local_gram, most)
         return Fitted(
             SparseWeights(weights), f"SLIM chose among each item's {most} strongest neighbours."
         )
