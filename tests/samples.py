@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
+import torch
 
 import recsmith as rs
 from recsmith.kernels.rows import Rows
@@ -91,3 +93,15 @@ def pairs_of(data):
 def run_python(code, **options):
     command = [sys.executable, "-c", textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+# The code for GPUs runs on PyTorch's CPU device too, which tests all but CUDA itself.
+every_device = pytest.mark.parametrize(
+    "device",
+    [
+        "cpu",
+        pytest.param(
+            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+        ),
+    ],
+)

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from samples import matrix_of, random_log, scores_of, weights_of
+from samples import every_device, matrix_of, random_log, scores_of, weights_of
 from scipy.optimize import nnls
 
 import recsmith as rs
-from recsmith.kernels import neighbourhoods
+from recsmith.kernels import device_algebra, neighbourhoods
 from recsmith.runtime import memory
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
 
@@ -66,6 +66,26 @@ def test_ease_stays_right_at_small_l2_and_large_weights(l2, scale, shape, solver
     data = rs.read(frame.assign(weight=scale * frame["weight"]), weight_col="weight")
     ours = weights_of(rs.fit(rs.EASE(l2=l2, solver=solver, neighbours=1000), data))
     assert relative_error(ours, ease(matrix_of(data), l2)) < 5e-4
+
+
+@every_device
+@pytest.mark.parametrize(
+    ("settings", "scale"), [({"l2": 20}, None), (NORMALISED, 1), ({"l2": 0.1}, 100)]
+)
+def test_ease_in_pytorch_agrees_and_saves_for_a_cpu(settings, scale, device, monkeypatch, tmp_path):
+    data = weighted(1000, 1500, 20_000, scale) if scale else rs.read(random_log(1000, 1500, 20_000))
+    monkeypatch.setattr(device_algebra, "PAIRS_AT_ONCE", 30_000)
+    monkeypatch.setattr("recsmith.models.ease.resolve_device", lambda name: f"{device}:0")
+    recommender = rs.fit(rs.EASE(**settings), data, device=device)
+    assert f"on {device}" in recommender.note
+    assert relative_error(weights_of(recommender), ease(matrix_of(data), **settings)) < 1e-4
+    recommender.save(tmp_path)
+    assert_allclose(
+        rs.load(tmp_path).recommend()["score"],
+        recommender.recommend()["score"],
+        rtol=1e-3,
+        atol=1e-4 * (scale or 1),
+    )
 
 
 def test_ease_refuses_what_even_float64_cannot_solve():

@@ -3,19 +3,22 @@ import os
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from samples import random_log
 
 import recsmith as rs
-from recsmith.kernels import inverse
+from recsmith.kernels.device_algebra import DeviceAlgebra
+from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.inverse import invert_negated
 from recsmith.kernels.rows import Rows
 from recsmith.scoring import embedding
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Layer, Layers
 from recsmith.scoring.linear import DenseWeights, SparseWeights
+from recsmith.scoring.on_device import OnDevice
 from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import EVERYTHING, Request
 
@@ -31,6 +34,7 @@ def scorers(weights):
     identity = np.eye(len(weights), dtype=np.float32)
     return (
         DenseWeights(weights),
+        OnDevice.of_weights(torch.from_numpy(weights)),
         SparseWeights(Rows.from_dense(weights)),
         Embedding(Layers((Layer(weights),)), identity),
     )
@@ -108,19 +112,30 @@ def test_rows_agree_with_dense_arithmetic(seed, height, width, size, add):
     assert np.array_equal(np.append(a.values, 0)[a.find(row, column)], dense_a.ravel())
 
 
-@pytest.mark.parametrize("n", [1, 2, 319, 320, 321, 700])
-def test_inverse(n, monkeypatch):
-    monkeypatch.setattr(inverse, "BAND", 150)
+ALGEBRAS = pytest.mark.parametrize(
+    ("algebra", "convert"),
+    [(HOST, np.array), (DeviceAlgebra("cpu"), torch.tensor)],
+    ids=["blas", "pytorch"],
+)
+
+
+@ALGEBRAS
+@pytest.mark.parametrize("n", [1, 2, 31, 32, 33, 65, 150])
+def test_inverse(n, algebra, convert, monkeypatch):
+    monkeypatch.setattr(algebra, "block", 32)
+    monkeypatch.setattr(algebra, "band", 21)
     factor = np.random.default_rng(n).normal(size=(n, n + 5))
     matrix = factor @ factor.T + np.eye(n)
-    lower = np.tril(matrix)
-    assert invert_negated(lower)
-    np.testing.assert_allclose(np.tril(lower), np.tril(-np.linalg.inv(matrix)), atol=1e-10)
+    lower = convert(np.tril(matrix))
+    assert invert_negated(lower, algebra)
+    algebra.mirror(lower, -np.ones(n), np.arange(n))
+    np.testing.assert_allclose(lower, np.linalg.inv(matrix) * np.arange(n), atol=1e-9)
 
 
+@ALGEBRAS
 @pytest.mark.parametrize("bad", [np.nan, 5.0])
-def test_inverse_reports_failure(bad):
-    assert not invert_negated(np.array([[1, 0], [bad, 1]], np.float32))
+def test_inverse_reports_failure(bad, algebra, convert):
+    assert not invert_negated(convert([[1, 0], [bad, 1]]), algebra)
 
 
 @pytest.mark.parametrize(

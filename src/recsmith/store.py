@@ -39,6 +39,7 @@ from recsmith.scoring.mixture import Mixture
 from recsmith.scoring.neighbours import Neighbours, ThroughNeighbours
 from recsmith.scoring.query import Audience
 from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Scorer
 
 FORMAT = 1
 MANIFEST = "model.json"
@@ -140,6 +141,8 @@ def _write(arrays: Path, content: dict[str, Any]) -> None:
     files: list[Path] = []
 
     def encode(value: Any) -> Any:
+        if isinstance(value, Scorer):
+            value = value.portable()
         if isinstance(value, np.ndarray | pa.Array | pa.Table):
             files.append(_write_array(arrays / str(len(files)), value))
             kind = "column" if isinstance(value, pa.Array) else "file"

@@ -5,14 +5,15 @@ Each form works in float32 where that is precise enough, and in float64 otherwis
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Array, Doubles, Floats, Indices
+from recsmith.arrays import Array, Doubles, Indices
 from recsmith.errors import TrainingError
 from recsmith.kernels.blas import lapack
-from recsmith.kernels.inverse import invert_negated, is_precise, mirror_scaled
+from recsmith.kernels.host_algebra import HOST
+from recsmith.kernels.inverse import Algebra, invert_negated, is_precise
 from recsmith.kernels.neighbourhoods import neighbourhoods, regress, share_outside
 from recsmith.kernels.products import lower_gram, times_dense_in_parallel
 from recsmith.kernels.rows import Rows
@@ -25,20 +26,21 @@ MOST_CANCELLATION = 300
 
 
 def dense_weights(
-    gram: Callable[[type[np.floating]], Array], ridge: Doubles, scale: Doubles
-) -> Floats:
+    gram: Callable[[type[np.floating]], Any], ridge: Doubles, scale: Doubles, algebra: Algebra
+) -> Any:
     """diag(scale) S diag(1 / scale), in the one buffer in which `gram` gives its lower triangle."""
     n = len(ridge)
     for precision in PRECISIONS:
         size = 4 if precision is np.float32 else 12
-        require_memory(size * n**2, f"Exact EASE on {n:,} items in {precision.__name__}", TOO_LARGE)
+        algebra.require_room(
+            size * n**2, f"Exact EASE on {n:,} items in {precision.__name__}", TOO_LARGE
+        )
         matrix = gram(precision)
-        matrix[np.diag_indices(n)] += ridge
-        diagonal = matrix.diagonal().copy()
-        if invert_negated(matrix) and is_precise(diagonal, matrix.diagonal()):
-            mirror_scaled(matrix, scale, -1 / (scale * matrix.diagonal()))
-            np.fill_diagonal(matrix, 0)
-            return matrix.astype(np.float32, copy=False)
+        algebra.diagonal(matrix, plus=ridge)
+        if invert_negated(matrix, algebra):
+            algebra.mirror(matrix, scale, -1 / (scale * algebra.diagonal(matrix)))
+            algebra.diagonal(matrix, plus=-algebra.diagonal(matrix))
+            return matrix
         del matrix
     raise singular()
 
@@ -67,11 +69,10 @@ def factored_weights(x: Rows, ridge: Doubles, scale: Doubles) -> Factors:
     size = factored_bytes(*x.shape) + (4.0 * x.height * x.width if precision is np.float64 else 0)
     require_memory(size, f"Exact EASE on {x.height:,} users and {x.width:,} items", TOO_LARGE)
     inverse = lower_gram(by_item, np.float64)
-    inverse[np.diag_indices(x.height)] += 1
-    diagonal = inverse.diagonal().copy()
-    if not (invert_negated(inverse) and is_precise(diagonal, inverse.diagonal())):
+    HOST.diagonal(inverse, plus=np.ones(x.height))
+    if not invert_negated(inverse, HOST):
         raise singular()
-    mirror_scaled(inverse, -np.ones(x.height), np.ones(x.height))
+    HOST.mirror(inverse, -np.ones(x.height), np.ones(x.height))
     inputs = times_dense_in_parallel(by_item, inverse, precision)
     rows = by_item.row_numbers()
     explained = np.bincount(

@@ -16,14 +16,19 @@ import numpy as np
 from recsmith.arrays import Doubles
 from recsmith.errors import TooLargeError
 from recsmith.kernels import ridge as solvers
+from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.models.gram import gram_of
 from recsmith.models.settings import Range, log_range, one_of, setting
+from recsmith.runtime.devices import resolve_device
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
+from recsmith.scoring.scorer import Scorer
 
 # The arithmetic of about a minute on two cores.
 MOST_EXACT_OPERATIONS = 22_000**3
+# Less than this is done before PyTorch has been imported and a GPU set up.
+LEAST_DEVICE_OPERATIONS = 10_000**3
 MOST_WEIGHTS = 150_000_000
 
 
@@ -69,23 +74,34 @@ class EASE(Model):
         scale = training.data.item_counts.astype(np.float64) ** self.item_norm
         if self.user_norm:
             x = x.scale_rows(np.maximum(x.lengths, 1) ** (-self.user_norm / 2))
+        if self.solver != "sparse":
+            try:
+                if fitted := self._exact(x, ridge, scale, training):
+                    return fitted
+            except TooLargeError:
+                if self.solver == "exact":
+                    raise
+        return self._sparse(x, ridge, scale)
+
+    def _exact(self, x: Rows, ridge: Doubles, scale: Doubles, training: Training) -> Fitted | None:
+        """None where the solver is auto and this would take too long."""
         few_users = solvers.factored_bytes(*x.shape) < 4.0 * x.width**2
         operations = 2 * x.height**3 if few_users else x.width**3
-        if self.solver == "sparse" or (
-            self.solver == "auto" and operations > MOST_EXACT_OPERATIONS
-        ):
-            return self._sparse(x, ridge, scale)
-        try:
-            if few_users:
-                scorer = FactoredWeights(*solvers.factored_weights(x, ridge, scale))
-                return Fitted(scorer, f"EASE took the exact solver, over its {x.height:,} users.")
-            gram = partial(gram_of, x, (self.weighting, self.user_norm), training)
-            weights = solvers.dense_weights(gram, ridge, scale)
-            return Fitted(DenseWeights(weights), "EASE took the exact solver.")
-        except TooLargeError:
-            if self.solver == "exact":
-                raise
-        return self._sparse(x, ridge, scale)
+        device = training.run.device
+        if device == "auto" and (few_users or operations < LEAST_DEVICE_OPERATIONS):
+            device = "cpu"
+        if (device := resolve_device(device)) != "cpu":
+            return Fitted(
+                on_device(x, ridge, scale, device), f"EASE took the exact solver, on {device}."
+            )
+        if self.solver == "auto" and operations > MOST_EXACT_OPERATIONS:
+            return None
+        if few_users:
+            scorer = FactoredWeights(*solvers.factored_weights(x, ridge, scale))
+            return Fitted(scorer, f"EASE took the exact solver, over its {x.height:,} users.")
+        gram = partial(gram_of, x, (self.weighting, self.user_norm), training)
+        weights = solvers.dense_weights(gram, ridge, scale, HOST).astype(np.float32, copy=False)
+        return Fitted(DenseWeights(weights), "EASE took the exact solver.")
 
     def _sparse(self, x: Rows, ridge: Doubles, scale: Doubles) -> Fitted:
         kept = self.neighbours or max(20, min(400, MOST_WEIGHTS // x.width))
@@ -95,3 +111,13 @@ class EASE(Model):
         return Fitted(
             SparseWeights(weights), f"EASE took the sparse solver, with {kept} neighbours an item."
         )
+
+
+def on_device(x: Rows, ridge: Doubles, scale: Doubles, device: str) -> Scorer:
+    from recsmith.kernels.device_algebra import DeviceAlgebra, full_precision
+    from recsmith.scoring.on_device import OnDevice
+
+    algebra = DeviceAlgebra(device)
+    with full_precision():
+        weights = solvers.dense_weights(partial(algebra.lower_gram, x), ridge, scale, algebra)
+    return OnDevice.of_weights(weights.float())

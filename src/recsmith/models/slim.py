@@ -9,7 +9,7 @@ import numpy as np
 
 from recsmith.arrays import Doubles, Floats, Indices
 from recsmith.kernels.descent import descend
-from recsmith.kernels.inverse import mirror_scaled
+from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.neighbourhoods import neighbourhoods, regress
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
@@ -73,5 +73,5 @@ class SLIM(Model):
 
 
 def _mirrored(lower: Floats) -> Floats:
-    mirror_scaled(lower, np.ones(len(lower)), np.ones(len(lower)))
+    HOST.mirror(lower, np.ones(len(lower)), np.ones(len(lower)))
     return lower

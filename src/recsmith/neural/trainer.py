@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 
 import torch
 
-from recsmith.errors import SettingError, TooLargeError, TrainingError
+from recsmith.errors import TooLargeError, TrainingError
 from recsmith.kernels.rows import Rows
 from recsmith.neural.adam import Adam
 from recsmith.neural.batches import Batches
 from recsmith.neural.network import Network
 from recsmith.runtime.clock import paced, seconds_left
+from recsmith.runtime.devices import resolve_device
 from recsmith.runtime.options import Run
 from recsmith.runtime.progress import progress_bar
 from recsmith.runtime.threads import thread_count
@@ -70,7 +71,7 @@ class Trained:
 
 
 def train(build: Callable[[], Network], x: Rows, schedule: Schedule, run: Run) -> Trained:
-    device = resolve_device(run.device)
+    device = torch.device(resolve_device(run.device))
     with _isolated(run.seed, device):
         try:
             return _train(
@@ -80,15 +81,6 @@ def train(build: Callable[[], Network], x: Rows, schedule: Schedule, run: Run) -
             raise TooLargeError(
                 f"{schedule.title} does not fit on {device}; lower batch_size, or use --device cpu."
             ) from error
-
-
-def resolve_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise SettingError(f"PyTorch finds no device {name}; use --device cpu.")
-    return device
 
 
 def _train(network: Network, batches: Batches, schedule: Schedule, run: Run) -> Trained:

@@ -7,7 +7,7 @@ import numpy as np
 
 from recsmith.arrays import Floats, Longs
 from recsmith.kernels.topk import top_of_dense
-from recsmith.scoring.encoders import ACTIVATIONS, Encoder, Layer, Layers
+from recsmith.scoring.encoders import Encoder, Layer, Layers
 from recsmith.scoring.scorer import Request, Scorer
 
 SCORES_PER_TILE = 1 << 19
@@ -15,25 +15,17 @@ SCORES_PER_TILE = 1 << 19
 
 @dataclass(frozen=True, eq=False)
 class Embedding(Scorer):
-    """With `logits`, scores are on a log scale, and a trend factor is added as its logarithm."""
+    """With `rating_scale`, the lowest, mean and highest rating, scores are predicted ratings."""
 
     encoder: Encoder
     item_vectors: Floats
     bias: Floats | None = None
     logits: bool = False
+    rating_scale: tuple[float, float, float] | None = None
     uses_blas = True
 
     def scores(self, request: Request) -> Floats:
         return self._decode(self.encoder.encode(request.histories, request.users), slice(None))
-
-    def apply_trend(self, scores: Floats, factors: Floats) -> None:
-        if self.logits:
-            scores += np.log(factors)
-        else:
-            scores *= factors
-
-    def as_chances(self, scores: Floats) -> Floats:
-        return ACTIVATIONS["sigmoid"](scores) if self.logits else scores
 
     def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
         vectors = self.encoder.encode(request.histories, request.users)

@@ -9,6 +9,7 @@ import numpy as np
 from recsmith.arrays import Floats, Indices, Longs, Mask
 from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import top_of_dense
+from recsmith.scoring.encoders import ACTIVATIONS
 
 EVERYTHING: Mask = np.empty(0, bool)
 # Scores are ranked in pieces of about this many, while they are still in cache.
@@ -58,17 +59,26 @@ class Scorer(ABC):
     relates_items: ClassVar[bool] = True
     #: True where scoring is mostly matrix products, which BLAS would spread over threads itself.
     uses_blas: ClassVar[bool] = False
+    #: True where scores are on a log scale.
+    logits = False
 
     @abstractmethod
     def scores(self, request: Request) -> Floats:
         """A new array with a score for every item, a row for each history."""
 
     def apply_trend(self, scores: Floats, factors: Floats) -> None:
-        scores *= factors
+        if self.logits:
+            scores += np.log(factors)
+        else:
+            scores *= factors
 
     def as_chances(self, scores: Floats) -> Floats:
-        """Scores on a scale where they can be added to another model's. May overwrite them."""
-        return scores
+        """Scores on a scale where they can be added to another model's."""
+        return ACTIVATIONS["sigmoid"](scores) if self.logits else scores
+
+    def portable(self) -> "Scorer":
+        """The same model in NumPy."""
+        return self
 
     def trended_scores(self, request: Request, trend: Floats | None) -> Floats:
         scores = self.scores(request)

@@ -1,0 +1,102 @@
+"""`inverse.Algebra` and the Gram matrix in PyTorch, for a GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsmith.arrays import Array
+from recsmith.errors import TooLargeError
+from recsmith.kernels.rows import Rows
+
+PAIRS_AT_ONCE = 1 << 25
+WORKING_BYTES = 64 * PAIRS_AT_ONCE
+
+
+class DeviceAlgebra:
+    block = 1024
+    band = 2048
+
+    def __init__(self, device: str) -> None:
+        self.device = torch.device(device)
+
+    def lower_gram(self, x: Rows, precision: type[np.floating]) -> Tensor:
+        """Adds up the pairs of each user's items: far less work than a product of dense blocks."""
+        items, values = self._tensor(x.indices).long(), self._tensor(x.values.astype(precision))
+        gram = values.new_zeros(x.width * x.width)
+        # An entry pairs with itself and those before it in its row.
+        first = self._tensor(x.indptr[:-1]).repeat_interleave(self._tensor(x.lengths))
+        partners = torch.arange(len(items), device=self.device) - first + 1
+        ends, binary = partners.cumsum(0), bool((values == 1).all())
+        shift = first - (ends - partners)
+        marks = torch.arange(0, int(ends[-1]), PAIRS_AT_ONCE, device=self.device)
+        cuts = torch.searchsorted(ends, marks, right=True).tolist()
+        for start, stop in zip(cuts, [*cuts[1:], len(items)], strict=True):
+            if start == stop:
+                continue
+            entry = partners[start:stop].repeat_interleave() + start
+            other = shift[entry] + torch.arange(
+                int(ends[stop - 1]) - len(entry), int(ends[stop - 1]), device=self.device
+            )
+            places = items[other].add_(items[entry], alpha=x.width)
+            if binary:  # sums of ones do not depend on their order, so the faster way is exact
+                gram.index_add_(0, places, gram.new_ones(1).expand(len(places)))
+            else:
+                gram.index_put_((places,), values[entry] * values[other], accumulate=True)
+        return gram.view(x.width, x.width)
+
+    def invert_factor(self, pivot: Tensor) -> bool:
+        """A failure turns into NaN, which is found at the end, so nothing waits for the device."""
+        factor, failed = torch.linalg.cholesky_ex(pivot.tril() + pivot.tril(-1).T)
+        identity = torch.eye(len(pivot), dtype=pivot.dtype, device=self.device)
+        inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+        pivot.copy_(inverse.masked_fill_(failed != 0, torch.nan))
+        return True
+
+    def multiply(self, factor: Tensor, panel: Tensor, transposed: bool) -> None:
+        panel.copy_((factor.T if transposed else factor) @ panel)
+
+    def subtract(self, out: Tensor, first: Tensor, second: Tensor) -> None:
+        out.addmm_(first.T, second, alpha=-1)
+
+    def square(self, factor: Tensor) -> None:
+        factor.copy_(-factor.T @ factor)
+
+    def diagonal(self, matrix: Tensor, plus: Array | None = None) -> Array:
+        if plus is not None:
+            matrix.diagonal().add_(self._tensor(plus).to(matrix.dtype))
+        return matrix.diagonal().cpu().numpy().copy()
+
+    def mirror(self, matrix: Tensor, rows: Array, columns: Array) -> None:
+        for start in range(0, len(matrix), self.band):
+            band = slice(start, start + self.band)
+            matrix[:start, band] = matrix[band, :start].T
+            matrix[band, band] = matrix[band, band].tril() + matrix[band, band].tril(-1).T
+        matrix *= self._tensor(rows).to(matrix.dtype)[:, None]
+        matrix *= self._tensor(columns).to(matrix.dtype)
+
+    def require_room(self, size: float, job: str, advice: str) -> None:
+        if self.device.type != "cuda":
+            return
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        free = torch.cuda.mem_get_info(self.device)[0] + cached
+        if size + WORKING_BYTES > free:
+            raise TooLargeError(
+                f"{job} needs {(size + WORKING_BYTES) / 1e9:,.1f} GB on {self.device} and {free / 1e9:,.1f} GB is free; {advice}."
+            )
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """TF32, which a caller may have switched on, would leave an inverse two good digits."""
+    usual = torch.backends.cuda.matmul.fp32_precision
+    torch.backends.cuda.matmul.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.fp32_precision = usual
