@@ -36,6 +36,7 @@ class Row:
 
 
 IALS = {"factors": 64, "epochs": 15, "unobserved": 0.02, "l2": 1.0}
+VAE = {"hidden": 600, "latent": 200, "batch_size": 500}
 UNJUDGED = {"l2": 500, "judged": False}
 ROWS = {
     "ease-ml-1m": Row("ease", "ml-1m", "irspack lenskit rectools", {"l2": 500}),
@@ -53,6 +54,13 @@ ROWS = {
     "cdae-epoch": Row(
         "cdae", "ml-1m", "recbole", {"hidden": 100, "epochs": 10, "batch_size": 256}, per=10
     ),
+    "vae-epoch-ml-1m": Row(
+        "mult_vae", "ml-1m", "cornac recbole plain", {**VAE, "epochs": 5}, per=5
+    ),
+    "vae-epoch-20k": Row(
+        "mult_vae", "generated-20k-sample", "plain", {**VAE, "epochs": 2, "judged": False}, per=2
+    ),
+    "vae-epoch-1m": Row("mult_vae", "generated-1m", "", {"epochs": 1, "judged": False}),
     "tune": Row("tune", "ml-1m", "irspack", {"trials": 20}),
     "read": Row("read", "generated-csv", "plain"),
 }

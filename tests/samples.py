@@ -53,6 +53,10 @@ def quick(kind):
         "neighbours": 12,
     }
     changes = {name: value for name, value in small.items() if model.settings.get(name, "") != ""}
+    if "learning_rate" in model.settings:
+        changes["learning_rate"] = 0.01
+    if kind is rs.LinearAE:
+        changes["hidden"] = 4
     if kind in (rs.EASE, rs.SLIM):
         changes = {"l2": 20}
     return replace(model, **changes)

@@ -48,6 +48,15 @@ def test_learns_planted_structure(kind, log):
 
 
 @every_model
+def test_defaults_learn_on_a_small_log(kind, log):
+    split = rs.split.holdout(log)
+    ours, popular = (
+        rs.evaluate(model, split, k=5).metrics["ndcg@5"] for model in (kind, rs.Popular)
+    )
+    assert kind in IMPERSONAL or ours > 1.5 * popular
+
+
+@every_model
 def test_learns_for_a_history_it_has_never_seen(kind):
     lists = fitted(kind).recommend(
         histories=[["i1", "i5", "i9", "i13"], ["i2", "i6", "i10", "i14"]], k=3
@@ -243,6 +252,7 @@ OTHER_VALUE = {
     "members": "ease,rp3beta",
     "weights": (0.123, 0.877),
     "solver": "sparse",
+    "hidden": 9,
 }
 
 
@@ -266,7 +276,8 @@ def other_value(setting, value):
         for n in settings_of(kind)
     ],
 )
-def test_every_setting_changes_something(kind, name, data):
+def test_every_setting_changes_something(kind, name, log):
+    data = rs.read(log.assign(rating=np.resize([4, 5], len(log))))
     model = replace(brief(kind), **ALONGSIDE.get((kind, name), ALONGSIDE.get(name, {})))
     changed = replace(model, **{name: other_value(settings_of(kind)[name], getattr(model, name))})
     assert not np.array_equal(*(scores_of(rs.fit(each, data)) for each in (model, changed)))

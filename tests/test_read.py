@@ -374,6 +374,13 @@ def test_any_ids_survive_a_csv_file(read_text, rows, delimiter):
     )
 
 
+def test_low_ratings_are_kept_even_of_items_that_nobody_likes():
+    frame = pd.DataFrame({"user": [1, 1, 2, 3], "item": list("abab"), "rating": [5, 1, 2, 1]})
+    data = rs.read(frame)
+    assert (data.shape, sorted(data.rated.likes.rating)) == ((3, 1), [1, 1, 2, 5])
+    assert pairs_of(data.rated) == {("1", "a"), ("1", "b"), ("2", "a"), ("3", "b")}
+
+
 def test_ids_that_share_a_hash_stay_apart(monkeypatch):
     monkeypatch.setattr(ids, "xxh3_64_intdigest", len)
     known, positions = ids.Ids.of(pa.array(["ab", "cd", "ef", "g"]))

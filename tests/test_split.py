@@ -26,6 +26,13 @@ def test_holdout_keeps_a_pair_on_one_side_and_takes_a_share_of_each_user(data, l
     assert pairs_of(rs.split.holdout(log, 0.3, seed=2).test) != pairs_of(split.test)
 
 
+@pytest.mark.parametrize("cut", SPLITS[:2])
+def test_random_splits_hold_out_low_ratings_too_and_keep_their_pairs_on_one_side(cut, log):
+    split = cut(log.assign(rating=[1, 5] * (len(log) // 2) + [5] * (len(log) % 2)), 0.3)
+    assert len(split.test.dislikes) > 0
+    assert not pairs_of(split.test.rated) & pairs_of((split.revealed or split.train).rated)
+
+
 def test_by_user_trains_on_none_of_the_test_users(data):
     split = rs.split.by_user(data, 0.25)
     assert len(split.test.users) == 60

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from harness import best_unseen
 
 
 def read(path):
@@ -19,3 +20,46 @@ def ease(x, l2, judged):
     square, out = np.ones((side, side), np.float32), np.empty((side, side), np.float32)
     sizes = [min(side, rows - start) for start in range(0, rows, side)]
     return lambda: [np.matmul(square[:size], square, out=out[:size]) for size in sizes], None
+
+
+def mult_vae(x, hidden, latent, epochs, batch_size, judged=True, learning_rate=1e-3, anneal=10):
+    """The paper's network on rows made dense."""
+    import torch
+    from torch import nn
+
+    users, items = x.shape
+
+    def rows(which):
+        return torch.from_numpy(x[which].toarray())
+
+    def fit():
+        torch.manual_seed(0)
+        encoder = nn.Sequential(
+            nn.Dropout(0.5), nn.Linear(items, hidden), nn.Tanh(), nn.Linear(hidden, 2 * latent)
+        )
+        decoder = nn.Sequential(nn.Linear(latent, hidden), nn.Tanh(), nn.Linear(hidden, items))
+        optimiser = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], learning_rate)
+        for epoch in range(epochs):
+            order = torch.randperm(users).numpy()
+            for start in range(0, users, batch_size):
+                batch = rows(order[start : start + batch_size])
+                mean, log_variance = encoder(nn.functional.normalize(batch)).chunk(2, 1)
+                scores = decoder(mean + (log_variance / 2).exp() * torch.randn_like(mean))
+                divergence = (mean**2 + log_variance.exp() - log_variance - 1).sum(1) / 2
+                beta = 0.2 * min(1, (epoch + start / users) / anneal)
+                optimiser.zero_grad()
+                (beta * divergence - (scores.log_softmax(1) * batch).sum(1)).mean().backward()
+                optimiser.step()
+        return encoder.eval(), decoder
+
+    @torch.no_grad()
+    def lists(network):
+        encoder, decoder = network
+        return best_unseen(
+            x,
+            lambda a, b: decoder(
+                encoder(nn.functional.normalize(rows(slice(a, b))))[:, :latent]
+            ).numpy(),
+        )
+
+    return fit, lists if judged else None

@@ -27,3 +27,10 @@ def _epochs(x, name, epochs, batch_size, **settings):
 
 def cdae(x, hidden, epochs, batch_size):
     return _epochs(x, "CDAE", epochs, batch_size, embedding_size=hidden, hid_activation="sigmoid")
+
+
+def mult_vae(x, hidden, latent, epochs, batch_size):
+    # Its latent dimension counts the means and the variances.
+    return _epochs(
+        x, "MultiVAE", epochs, batch_size, mlp_hidden_size=[hidden], latent_dimension=2 * latent
+    )

@@ -64,6 +64,10 @@ def cdae(x, **settings):
     return _fit(x, rs.CDAE(**settings))
 
 
+def mult_vae(x, judged=True, **settings):
+    return _fit(x, rs.MultVAE(**settings), judged)
+
+
 def tune(x, trials):
     split = rs.split.holdout(x)
     split = replace(split, split_again=lambda _: split)  # validate on a fifth, as the peer does

@@ -29,7 +29,9 @@ def fit(
         model.name,
         model.as_fitted(fitted).settings,
         repeats,
-        Audience(data.users, model.weightings, views, data.dislikes.pairs(data.shape)),
+        Audience(
+            data.users, model.weightings, views, data.dislikes_among(data.items).pairs(data.shape)
+        ),
         data.items,
         model.ranker(fitted.scorer, data),
         data.catalogue,

@@ -3,33 +3,36 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.internals import create_dataframe_from_blocks
 
 from recsmith import store
 from recsmith.arrays import Array, Floats, Indices, Mask
 from recsmith.data import columns
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.conditions import parse_conditions
-from recsmith.data.ids import TEXT, Ids
+from recsmith.data.frames import frame_of
+from recsmith.data.ids import TEXT, Ids, id_text
 from recsmith.data.item_lists import ItemList, as_list, by_user
 from recsmith.errors import DataError, SettingError, StoreError
+from recsmith.evaluation.ratings import predicts_ratings
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Model
 from recsmith.models.registry import model_class
 from recsmith.runtime.options import log, require_count
 from recsmith.runtime.threads import limit_threads
+from recsmith.scoring import vectors
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.neighbours import Neighbours
 from recsmith.scoring.query import Audience, Query
 from recsmith.scoring.ranker import Ranker, top
 from recsmith.scoring.scorer import Request
+from recsmith.scoring.vectors import Vectors
 
 DEFAULT_K = 10
 
@@ -99,7 +102,7 @@ class Recommender:
             most = k or (DEFAULT_K if listed is None else len(self.items))
             lists = self.ranker.rank(asked.request, most)
         rows, table = self._table(lists.items, lists.scores)
-        frame = _frame({"user": asked.labels(rows), **table, "fallback": lists.fallback[rows]})
+        frame = frame_of({"user": asked.labels(rows), **table, "fallback": lists.fallback[rows]})
         if asked.unknown:
             frame.attrs["unknown_items"] = asked.unknown
             log.warning("Skipped items that the model does not know: %s.", _some(asked.unknown))
@@ -113,18 +116,9 @@ class Recommender:
         A model that does not relate items to each other answers by the cosine of their users.
         """
         require_count("k", k)
-        wanted = as_list(items)
-        positions = self.items.find(wanted)
-        if unknown := [wanted[at] for at in np.flatnonzero(positions < 0)]:
-            raise DataError(
-                f"The model does not know the item {_some(unknown)}; use an ID that has likes "
-                "in its data."
-            )
-        ones = np.ones(len(wanted), np.int64)
-        own = Rows.from_lengths(ones, positions, ones, len(self.items))
-        request = Request(
-            (own,) * len(self.audience.views), np.full(len(wanted), -1, np.int32), own
-        )
+        positions = self._known_items(items)
+        own = Rows.units(positions, len(self.items))
+        request = Request((own,), np.full(len(positions), -1, np.int32), own)
         scorer = self.ranker.scorer.for_similar_items()
         with limit_threads(threads):
             if not scorer.relates_items:
@@ -133,19 +127,103 @@ class Recommender:
                     replace(index, k=k).nearest(by_item.take(positions), positions)
                 )
                 request = request._replace(
-                    views=(own._replace(indices=np.arange(len(ones), dtype=np.int32)),)
+                    views=(Rows.units(np.arange(len(positions)), len(self.items)),)
                 )
             found, scores = top(scorer, request, k)
         if isinstance(scorer, SparseWeights):  # a zero there is the absence of any relation
             found[scores <= 0] = -1
         rows, table = self._table(found, scores)
-        return _frame({"query": self.items.labels(positions[rows]), **table})
+        return frame_of({"query": self.items.labels(positions[rows]), **table})
+
+    def predict(self, users: Iterable[Any], items: Iterable[Any]) -> pd.DataFrame:
+        """The rating of each pair: user, item, rating, and fallback where either is unknown."""
+        if not predicts_ratings(self.ranker.scorer):
+            raise SettingError(f"{self.name} predicts no ratings; fit Autoencoder(ratings=True).")
+        users, items = as_list(users), as_list(items)
+        if len(users) != len(items):
+            raise SettingError("predict takes pairs: one user for each item.")
+        rows, distinct = pd.factorize(np.array([id_text(user) for user in users], object))
+        request, columns = (
+            Query(self.audience, self.items, distinct, None).request,
+            self.items.find(items),
+        )
+        rating = vectors.as_embedding(self.ranker.scorer, self.name).ratings(
+            request, rows.astype(np.int32), columns
+        )
+        unknown = (request.users[rows] < 0) | (columns < 0)
+        return pd.DataFrame({"user": users, "item": items, "rating": rating, "fallback": unknown})
+
+    def item_vectors(self) -> Vectors:
+        """A score is the product of a user's and an item's vector, plus any bias of the item."""
+        order = self.items.natural_order()
+        return Vectors(
+            np.asarray(self.items.labels(order)),
+            vectors.as_embedding(self.ranker.scorer, self.name).item_vectors[order],
+        )
+
+    def user_vectors(self, users: Any = None, histories: Any = None) -> Vectors:
+        """For `users`, for `histories`, or for everyone, as in `recommend`."""
+        encoder = vectors.as_embedding(self.ranker.scorer, self.name).encoder
+        ids, request = self._placed(users, histories)
+        return Vectors(ids, encoder.encode(request.histories, request.users))
+
+    def user_distributions(
+        self, users: Any = None, histories: Any = None
+    ) -> tuple[Vectors, Vectors]:
+        """Mult-VAE's means and standard deviations."""
+        encoder = vectors.as_variational(self.ranker.scorer, self.name)
+        ids, request = self._placed(users, histories)
+        means, deviations = encoder.distribution(request.histories, request.users)
+        return Vectors(ids, means), Vectors(ids, deviations)
+
+    def drawn(self, seed: int, spread: float = 1.0) -> "Recommender":
+        """A Mult-VAE that decodes a draw from each user's distribution: other lists for each seed.
+
+        `spread` multiplies the deviations.
+        """
+        require_count("seed", seed, least=0)
+        encoder = replace(
+            vectors.as_variational(self.ranker.scorer, self.name), seed=seed, spread=spread
+        )
+        scorer = replace(vectors.as_embedding(self.ranker.scorer, self.name), encoder=encoder)
+        return replace(self, ranker=replace(self.ranker, scorer=scorer))
+
+    def item_item(self, items: Any = None) -> pd.DataFrame:
+        """A linear model's matrix S, or its rows for some input items. Scores are `history @ S`."""
+        order = self.items.natural_order()
+        rows = order if items is None else self._known_items(items)
+        matrix = vectors.item_item(self.ranker.scorer, self.name, rows, len(order))[:, order]
+        return pd.DataFrame(matrix, self.items.labels(rows), self.items.labels(order), copy=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained folder. A model already there is replaced in one step."""
         store.save(
             Path(path).expanduser(), {each.name: getattr(self, each.name) for each in fields(self)}
         )
+
+    def _known_items(self, items: Any) -> Indices:
+        wanted = as_list(items)
+        positions = self.items.find(wanted)
+        if unknown := [wanted[at] for at in np.flatnonzero(positions < 0)]:
+            raise DataError(
+                f"The model does not know the item {_some(unknown)}; use an ID that has likes "
+                "in its data."
+            )
+        return positions
+
+    def _placed(self, users: Any, histories: Any) -> tuple[Array, Request]:
+        """Who is asked for, and their request. Those asked for by name must have a history."""
+        asked = Query(self.audience, self.items, users, histories)
+        ids, placed = (
+            np.asarray(asked.labels(np.arange(len(asked.request.users)))),
+            asked.request.histories.lengths > 0,
+        )
+        if asked.names is not None and not placed.all():
+            raise DataError(
+                f"No history is known for {_some(ids[~placed].tolist())}; give one with items that "
+                "the model knows."
+            )
+        return ids[placed], asked.request.take(np.flatnonzero(placed).astype(np.int32))
 
     def _table(self, items: Indices, scores: Floats) -> tuple[Array, dict[str, Any]]:
         """Lists as columns, and the list that each of their rows belongs to."""
@@ -195,22 +273,6 @@ def load(path: str | os.PathLike[str]) -> Recommender:
         return Recommender(**content)
     except TypeError as error:
         raise StoreError(f"The model at {path} is damaged ({error}); fit it again.") from error
-
-
-def _frame(table: dict[str, Any]) -> pd.DataFrame:
-    """Columns as a frame. Its usual constructor would take most of the time of one user's list."""
-    blocks = [
-        (column[None] if isinstance(column, np.ndarray) else column, np.array([at]))
-        for at, column in enumerate(table.values())
-    ]
-    index = pd.RangeIndex.from_range(range(len(table["rank"])))
-    frame: pd.DataFrame = create_dataframe_from_blocks(blocks, index, _header(tuple(table)).view())
-    return frame
-
-
-@cache
-def _header(names: tuple[str, ...]) -> "pd.Index[str]":
-    return pd.Index(names)
 
 
 def _some(ids: list[Any]) -> str:

@@ -33,7 +33,7 @@ from recsmith.kernels.rows import Rows
 from recsmith.runtime.files import replacing, writing
 from recsmith.scoring.counts import OwnItems, SameForAll
 from recsmith.scoring.embedding import Embedding
-from recsmith.scoring.encoders import Layer, Layers, LeastSquares
+from recsmith.scoring.encoders import Layer, Layers, LeastSquares, Variational
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
 from recsmith.scoring.mixture import Mixture
 from recsmith.scoring.neighbours import Neighbours, ThroughNeighbours
@@ -66,6 +66,7 @@ _STORABLE = (
     ThroughNeighbours,
     Embedding,
     Layers,
+    Variational,
     Layer,
 )
 CLASSES: dict[str, type] = {each.__name__: each for each in _STORABLE}

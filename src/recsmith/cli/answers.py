@@ -35,6 +35,9 @@ def recommend(
     repeats: Annotated[
         bool | None, typer.Option(help="Include items already had; by default, as fitted.")
     ] = None,
+    vary: Annotated[
+        bool, typer.Option("--vary", help="Mult-VAE: draw the lists by chance, from --seed.")
+    ] = False,
     out: Out = None,
     as_json: Json = False,
     run: Run,
@@ -47,7 +50,8 @@ def recommend(
     files = {"allow": allow, "exclude": exclude, "candidates": candidates}
     lists: dict[str, Any] = {name: read_item_list(file) for name, file in files.items() if file}
     histories = None if history is None else [_items(history)] * len(user or [None])
-    frame = rs.load(model).recommend(
+    recommender = rs.load(model).drawn(run.seed) if vary else rs.load(model)
+    frame = recommender.recommend(
         user, histories, k, where=where, repeats=repeats, threads=run.threads, **lists
     )
     if frame["fallback"].any():

@@ -1,7 +1,7 @@
 """The commands that take a log."""
 
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -193,12 +193,14 @@ def fit(
     reading: ReadOptions,
     run: Run,
 ) -> None:
-    """Fit one model on all of a log, and save it."""
+    """Fit one model on all of a log, and save it. Run again, an interrupted training resumes."""
     from recsmith import store
     from recsmith.cli import inputs, output
 
     chosen, _ = inputs.load_model(model, settings)
     store.check_target(out)
+    beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
+    run = replace(run, checkpoints=run.checkpoints or beside)
     recommender = rs.fit(chosen, inputs.load_data(file, reading, run), repeats=repeats, **vars(run))
     recommender.save(out)
     log.info("Saved %s as %s.", chosen.name, out)

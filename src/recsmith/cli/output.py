@@ -24,9 +24,12 @@ def print_json(value: Any) -> None:
 
 
 def print_metrics(metrics: Mapping[str, float]) -> None:
-    names, ks = (list(dict.fromkeys(key.split("@")[part] for key in metrics)) for part in (0, 1))
+    ranking = [key.split("@") for key in metrics if "@" in key]
+    names, ks = (list(dict.fromkeys(parts)) for parts in zip(*ranking, strict=True))
     rows = [[name, *(f"{metrics[f'{name}@{k}']:.4f}" for k in ks)] for name in names]
     print(aligned([["metric", *(f"@{k}" for k in ks)], *rows]))
+    if "rmse" in metrics:
+        print(f"\nRatings: RMSE {metrics['rmse']:.4f}, MAE {metrics['mae']:.4f}")
 
 
 def check_format(out: Path | None) -> None:

@@ -34,9 +34,10 @@ class Events:
         columns = (getattr(self, column.name) for column in fields(self))
         return Events(*(None if column is None else column[keep] for column in columns))  # type: ignore[arg-type]
 
-    def renumbered(self, users: Indices, items: Indices) -> "Events":
+    def renumbered(self, users: Indices | None, items: Indices | None) -> "Events":
         """With each position replaced by its entry in `users` or `items`; -1 drops the event."""
-        moved = replace(self, user=users[self.user], item=items[self.item])
+        user = self.user if users is None else users[self.user]
+        moved = replace(self, user=user, item=self.item if items is None else items[self.item])
         return moved.select((moved.user >= 0) & (moved.item >= 0))
 
     def pairs(self, shape: tuple[int, int]) -> Rows:
@@ -47,14 +48,15 @@ class Events:
 class Interactions:
     """What `read` returns: the events, and the IDs that their positions stand for.
 
-    Every item has a like. `dislikes` are low ratings: they teach no model, and are never
-    recommended to that user.
+    Every one of `items` has a like. `dislikes` are low ratings, by position in `disliked_items`:
+    those are never recommended to that user, and teach only models of ratings.
     """
 
     users: Ids
     items: Ids
     likes: Events
     dislikes: Events
+    disliked_items: Ids
     catalogue: Catalogue | None = None
     report: ReadReport = field(default_factory=ReadReport)
 
@@ -72,6 +74,26 @@ class Interactions:
     def pairs(self) -> Rows:
         """Users x items, with a 1 for each distinct pair."""
         return self.likes.pairs(self.shape)
+
+    @cached_property
+    def rated(self) -> "Interactions":
+        """The log with its dislikes among the likes."""
+        if len(self.dislikes) == 0:
+            return self
+        none = self.dislikes.select(np.zeros(len(self.dislikes), bool))
+        low = replace(self, items=self.disliked_items, likes=self.dislikes, dislikes=none)
+        return replace(self, dislikes=none).joined(low.compacted())
+
+    def likes_among(self, items: Ids) -> Events:
+        """By position in other IDs of items, less those that are not there."""
+        return (
+            self.likes
+            if items is self.items
+            else self.likes.renumbered(None, items.locate(self.items))
+        )
+
+    def dislikes_among(self, items: Ids) -> Events:
+        return self.dislikes.renumbered(None, items.locate(self.disliked_items))
 
     @cached_property
     def item_counts(self) -> Longs:
@@ -110,16 +132,14 @@ class Interactions:
         )
 
     def select(self, likes: Mask, dislikes: Mask | None = None) -> "Interactions":
-        """Some of the events, with no trace of the rest: not even their IDs remain."""
+        """Some of the events, with no trace of the rest for a model: not even their IDs remain."""
         kept = self.dislikes if dislikes is None else self.dislikes.select(dislikes)
         return replace(self, likes=self.likes.select(likes), dislikes=kept).compacted()
 
     def compacted(self) -> "Interactions":
         """Without the items that have no like, and the users who have no event."""
         items = _used(len(self.items), self.likes.item)
-        users = _used(
-            len(self.users), self.likes.user, self.dislikes.user[items[self.dislikes.item]]
-        )
+        users = _used(len(self.users), self.likes.user, self.dislikes.user)
         if users.all() and items.all():
             return self
         new_user, new_item = (
@@ -130,7 +150,7 @@ class Interactions:
             users=self.users.subset(np.flatnonzero(users)),
             items=self.items.subset(np.flatnonzero(items)),
             likes=self.likes.renumbered(new_user, new_item),
-            dislikes=self.dislikes.renumbered(new_user, new_item),
+            dislikes=self.dislikes.renumbered(new_user, None),
         )
 
     def core(self, min_per_user: int, min_per_item: int) -> "Interactions":
@@ -144,7 +164,9 @@ class Interactions:
                 break
             user, item = user[keep], item[keep]
         return self.select(
-            users[self.likes.user] & items[self.likes.item], users[self.dislikes.user]
+            users[self.likes.user] & items[self.likes.item],
+            users[self.dislikes.user]
+            & np.append(items, False)[self.items.locate(self.disliked_items)][self.dislikes.item],
         )
 
     def pairs_in(self, users: Ids, items: Ids) -> Rows:
@@ -155,12 +177,15 @@ class Interactions:
     def joined(self, other: "Interactions") -> "Interactions":
         """Both logs as one. A column that only one of them has is left out."""
         users, items = self.users.union(other.users), self.items.union(other.items)
-        moves = [
-            (part, users.locate(part.users), items.locate(part.items)) for part in (self, other)
-        ]
-        likes = _concatenate([part.likes.renumbered(u, i) for part, u, i in moves])
-        dislikes = _concatenate([part.dislikes.renumbered(u, i) for part, u, i in moves])
-        return replace(self, users=users, items=items, likes=likes, dislikes=dislikes)
+        disliked = self.disliked_items.union(other.disliked_items)
+        moves = [(part, users.locate(part.users)) for part in (self, other)]
+        likes = concatenate(
+            [part.likes_among(items).renumbered(moved, None) for part, moved in moves]
+        )
+        dislikes = concatenate(
+            [part.dislikes_among(disliked).renumbered(moved, None) for part, moved in moves]
+        )
+        return Interactions(users, items, likes, dislikes, disliked, self.catalogue, self.report)
 
 
 def _used(size: int, *positions: Indices) -> Mask:
@@ -170,7 +195,7 @@ def _used(size: int, *positions: Indices) -> Mask:
     return used
 
 
-def _concatenate(parts: list[Events]) -> Events:
+def concatenate(parts: list[Events]) -> Events:
     def column(name: str) -> Array | None:
         pieces = [getattr(part, name) for part in parts]
         return None if any(piece is None for piece in pieces) else np.concatenate(pieces)

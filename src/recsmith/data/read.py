@@ -147,7 +147,7 @@ class _Reader:
         report = ReadReport(rows, self.roles, dict(+self.dropped), threshold)
         likes, dislikes = events.select(self.keep), events.select(disliked)
         del events, user, item
-        return Interactions(users, items, likes, dislikes, catalogue, report).compacted()
+        return Interactions(users, items, likes, dislikes, items, catalogue, report).compacted()
 
     def column(self, name: str) -> pa.ChunkedArray:
         pa.default_memory_pool().release_unused()

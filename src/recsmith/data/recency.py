@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Doubles, Floats
-from recsmith.data.interactions import DAY, Events, Interactions
+from recsmith.data.ids import Ids
+from recsmith.data.interactions import DAY, Events, Interactions, concatenate
 from recsmith.errors import DataError
 from recsmith.kernels.rows import Rows
 
@@ -20,13 +21,27 @@ class Weighting(NamedTuple):
 
     half_life: float | None = None
     counts_repeats: bool = False
+    ratings: bool = False  # the entries are the ratings, low ones too
 
-    def matrix(self, data: Interactions) -> Rows:
-        if self == Weighting() and data.likes.weight is None:
+    def matrix(self, data: Interactions, items: Ids | None = None) -> Rows:
+        """Users x items: the log's own items, or those given."""
+        items = data.items if items is None else items
+        shape = len(data.users), len(items)
+        if self.ratings:
+            events = concatenate([data.likes_among(items), data.dislikes_among(items)])
+            if events.rating is None:
+                raise DataError(
+                    "Learning ratings needs ratings; name their column with --rating-col."
+                )
+            # A pair rated twice has the mean. An entry of 0 would be no entry.
+            sums = Rows.from_pairs(events.user, events.item, shape, events.rating, add=True)
+            means = sums.values / Rows.from_pairs(events.user, events.item, shape, add=True).values
+            return sums.with_values(np.where(means == 0, 1e-6, means))
+        if self == Weighting() and data.likes.weight is None and items is data.items:
             return data.pairs
-        return self.rows(data.likes, data.shape)
+        return self._rows(data.likes_among(items), shape)
 
-    def rows(self, events: Events, shape: tuple[int, int]) -> Rows:
+    def _rows(self, events: Events, shape: tuple[int, int]) -> Rows:
         weights = events.weight
         if self.half_life is not None:
             time = _times(events, "half_life")
@@ -38,10 +53,10 @@ class Weighting(NamedTuple):
         add = self.counts_repeats or events.weight is not None
         return Rows.from_pairs(events.user, events.item, shape, weights, add=add)
 
-    def extended(self, histories: Rows, fresh: Events) -> Rows:
-        """The histories with events that have just happened."""
-        latest = self._replace(half_life=None).rows(fresh, histories.shape)
-        return latest.union(histories, add=self.counts_repeats)
+    def extended(self, histories: Rows, fresh: Events, worth: float = 1) -> Rows:
+        """The histories with events that have just happened, each of that `worth`."""
+        latest = self._replace(half_life=None)._rows(fresh, histories.shape)
+        return latest.with_values(worth * latest.values).union(histories, add=self.counts_repeats)
 
 
 def trend_factors(data: Interactions, power: float, days: float) -> Floats | None:

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from recsmith.arrays import Doubles, Mask
+from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.data.read import as_interactions
+from recsmith.data.recency import Weighting
 from recsmith.data.times import format_time, parse_time
 from recsmith.errors import DataError, SettingError
+from recsmith.kernels.rows import Rows
 from recsmith.runtime.options import require_count
 
 
@@ -47,6 +50,19 @@ class Split:
         """A split of `train` alone, on which every choice is made."""
         return self.split_again(self.train)
 
+    def histories(self, users: Ids, weighting: Weighting) -> Rows:
+        """What a model is told of each of `users`, over the items of `train`."""
+        known = self.revealed or self.train
+        return weighting.matrix(known, self.train.items).take(known.users.locate(users))
+
+    def dislikes(self, users: Ids) -> Rows:
+        known, items = self.revealed or self.train, self.train.items
+        return (
+            known.dislikes_among(items)
+            .pairs((len(known.users), len(items)))
+            .take(known.users.locate(users))
+        )
+
     @cached_property
     def data(self) -> Interactions:
         """All the events."""
@@ -69,7 +85,8 @@ def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
     held = _random_pairs(data, test_share, seed)
     protocol = f"{test_share:.0%} of each user's items at random"
     again = partial(holdout, test_share=test_share, seed=seed + 1)
-    return Split(data.select(~held), _only(data, held), protocol, again, data)
+    low = _random_dislikes(data, held, test_share, seed)
+    return Split(data.select(~held, ~low), data.select(held, low), protocol, again, data)
 
 
 def by_user(
@@ -79,19 +96,21 @@ def by_user(
     data = as_interactions(data)
     _require_share("test_share", test_share)
     hidden = _random_pairs(data, hidden_share, seed)
+    low = _random_dislikes(data, hidden, hidden_share, seed)
     eligible = np.random.default_rng(seed).permutation(np.flatnonzero(data.pairs.lengths > 1))
     held = np.zeros(len(data.users), bool)
     held[eligible[: max(1, round(test_share * len(eligible)))]] = True
     likes, dislikes = held[data.likes.user], held[data.dislikes.user]
     return Split(
         data.select(~likes, ~dislikes),
-        _only(data, likes & hidden),
+        data.select(likes & hidden, dislikes & low),
         f"{hidden_share:.0%} of the items of {test_share:.0%} of users, who are unseen in training",
         partial(by_user, test_share=test_share, hidden_share=hidden_share, seed=seed + 1),
         data,
-        # Not compacted: these users' low ratings are of items that others like.
         replace(
-            data, likes=data.likes.select(likes & ~hidden), dislikes=data.dislikes.select(dislikes)
+            data,
+            likes=data.likes.select(likes & ~hidden),
+            dislikes=data.dislikes.select(dislikes & ~low),
         ),
     )
 
@@ -107,7 +126,11 @@ def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
     train = data.select(time < start, data.dislikes.time < start)
     protocol = f"the events from {format_time(start)} on"
     return Split(
-        train, _only(data, time >= start), protocol, partial(by_time, test_share=test_share), data
+        train,
+        data.select(time >= start, data.dislikes.time >= start),
+        protocol,
+        partial(by_time, test_share=test_share),
+        data,
     )
 
 
@@ -120,7 +143,13 @@ def leave_last(data: Any) -> Split:
     np.maximum.at(last, user[order], np.arange(len(user)))
     held = np.zeros(len(user), bool)
     held[order[last[np.bincount(user, minlength=len(last)) > 1]]] = True
-    return Split(data.select(~held), _only(data, held), "each user's last event", leave_last, data)
+    return Split(
+        data.select(~held),
+        data.select(held, np.zeros(len(data.dislikes), bool)),
+        "each user's last event",
+        leave_last,
+        data,
+    )
 
 
 def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Split:
@@ -135,10 +164,6 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
     again = partial(holdout, seed=seed) if interleaved else partial(auto, seed=seed)
     listed = None if candidates is None else as_interactions(candidates)
     return Split(train, test, "the given test set", again, candidates=listed)
-
-
-def _only(data: Interactions, likes: Mask) -> Interactions:
-    return data.select(likes, np.zeros(len(data.dislikes), bool))
 
 
 def _require_share(name: str, share: float) -> None:
@@ -157,6 +182,20 @@ def _random_pairs(data: Interactions, share: float, seed: int) -> Mask:
     held = np.empty(len(user), bool)
     held[order] = np.arange(len(user)) - pairs.indptr[user] < wanted[user]
     return held[pairs.find(data.likes.user, data.likes.item)]
+
+
+def _random_dislikes(data: Interactions, held: Mask, share: float, seed: int) -> Mask:
+    """Marks a share of the disliked pairs. One that was also liked goes the way of the like."""
+    user, item = data.dislikes.user, data.dislikes.item
+    pairs = data.dislikes.pairs((len(data.users), len(data.disliked_items)))
+    drawn = (np.random.default_rng([seed, 1]).random(len(pairs.indices)) < share)[
+        pairs.find(user, item)
+    ]
+    if len(user) == 0:
+        return drawn
+    item = data.items.locate(data.disliked_items)[item]
+    with_like = data.likes.select(held).pairs(data.shape).find(user, item) >= 0
+    return np.where(data.pairs.find(user, item) >= 0, with_like, drawn)
 
 
 def _start_of_last(time: Doubles, share: float) -> float:

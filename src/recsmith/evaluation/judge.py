@@ -1,7 +1,8 @@
 """A split, made ready to judge any number of models fitted on its training part."""
 
+import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +10,11 @@ import pandas as pd
 
 from recsmith.arrays import Doubles, Indices, Mask
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import Events
 from recsmith.data.recency import Weighting
 from recsmith.data.split import Split
 from recsmith.errors import DataError
 from recsmith.evaluation import metrics
+from recsmith.evaluation.ratings import held_out_errors
 from recsmith.kernels.rows import Rows
 from recsmith.runtime.options import require_count
 from recsmith.scoring.ranker import Ranker
@@ -56,12 +57,12 @@ class Judge:
     def __init__(self, split: Split, repeats: bool = False, most_users: int | None = None) -> None:
         self.split, self.repeats = split, repeats
         train, test = split.train, split.test
-        self._known = split.revealed or train
+        known = split.revealed or train
         wanted = test.pairs
         if not repeats:
-            had = self._known.pairs_in(test.users, test.items)
+            had = known.pairs_in(test.users, test.items)
             wanted = wanted.select(had.find(wanted.row_numbers(), wanted.indices) < 0)
-        warm = self._known.pairs_in(test.users, train.items).lengths > 0
+        warm = known.pairs_in(test.users, train.items).lengths > 0
         if not (warm & (wanted.lengths > 0)).any():
             raise DataError(
                 f"Holding out {split.protocol} leaves no user with both a history and "
@@ -84,17 +85,31 @@ class Judge:
     def request(self, weightings: tuple[Weighting, ...]) -> Request:
         """What a model that weighs histories in these ways is asked."""
         self._views = {
-            w: self._views.get(w) or self._weighted(self._known.likes, w) for w in weightings
+            w: self._views.get(w) or self.split.histories(self.users, w) for w in weightings
         }
         return self._unweighted._replace(views=tuple(self._views[w] for w in weightings))
 
-    def quality(self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int) -> float:
-        """Mean NDCG at k: the one number by which settings and models are chosen."""
+    def quality(
+        self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, by_ratings: bool = False
+    ) -> float:
+        """The one number by which settings and models are chosen: mean NDCG at k, or 1 / RMSE."""
+        if by_ratings:
+            return 1 / max(held_out_errors(ranker.scorer, weightings[0], self.split)["rmse"], 1e-9)
         hits = self.hits(ranker.rank(self.request(weightings), k).items)
         return self.mean_ndcg(hits, k)
 
     def mean_ndcg(self, hits: Mask, k: int) -> float:
         return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())
+
+    def judge(
+        self, ranker: Ranker, weightings: tuple[Weighting, ...], ks: tuple[int, ...]
+    ) -> tuple[Evaluation, Indices]:
+        """Also returns the lists."""
+        request, started = self.request(weightings), time.perf_counter()
+        lists = ranker.rank(request, ks[-1]).items
+        seconds, result = time.perf_counter() - started, self.evaluate(lists, ks)
+        errors = held_out_errors(ranker.scorer, weightings[0], self.split)
+        return replace(result, metrics=result.metrics | errors, rank_seconds=seconds), lists
 
     def evaluate(self, items: Indices, ks: tuple[int, ...]) -> Evaluation:
         """Every metric at every k, of a list for each of `users`."""
@@ -125,21 +140,10 @@ class Judge:
     @cached_property
     def _unweighted(self) -> Request:
         train, listed = self.split.train, self.split.candidates
-        blocked = self._weighted(self._known.dislikes, Weighting())
+        blocked = self.split.dislikes(self.users)
         if not self.repeats:
-            blocked = self._weighted(self._known.likes, Weighting()).union(blocked)
+            blocked = self.split.histories(self.users, Weighting()).union(blocked)
         candidates = (
             None if listed is None else listed.pairs_in(self.users, train.items).union(self.truth)
         )
         return Request((), train.users.locate(self.users), blocked, candidates=candidates)
-
-    def _weighted(self, events: Events, weighting: Weighting) -> Rows:
-        """Known events as a row for each judged user, over the items of training."""
-        known, items = self._known, self.split.train.items
-        if known is not self.split.train:
-            events = events.renumbered(
-                np.arange(len(known.users), dtype=np.int32), items.locate(known.items)
-            )
-        return weighting.rows(events, (len(known.users), len(items))).take(
-            known.users.locate(self.users)
-        )

@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from recsmith.arrays import Indices
 from recsmith.data import columns
 from recsmith.data import split as splits
 from recsmith.data.labels import encode_ids
@@ -39,7 +38,7 @@ def evaluate(
     with limit_threads(options.threads):
         judge = Judge(as_split(split, options), repeats)
         ranker, seconds = fit_and_time(model, judge, options, log.info)
-        return rank_and_judge(ranker, model, judge, ks, seconds)[0]
+        return replace(judge.judge(ranker, model.weightings, ks)[0], fit_seconds=seconds)
 
 
 def fit_and_time(
@@ -50,16 +49,6 @@ def fit_and_time(
     if fitted.note:
         say(fitted.note)
     return model.ranker(fitted.scorer, data), time.perf_counter() - started
-
-
-def rank_and_judge(
-    ranker: Ranker, model: Model, judge: Judge, ks: tuple[int, ...], fit_seconds: float
-) -> tuple[Evaluation, Indices]:
-    request = judge.request(model.weightings)
-    started = time.perf_counter()
-    lists = ranker.rank(request, ks[-1]).items
-    seconds = time.perf_counter() - started
-    return replace(judge.evaluate(lists, ks), fit_seconds=fit_seconds, rank_seconds=seconds), lists
 
 
 def evaluate_lists(

@@ -8,7 +8,7 @@ import numpy as np
 from recsmith.errors import TooLargeError, TrainingError
 from recsmith.evaluation.judge import Judge
 from recsmith.experiment.entry import Entry
-from recsmith.experiment.evaluate import fit_and_time, rank_and_judge
+from recsmith.experiment.evaluate import fit_and_time
 from recsmith.models.base import Model
 from recsmith.models.blend import Blend
 from recsmith.runtime.clock import OutOfTimeError, seconds_left, time_limit
@@ -56,7 +56,8 @@ class Final:
             return entry
         try:
             ranker, fit_seconds = self._fitted(entry.model, seed)
-            test, lists = rank_and_judge(ranker, entry.model, self.judge, self.ks, fit_seconds)
+            test, lists = self.judge.judge(ranker, entry.model.weightings, self.ks)
+            test = replace(test, fit_seconds=fit_seconds)
         except OutOfTimeError:
             return (
                 entry

@@ -37,8 +37,10 @@ class Trial:
 
 
 class Search:
-    def __init__(self, space: Space, judge: Judge, k: int, run: Run, shared: Shared) -> None:
-        self.space, self.judge, self.k = space, judge, k
+    def __init__(
+        self, space: Space, judge: Judge, k: int, run: Run, shared: Shared, by_ratings: bool = False
+    ) -> None:
+        self.space, self.judge, self.k, self.by_ratings = space, judge, k, by_ratings
         self.training = Training(judge.split.train, run, judge.repeats, shared, judge, k)
         self.trials: list[Trial] = []
         self.best: Trial | None = None
@@ -160,7 +162,10 @@ class Search:
 
     def _quality(self, model: Model, fitted: Fitted) -> float:
         return self.judge.quality(
-            model.ranker(fitted.scorer, self.training.data), model.weightings, self.k
+            model.ranker(fitted.scorer, self.training.data),
+            model.weightings,
+            self.k,
+            self.by_ratings,
         )
 
 

@@ -35,7 +35,7 @@ class Space:
         for name in ranges.keys() - declared:
             raise SettingError(f"{model.name} has no setting {name!r}; {suggest(name, declared)}")
         timed = data.ages is not None and data.ages.max() >= LEAST_DAYS_FOR_TIME
-        useful = {None: True, "time": timed, "repeats": repeats}
+        useful = {None: True, "time": timed and not model.weighting.ratings, "repeats": repeats}
         fitted: dict[str, Range | Choice] = {}
         after_fit = {}
         for name, each in declared.items():

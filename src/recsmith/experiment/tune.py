@@ -49,30 +49,38 @@ def tune(
 ) -> Tuning:
     """Maximise NDCG at the largest k on `split.validation`. The test part is never read.
 
+    A model of ratings is tuned for the least RMSE.
     The search ends after `trials` (30, unless there is a `budget` of time). Settings that `model`
     changes from their defaults stay fixed; `ranges` replaces the search range of any setting.
     """
     model, ks, options = as_model(model), cutoffs(k), Run.of(run)
     if trials is not None:
         require_count("trials", trials)
+    by_ratings = model.weighting.ratings
+    objective = "rmse" if by_ratings else f"ndcg@{ks[-1]}"
     most = trials or (DEFAULT_TRIALS if budget is None else math.inf)
     with limit_threads(options.threads):
         with time_limit(math.inf if budget is None else parse_duration(budget)):
             judge = Judge(as_split(split, options).validation, repeats, MOST_VALIDATION_USERS)
             space = Space.of(model, judge.split.train, repeats, ranges)
-            search = Search(space, judge, ks[-1], options, Shared())
+            search = Search(space, judge, ks[-1], options, Shared(), by_ratings)
             with progress_bar(f"Tuning {model.name}", trials, options.progress) as advance:
                 while len(search.trials) < most and not search.exhausted and seconds_left() > 0:
                     if search.step().cut_short:
                         break
-                    advance(f"trial {len(search.trials)}, best ndcg@{ks[-1]} {search.quality:.4f}")
+                    best = 1 / search.quality if by_ratings else search.quality
+                    advance(f"trial {len(search.trials)}, best {objective} {best:.4f}")
         if search.best is None or search.best_ranker is None:
             raise search.failure or SettingError(
                 f"No trial of {model.name} finished in time; raise the budget."
             )
-        lists = search.best_ranker.rank(judge.request(search.best.model.weightings), ks[-1])
-    metrics = judge.evaluate(lists.items, ks).metrics
-    return Tuning(search.best.model, metrics, trials_frame(search.trials, f"ndcg@{ks[-1]}"))
+        result, _ = judge.judge(search.best_ranker, search.best.model.weightings, ks)
+    frame = trials_frame(search.trials, objective)
+    return Tuning(
+        search.best.model,
+        result.metrics,
+        frame.assign(rmse=1 / frame["rmse"]) if by_ratings else frame,
+    )
 
 
 def trials_frame(trials: Iterable[Trial], objective: str) -> pd.DataFrame:

@@ -36,7 +36,7 @@ class DeviceAlgebra:
         for start, stop in zip(cuts, [*cuts[1:], len(items)], strict=True):
             if start == stop:
                 continue
-            entry = partners[start:stop].repeat_interleave() + start
+            entry = torch.repeat_interleave(partners[start:stop]) + start
             other = shift[entry] + torch.arange(
                 int(ends[stop - 1]) - len(entry), int(ends[stop - 1]), device=self.device
             )
@@ -84,7 +84,8 @@ class DeviceAlgebra:
         free = torch.cuda.mem_get_info(self.device)[0] + cached
         if size + WORKING_BYTES > free:
             raise TooLargeError(
-                f"{job} needs {(size + WORKING_BYTES) / 1e9:,.1f} GB on {self.device} and {free / 1e9:,.1f} GB is free; {advice}."
+                f"{job} needs {(size + WORKING_BYTES) / 1e9:,.1f} GB on {self.device} and "
+                f"{free / 1e9:,.1f} GB is free; {advice}."
             )
 
     def _tensor(self, array: Array) -> Tensor:

@@ -56,6 +56,12 @@ class Rows(NamedTuple):
         return Rows(indptr, indices[:size], values[:size], width)
 
     @staticmethod
+    def units(columns: Array, width: int) -> "Rows":
+        """A row with a single 1 for each of `columns`."""
+        ones = np.ones(len(columns), np.int64)
+        return Rows.from_lengths(ones, columns, ones, width)
+
+    @staticmethod
     def from_padded(lengths: Longs, indices: Indices, values: Floats, width: int) -> "Rows":
         """From the first `lengths` entries of each row of two tables, whose memory it takes."""
         flat = indices.reshape(-1), values.reshape(-1)

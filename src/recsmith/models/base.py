@@ -73,6 +73,8 @@ class Model(ABC):
     name: ClassVar[str]
     #: Whether it is one of the baselines that a neural model has to beat.
     simple: ClassVar[bool] = True
+    #: False where `compare` has its equal or better among the other models.
+    compared: ClassVar[bool] = True
     counts_repeats: ClassVar[bool] = False
 
     half_life: float | None = setting(
@@ -127,7 +129,7 @@ class Model(ABC):
     @classmethod
     def suits(cls, data: Interactions, repeats: bool) -> bool:
         """Whether `compare` tries it unasked."""
-        return True
+        return cls.compared
 
     def require_extras(self) -> None:  # noqa: B027
         """Raise if an optional dependency is missing."""

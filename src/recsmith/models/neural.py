@@ -1,8 +1,13 @@
 """What all neural models share: their training settings, and how they find when to stop."""
 
+import json
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from xxhash import xxh3_64
 
 from recsmith.data import split
 from recsmith.errors import DataError
@@ -30,7 +35,9 @@ class NeuralModel(Model):
         least=1,
     )
     batch_size: int = setting(256, "The most users in a step.", least=1)
-    learning_rate: float = setting(0.01, "Adam's step size.", log_range(2e-3, 3e-2), above=0)
+    learning_rate: float = setting(
+        0.01, "The optimiser's step size.", log_range(2e-3, 3e-2), above=0
+    )
     weight_decay: float = setting(
         0.08, "The rate at which weights shrink, per epoch.", log_range(0.01, 0.5)
     )
@@ -48,36 +55,21 @@ class NeuralModel(Model):
 
     def fit(self, x: Rows, training: Training) -> Fitted:
         self.require_extras()
-        from recsmith.neural.trainer import Schedule, train
+        checkpoints: list[Path] = []
+        if self.epochs is None and training.validation is None:
+            found, curve = self._find_stopping_point(training, checkpoints)
+            fitted = replace(found._train(x, training, checkpoints), curve=curve)
+        else:
+            fitted = self._train(x, training, checkpoints)
+        for path in checkpoints:
+            path.unlink(missing_ok=True)
+            with suppress(OSError):  # the folder holds something else
+                path.parent.rmdir()
+        return fitted
 
-        judge = training.validation
-        if self.epochs is None and judge is None:
-            found = self._find_stopping_point(training)
-            return replace(self.as_fitted(found).fit(x, training), curve=found.curve)
-        schedule = Schedule(
-            self.name, self.batch_size, self.learning_rate, self.weight_decay, self.epochs
-        )
-        if self.epochs is None and judge is not None:
-
-            def quality(scorer: Scorer) -> float:
-                return judge.quality(
-                    replace(self, trend=0).ranker(scorer, training.data),
-                    self.weightings,
-                    training.k,
-                )
-
-            schedule = replace(schedule, quality=quality, rival=training.rival)
-        trained = train(lambda: self.network(x), x, schedule, training.run)
-        assert trained.scorer is not None
-        return Fitted(
-            trained.scorer,
-            f"Trained {self.name} for {trained.epochs} epochs.",
-            {"epochs": trained.epochs},
-            trained.curve,
-            trained.cut_short,
-        )
-
-    def _find_stopping_point(self, training: Training) -> Fitted:
+    def _find_stopping_point(
+        self, training: Training, checkpoints: list[Path]
+    ) -> tuple["NeuralModel", dict[int, float]]:
         try:
             part = split.holdout(training.data, STOPPING_SHARE, seed=training.run.seed)
             judge = Judge(part, most_users=STOPPING_USERS)
@@ -85,4 +77,42 @@ class NeuralModel(Model):
             raise DataError(
                 f"No user has two items, so {self.name} cannot find when to stop; set its epochs."
             ) from error
-        return self.fit_to(replace(training, data=part.train, validation=judge))[1]
+        on_part = replace(training, data=part.train, validation=judge)
+        fitted = self._train(self.weighting.matrix(part.train), on_part, checkpoints)
+        return self.as_fitted(fitted), fitted.curve
+
+    def _train(self, x: Rows, training: Training, checkpoints: list[Path]) -> Fitted:
+        from recsmith.neural.trainer import Schedule, train
+
+        schedule = Schedule(
+            self.name, self.batch_size, self.learning_rate, self.weight_decay, self.epochs
+        )
+        if self.epochs is None and (judge := training.validation) is not None:
+
+            def quality(scorer: Scorer) -> float:
+                ranker = replace(self, trend=0).ranker(scorer, training.data)
+                return judge.quality(ranker, self.weightings, training.k, self.weighting.ratings)
+
+            schedule = replace(schedule, quality=quality, rival=training.rival)
+        if training.run.checkpoints is not None:
+            checkpoints.append(Path(training.run.checkpoints) / self._checkpoint_name(x, training))
+            schedule = replace(schedule, checkpoint=checkpoints[-1])
+        network, epochs, curve, cut_short = train(
+            lambda: self.network(x), x, schedule, training.run
+        )
+        return Fitted(
+            network.scorer(),
+            f"Trained {self.name} for {epochs} epochs.",
+            {"epochs": epochs},
+            curve,
+            cut_short,
+        )
+
+    def _checkpoint_name(self, x: Rows, training: Training) -> str:
+        """Only the same settings, seed and data find it again."""
+        digest = xxh3_64(
+            json.dumps([self.settings, training.run.seed, training.k, x.width]).encode()
+        )
+        for part in x[:3]:
+            digest.update(part.data)
+        return f"{self.name}-{digest.hexdigest()}.pt"

@@ -4,13 +4,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from recsmith.errors import SettingError, suggest
+from recsmith.models.autoencoder import Autoencoder
 from recsmith.models.base import Model
 from recsmith.models.blend import Blend
 from recsmith.models.buy_again import BuyAgain
 from recsmith.models.cdae import CDAE
+from recsmith.models.dae import DAE
 from recsmith.models.ease import EASE
 from recsmith.models.ials import IALS
+from recsmith.models.item_item import ItemItem
 from recsmith.models.item_knn import ItemKNN
+from recsmith.models.linear_ae import LinearAE
+from recsmith.models.mult_dae import MultDAE
+from recsmith.models.mult_vae import MultVAE
 from recsmith.models.popular import Popular
 from recsmith.models.pure_svd import PureSVD
 from recsmith.models.rp3beta import RP3Beta
@@ -28,7 +34,13 @@ _ALL: tuple[type[Model], ...] = (
     SLIM,
     PureSVD,
     IALS,
+    LinearAE,
+    Autoencoder,
+    DAE,
     CDAE,
+    MultDAE,
+    MultVAE,
+    ItemItem,
     Blend,
 )
 MODELS = {model.name: model for model in _ALL}

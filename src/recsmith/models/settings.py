@@ -1,11 +1,13 @@
 """A setting's default, meaning, limits and search range, stated once beside the model."""
 
+import inspect
 import math
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
+from types import EllipsisType
 from typing import Any, Literal
 
 from recsmith.errors import SettingError
@@ -119,18 +121,29 @@ def setting(default: Any, meaning: str, search: Range | Choice | None = None, **
     return field(default=default, metadata={"meaning": meaning, "search": search, **limits})
 
 
+def inherited(default: Any, search: Range | Choice | EllipsisType | None = ...) -> Any:
+    """Give a base class's setting another default, and perhaps another search range."""
+    return field(default=default, metadata={} if search is ... else {"search": search})
+
+
 @cache
 def settings_of(model: type) -> dict[str, Setting]:
     """A model's own settings first, then those it inherits."""
-    kinds = typing.get_type_hints(model)
+    kinds, details = typing.get_type_hints(model), dict[str, dict[str, Any]]()
+    for base in model.__mro__:
+        for name in inspect.get_annotations(base).keys() & vars(base).get(
+            "__dataclass_fields__", {}
+        ):
+            details[name] = {
+                **vars(base)["__dataclass_fields__"][name].metadata,
+                **details.get(name, {}),
+            }
     depth = {
-        name: at
-        for at, base in enumerate(model.__mro__)
-        for name in vars(base).get("__annotations__", ())
+        name: at for at, base in enumerate(model.__mro__) for name in inspect.get_annotations(base)
     }
     return {
         each.name: Setting(
-            each.name, kinds[each.name], each.default, **{"meaning": "", **each.metadata}
+            each.name, kinds[each.name], each.default, **{"meaning": "", **details[each.name]}
         )
         for each in sorted(fields(model), key=lambda each: depth[each.name])
     }
@@ -138,4 +151,6 @@ def settings_of(model: type) -> dict[str, Setting]:
 
 def spell(value: Any) -> str:
     """A value as `--set` takes it."""
+    if isinstance(value, tuple):
+        return ",".join(map(spell, value))
     return f"{value:g}" if isinstance(value, float) else str(value).lower()

@@ -19,12 +19,23 @@ class Batch(NamedTuple):
     items: Tensor
     values: Tensor
 
+    @staticmethod
+    def of(histories: Rows, users: Tensor) -> "Batch":
+        parts = histories.indptr, histories.row_numbers(), histories.indices, histories.values
+        offsets, rows, items, values = (torch.from_numpy(part).to(users.device) for part in parts)
+        return Batch(users, offsets, rows.long(), items.long(), values)
+
     def row_sums(self, values: Tensor) -> Tensor:
         """One value for each entry, summed by row."""
-        return values.new_zeros(len(self.users)).index_add(0, self.rows, values)
+        return torch.segment_reduce(values, "sum", offsets=self.offsets, unsafe=True)
 
     def with_values(self, values: Tensor) -> "Batch":
         return self._replace(values=values)
+
+    def without_zeros(self) -> "Batch":
+        kept = self.values.nonzero()[:, 0]
+        rows, items, values = (part.index_select(0, kept) for part in self[2:])
+        return Batch(self.users, torch.searchsorted(kept, self.offsets), rows, items, values)
 
     def dense(self, items: int) -> Tensor:
         """The rows in full, for networks that want them so."""
@@ -36,30 +47,35 @@ class Batches:
     """Each pass gives all users who have a history, in a new random order, in even batches."""
 
     def __init__(self, x: Rows, size: int, device: torch.device) -> None:
-        self.lengths = x.lengths
-        self.users = torch.from_numpy(np.flatnonzero(self.lengths))
+        self.x, self.device = x, device
+        self.lengths = torch.from_numpy(x.lengths)
+        self.users = torch.from_numpy(np.flatnonzero(x.lengths))
         self.count = -(-len(self.users) // size)
-        self.starts = torch.from_numpy(x.indptr[:-1]).to(device)
-        self.items = torch.from_numpy(x.indices).to(device)
-        self.values = torch.from_numpy(x.values).to(device)
+        self.indptr, self.items, self.values = (torch.from_numpy(part).to(device) for part in x[:3])
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[Batch]:
-        order = self.users[torch.randperm(len(self.users))]
-        return map(self.of, order.tensor_split(self.count))
+        return (self.cut(users, entries) for users, entries in self.plan())
 
-    def of(self, users: Tensor) -> Batch:
-        # Sizes are worked out on the host, so that nothing waits for the device.
-        lengths = self.lengths[users.numpy()]
-        offsets = np.concatenate(([0], np.cumsum(lengths)))
-        entries, device = int(offsets[-1]), self.items.device
-        users, bounds = (
-            t.to(device, non_blocking=True) for t in (users, torch.from_numpy(offsets))
-        )
-        rows = torch.repeat_interleave(bounds.diff(), output_size=entries)
-        source = (self.starts[users] - bounds[:-1]).index_select(0, rows)
-        source += torch.arange(entries, device=device)
-        items = self.items.index_select(0, source).long()
-        return Batch(users, bounds, rows, items, self.values.index_select(0, source))
+    def plan(self) -> list[tuple[Tensor, int]]:
+        """The users of each batch of a pass, on the device, and how many entries they have."""
+        order = self.users[torch.randperm(len(self.users))]
+        entries = [int(part.sum()) for part in self.lengths[order].tensor_split(self.count)]
+        return list(zip(order.to(self.device).tensor_split(self.count), entries, strict=True))
+
+    def cut(self, users: Tensor, entries: int) -> Batch:
+        if self.device.type == "cpu":
+            return Batch.of(self.x.take(users.numpy()), users)
+        return self.padded(users, entries)
+
+    def padded(self, users: Tensor, entries: int) -> Batch:
+        """With zeros in the last row up to `entries`. No shape depends on the data."""
+        starts = self.indptr[users]
+        ends = (self.indptr[users + 1] - starts).cumsum(0)
+        slots = torch.arange(entries, device=self.device)
+        rows, real = torch.searchsorted(ends[:-1], slots, right=True), slots < ends[-1]
+        offsets = torch.cat((ends.new_zeros(1), ends[:-1], ends.new_full((1,), entries)))
+        source = ((starts - offsets[:-1])[rows] + slots) * real
+        return Batch(users, offsets, rows, self.items[source].long(), self.values[source] * real)

@@ -5,25 +5,33 @@ from abc import ABC, abstractmethod
 from torch import Tensor, nn
 
 from recsmith.arrays import Floats
-from recsmith.neural.adam import Group
 from recsmith.neural.batches import Batch
 from recsmith.scoring.scorer import Scorer
 
 
 class Network(nn.Module, ABC):
+    #: Set where every step has the same shapes and never waits for the device: CUDA then replays
+    #: it.
+    capturable = False
+    #: False in the steps where only the gradient of `loss` is used, so its value may be skipped.
+    measuring = True
+
     @abstractmethod
-    def loss(self, batch: Batch, measure: bool) -> Tensor:
-        """The mean loss a user. Unless `measure`, only its gradient has to be right."""
+    def loss(self, batch: Batch) -> Tensor:
+        """The mean loss a user."""
 
     @abstractmethod
     def scorer(self) -> Scorer:
-        """The network as it predicts, in NumPy, with copies of the weights."""
+        """The network as it predicts, in NumPy. It may share the network's memory."""
 
-    def groups(self, shrink: float) -> list[Group]:
-        """The parameters by their weight decay. `shrink` is the usual one; biases have none."""
-        weights: list[Tensor] = [p for p in self.parameters() if p.ndim > 1]
-        return [Group(weights, shrink), Group([p for p in self.parameters() if p.ndim <= 1])]
+    def validation_scorer(self) -> Scorer:
+        """What is checked between epochs. A network on a GPU can score there."""
+        return self.scorer()
+
+    def decay_of(self, name: str, usual: float) -> float:
+        """The weight decay of a parameter, by its name. Biases have none."""
+        return 0.0 if "bias" in name else usual
 
 
 def exported(weights: Tensor) -> Floats:
-    return weights.detach().float().cpu().numpy().copy()
+    return weights.detach().float().cpu().contiguous().numpy()

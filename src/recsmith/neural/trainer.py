@@ -5,31 +5,34 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from recsmith.errors import TooLargeError, TrainingError
 from recsmith.kernels.rows import Rows
-from recsmith.neural.adam import Adam
+from recsmith.neural import stopping
 from recsmith.neural.batches import Batches
+from recsmith.neural.checkpoint import Checkpoint
+from recsmith.neural.design import MOST_AVERAGED_WEIGHTS
 from recsmith.neural.network import Network
-from recsmith.runtime.clock import paced, seconds_left
+from recsmith.neural.optimiser import Optimiser
+from recsmith.neural.steps import Steps
+from recsmith.runtime.clock import check_time, seconds_left
 from recsmith.runtime.devices import resolve_device
-from recsmith.runtime.options import Run
+from recsmith.runtime.options import Run, log
 from recsmith.runtime.progress import progress_bar
 from recsmith.runtime.threads import thread_count
 from recsmith.scoring.scorer import Scorer
 
-# Counted in steps, since an epoch is one step on a tiny log and thousands on a large one.
-STEPS_BETWEEN_CHECKS = 48
-MOST_STEPS, LEAST_MOST_EPOCHS = 12_000, 100
-PATIENCE = 4  # checks without a gain, or a quarter of all checks so far if that is more
-LEAST_GAIN = 1.001
-TRAILING_SHARE = 0.9
 # What is served is a running average of the weights, mostly over the last sixth of the epochs.
 AVERAGING = 5
+# A loss this many times that of the untrained network is no noise.
+EXPLOSION = 1000
 
 
 @dataclass(frozen=True)
@@ -42,94 +45,130 @@ class Schedule:
     weight_decay: float
     epochs: int | None = None
     quality: Callable[[Scorer], float] | None = None
-    rival: dict[int, float] = field(default_factory=dict)  # falling well below it ends training
+    rival: stopping.Curve = field(default_factory=dict)  # falling well below it ends training
+    checkpoint: Path | None = None
 
 
-@dataclass
-class Trained:
-    """The best scorer so far, the epoch that gave it, and the quality at every check."""
+class Trained(NamedTuple):
+    """The network as it was after `epochs`, and the quality at every check."""
 
-    scorer: Scorer | None = None
-    epochs: int = 0
-    curve: dict[int, float] = field(default_factory=dict)
-    cut_short: bool = False
-
-    def record(self, epoch: int, scorer: Scorer, quality: float) -> None:
-        if self.scorer is None or quality > LEAST_GAIN * self.curve[self.epochs]:
-            self.scorer, self.epochs = scorer, epoch
-        self.curve[epoch] = quality
-
-    def trails(self, rival: dict[int, float]) -> bool:
-        epoch = max(self.curve)
-        reached = max((quality for at, quality in rival.items() if at <= epoch), default=0)
-        return len(self.curve) >= PATIENCE and self.curve[self.epochs] < TRAILING_SHARE * reached
-
-    def stalled(self) -> bool:
-        return sum(epoch > self.epochs for epoch in self.curve) >= max(
-            PATIENCE, len(self.curve) // 4
-        )
+    network: Network
+    epochs: int
+    curve: stopping.Curve
+    cut_short: bool
 
 
 def train(build: Callable[[], Network], x: Rows, schedule: Schedule, run: Run) -> Trained:
     device = torch.device(resolve_device(run.device))
     with _isolated(run.seed, device):
         try:
-            return _train(
-                build().to(device), Batches(x, schedule.batch_size, device), schedule, run
-            )
+            return _Training(
+                build().to(device), Batches(x, schedule.batch_size, device), schedule
+            ).run(run.progress)
         except torch.OutOfMemoryError as error:
             raise TooLargeError(
                 f"{schedule.title} does not fit on {device}; lower batch_size, or use --device cpu."
             ) from error
 
 
-def _train(network: Network, batches: Batches, schedule: Schedule, run: Run) -> Trained:
-    shrink = -math.expm1(-schedule.weight_decay / len(batches))
-    optimiser = Adam(network.groups(shrink), schedule.learning_rate)
-    average, result = copy.deepcopy(network).eval(), Trained()
-    between_checks = math.ceil(STEPS_BETWEEN_CHECKS / len(batches))
-    last = schedule.epochs or max(LEAST_MOST_EPOCHS, MOST_STEPS // len(batches))
-    started = time.monotonic()
-    with progress_bar(schedule.title, schedule.epochs, run.progress) as advance:
-        for epoch in range(1, last + 1):
-            last_loss = _epoch(network, batches, optimiser)
-            _blend(average, network, (AVERAGING + 1) / (epoch + AVERAGING))
-            if not math.isfinite(loss := _if_finite(last_loss, average)):
-                raise TrainingError(
-                    f"{schedule.title} diverged in epoch {epoch}; lower its learning_rate."
-                )
-            advance(f"epoch {epoch}, loss {loss:.4g}")
-            late = seconds_left() < 3 * (time.monotonic() - started) / epoch
-            if schedule.quality is not None and (late or epoch % between_checks == 0):
-                scorer = average.scorer()
-                result.record(epoch, scorer, schedule.quality(scorer))
-                result.cut_short = late and not result.stalled()
-                if late or result.stalled() or result.trails(schedule.rival):
-                    break
-    return result if result.scorer is not None else Trained(average.scorer(), last)
+class _Training:
+    def __init__(self, network: Network, batches: Batches, schedule: Schedule) -> None:
+        self.network, self.batches, self.schedule = network, batches, schedule
+        self.usual_loss = self._untrained_loss()
+        averaged = sum(weights.numel() for weights in network.parameters()) <= MOST_AVERAGED_WEIGHTS
+        self.served = copy.deepcopy(network) if averaged else network
+        self.optimiser = Optimiser(
+            network, schedule.learning_rate, schedule.weight_decay, len(batches)
+        )
+        self.last = schedule.epochs or stopping.most_epochs(len(batches))
+        self.epoch = 0
+        self.curve: stopping.Curve = {}
+        self.best: dict[str, Tensor] = {}
 
+    def run(self, progress: bool) -> Trained:
+        checkpoint, steps = (
+            Checkpoint(self.schedule.checkpoint),
+            Steps(self.network, self.batches, self.optimiser),
+        )
+        if saved := checkpoint.load():
+            self._restore(saved)
+        started, first, late = time.monotonic(), self.epoch, False
+        remaining = self.schedule.epochs and self.last - first
+        with progress_bar(self.schedule.title, remaining, progress) as advance:
+            while not (late or self._is_done()):
+                check_time()
+                self.epoch += 1
+                self.network.train()
+                loss = self._sound(steps.epoch())
+                advance(f"epoch {self.epoch}, loss {loss:.4g}")
+                if self.schedule.quality is not None:
+                    late = seconds_left() < 3 * (time.monotonic() - started) / (self.epoch - first)
+                    if late or self.epoch % stopping.epochs_between_checks(len(self.batches)) == 0:
+                        self._check(self.schedule.quality)
+                if checkpoint.is_due(finished=self._is_done()):
+                    checkpoint.save(self._state())
+        if self.best:
+            self.served.load_state_dict(self.best)
+        epochs = stopping.best_epoch(self.curve) if self.curve else self.epoch
+        return Trained(self.served.eval(), epochs, self.curve, late and not self._is_done())
 
-def _epoch(network: Network, batches: Batches, optimiser: Adam) -> torch.Tensor:
-    """Returns the loss of the last batch."""
-    for number, batch in enumerate(paced(batches, len(batches)), 1):
-        loss = network.loss(batch, measure=number == len(batches))
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-    return loss.detach()
+    def _is_done(self) -> bool:
+        curve, rival = self.curve, self.schedule.rival
+        return self.epoch >= self.last or bool(
+            curve and (stopping.has_stalled(curve) or stopping.trails(curve, rival))
+        )
 
+    @torch.no_grad()
+    def _untrained_loss(self) -> float:
+        """Of the batch with the longest histories, which has about the largest."""
+        longest = self.batches.lengths.topk(min(self.schedule.batch_size, len(self.batches.users)))
+        users = longest.indices.to(self.batches.device)
+        return abs(float(self.network.loss(self.batches.cut(users, int(longest.values.sum())))))
 
-@torch.no_grad()
-def _blend(average: Network, network: Network, share: float) -> None:
-    for mean, weights in zip(
-        average.state_dict().values(), network.state_dict().values(), strict=True
-    ):
-        mean.lerp_(weights, share) if mean.is_floating_point() else mean.copy_(weights)
+    @torch.no_grad()
+    def _sound(self, loss: Tensor) -> float:
+        """Update the average and return the loss. This is an epoch's one wait for the device."""
+        if self.served is not self.network:
+            share = (AVERAGING + 1) / (self.epoch + AVERAGING)
+            for mean, weights in zip(
+                self.served.state_dict().values(), self.network.state_dict().values(), strict=True
+            ):
+                mean.lerp_(weights, share) if mean.is_floating_point() else mean.copy_(weights)
+        value = float(loss + sum(0 * weights.sum() for weights in self.served.parameters()))
+        if not math.isfinite(value) or value > EXPLOSION * max(self.usual_loss, 1):
+            raise TrainingError(
+                f"{self.schedule.title} diverged in epoch {self.epoch}; lower its learning_rate."
+            )
+        return value
 
+    def _check(self, quality: Callable[[Scorer], float]) -> None:
+        self.curve[self.epoch] = quality(self.served.eval().validation_scorer())
+        if stopping.best_epoch(self.curve) == self.epoch:
+            self.best.clear()
+            self.best = {
+                name: weights.clone() for name, weights in self.served.state_dict().items()
+            }
 
-@torch.no_grad()
-def _if_finite(loss: torch.Tensor, network: Network) -> float:
-    """The loss, or NaN if a weight is not finite. This is an epoch's one wait for the device."""
-    return float(loss + sum(0 * weights.sum() for weights in network.parameters()))
+    def _parts(self) -> list[Network | Optimiser]:
+        return [self.network, self.served, self.optimiser]
+
+    def _state(self) -> dict[str, Any]:
+        on_gpu = self.batches.device.type == "cuda"
+        return {
+            "progress": (self.epoch, self.curve, self.best),
+            "parts": [part.state_dict() for part in self._parts()],
+            "random": (torch.get_rng_state(), torch.cuda.get_rng_state() if on_gpu else None),
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self.epoch, self.curve, self.best = saved["progress"]
+        for part, state in zip(self._parts(), saved["parts"], strict=True):
+            part.load_state_dict(state)
+        host, device = saved["random"]
+        torch.set_rng_state(host)
+        if device is not None and self.batches.device.type == "cuda":
+            torch.cuda.set_rng_state(device)
+        log.info("Resuming %s after epoch %d.", self.schedule.title, self.epoch)
 
 
 # PyTorch's seed and thread count belong to the process, so trainings take turns.
@@ -139,13 +178,14 @@ _turn = threading.RLock()
 @contextmanager
 def _isolated(seed: int, device: torch.device) -> Iterator[None]:
     """Seed and limit PyTorch, and leave both as the caller had them."""
-    devices = range(torch.cuda.device_count()) if device.type == "cuda" else []
-    with _turn, torch.random.fork_rng(devices), torch.enable_grad():
+    on_gpu = device.type == "cuda"
+    current = torch.cuda.device(device) if on_gpu else nullcontext()
+    with _turn, current, torch.random.fork_rng([device] if on_gpu else []), torch.enable_grad():
         usual = torch.get_num_threads()
         torch.set_num_threads(min(usual, thread_count()))
-        torch.default_generator.manual_seed(seed)
-        if devices:
-            torch.cuda.manual_seed_all(seed)
+        torch.default_generator.manual_seed(seed % 2**63)
+        if on_gpu:
+            torch.cuda.manual_seed(seed % 2**63)
         try:
             yield
         finally:

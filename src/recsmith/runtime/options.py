@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
+from pathlib import Path
 from typing import Any, TypedDict
 
 from recsmith.errors import SettingError, suggest
@@ -18,6 +19,11 @@ class Run:
     threads: int | None = field(default=None, metadata={"help": "CPU threads; all by default."})
     device: str = field(default="auto", metadata={"help": "auto, cpu, cuda or cuda:N."})
     progress: bool = field(default=True, metadata={"help": "Show progress bars in a terminal."})
+
+    checkpoints: Path | None = field(
+        default=None,
+        metadata={"help": "A folder where long trainings keep their state, to resume from."},
+    )
 
     @staticmethod
     def of(options: Mapping[str, Any]) -> "Run":
@@ -39,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     threads: int | None
     device: str
     progress: bool
+    checkpoints: Path | None
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from recsmith.arrays import Floats, Longs
+from recsmith.arrays import Floats, Indices, Longs
 from recsmith.kernels.topk import top_of_dense
 from recsmith.scoring.encoders import Encoder, Layer, Layers
 from recsmith.scoring.scorer import Request, Scorer
 
 SCORES_PER_TILE = 1 << 19
+PAIRS_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,22 @@ class Embedding(Scorer):
             if not top_of_dense(scores, first, request.blocked, request.allowed, keys):
                 return False
         return True
+
+    def ratings(self, request: Request, rows: Indices, items: Indices) -> Floats:
+        """The predicted rating of each of `items` for its row. The item -1 gets the mean."""
+        assert self.rating_scale is not None
+        lowest, mean, highest = self.rating_scale
+        vectors, predicted = (
+            self.encoder.encode(request.histories, request.users),
+            np.empty(len(rows), np.float32),
+        )
+        for start in range(0, len(rows), PAIRS_AT_ONCE):
+            some = slice(start, start + PAIRS_AT_ONCE)
+            predicted[some] = np.einsum(
+                "pf,pf->p", vectors[rows[some]], self.item_vectors[items[some]]
+            )
+        predicted += 0 if self.bias is None else self.bias[items]
+        return np.where(items >= 0, predicted.clip(lowest, highest), np.float32(mean))
 
     def rows_at_once(self, items: int) -> int:
         return max(1, 16 * SCORES_PER_TILE // items)

@@ -1,7 +1,7 @@
 """From a history to a vector, in NumPy, so that a neural model serves without PyTorch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,18 +46,51 @@ class Layers(Encoder):
     layers: tuple[Layer, ...]
     unit_length: bool = False
     user_vectors: Floats | None = None
+    centre: float = 0.0  # is taken off the history's values first
 
     def encode(self, histories: Rows, users: Indices) -> Floats:
         first, *later = self.layers
+        if self.centre:
+            histories = histories.with_values(histories.values - np.float32(self.centre))
         product = times_dense(
             unit_rows(histories) if self.unit_length else histories, first.weights
         )
         if self.user_vectors is not None:
             product[users >= 0] += self.user_vectors[users[users >= 0]]
-        hidden = first.finish(product)
-        for layer in later:
-            hidden = layer.finish(hidden @ layer.weights)
-        return hidden
+        return _through(later, first.finish(product))
+
+
+@dataclass(frozen=True, eq=False)
+class Variational(Encoder):
+    """A normal distribution for each history. Its mean is decoded, or with `seed` a draw."""
+
+    trunk: Encoder
+    mean: Layer
+    log_variance: Layer
+    later: tuple[Layer, ...]
+    seed: int | None = None
+    spread: float = 1.0
+
+    def distribution(self, histories: Rows, users: Indices) -> tuple[Floats, Floats]:
+        """The means and the standard deviations."""
+        hidden = self.trunk.encode(histories, users)
+        return _through([self.mean], hidden), np.exp(_through([self.log_variance], hidden) / 2)
+
+    def encode(self, histories: Rows, users: Indices) -> Floats:
+        if self.seed is None:
+            return _through([self.mean, *self.later], self.trunk.encode(histories, users))
+        codes, deviations = self.distribution(histories, users)
+        for row, items in enumerate(np.split(histories.indices, histories.indptr[1:-1])):
+            # Seeded by the history too, so that a draw does not depend on who else is asked for.
+            random = np.random.default_rng([self.seed, *items])
+            codes[row] += self.spread * deviations[row] * random.standard_normal(codes.shape[1])
+        return _through(self.later, codes)
+
+
+def _through(layers: Iterable[Layer], hidden: Floats) -> Floats:
+    for layer in layers:
+        hidden = layer.finish(hidden @ layer.weights)
+    return hidden
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,17 @@ NO_TREND: Floats = np.empty(0, np.float32)
 @dataclass(frozen=True, eq=False)
 class DenseWeights(Scorer):
     weights: Floats
+    bias: Floats | None = None
+    logits: bool = False
 
     def scores(self, request: Request) -> Floats:
-        return times_dense(request.histories, self.weights)
+        scores = times_dense(request.histories, self.weights)
+        if self.bias is not None:
+            scores += self.bias
+        return scores
+
+    def for_similar_items(self) -> Scorer:
+        return DenseWeights(self.weights)
 
 
 @dataclass(frozen=True, eq=False)

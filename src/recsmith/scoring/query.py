@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,16 @@ class Audience:
     weightings: tuple[Weighting, ...]
     views: tuple[Rows, ...]  # the histories under each weighting
     dislikes: Rows
+
+    @cached_property
+    def top_rating(self) -> float:
+        """What an item of a bare history counts as, for a model of ratings."""
+        rated = (
+            view
+            for weighting, view in zip(self.weightings, self.views, strict=True)
+            if weighting.ratings
+        )
+        return float(next(rated).values.max())
 
 
 class Query:
@@ -57,7 +68,8 @@ class Query:
                     "Given both users and histories, there must be one history a user."
                 )
             views = tuple(
-                w.extended(view, fresh) for w, view in zip(audience.weightings, views, strict=True)
+                w.extended(view, fresh, audience.top_rating if w.ratings else 1)
+                for w, view in zip(audience.weightings, views, strict=True)
             )
         self.request = Request(views, positions, audience.dislikes.take(positions))
 

@@ -1,0 +1,32 @@
+"""Judging a model that predicts ratings."""
+
+import numpy as np
+
+from recsmith.data.recency import Weighting
+from recsmith.data.split import Split
+from recsmith.evaluation.metrics import rating_errors
+from recsmith.scoring.embedding import Embedding
+from recsmith.scoring.scorer import Request, Scorer
+
+
+def predicts_ratings(scorer: Scorer) -> bool:
+    return isinstance(scorer, Embedding) and scorer.rating_scale is not None
+
+
+def held_out_errors(scorer: Scorer, weighting: Weighting, split: Split) -> dict[str, float]:
+    """RMSE and MAE over all held-out ratings, low ones too; empty if there are none.
+
+    An item that training never saw is predicted as the mean rating.
+    """
+    test = split.test.rated
+    if (
+        not (isinstance(scorer, Embedding) and predicts_ratings(scorer))
+        or test.likes.rating is None
+    ):
+        return {}
+    histories = split.histories(test.users, weighting)
+    request = Request((histories,), split.train.users.locate(test.users), histories)
+    items = split.train.items.locate(test.items)[test.likes.item]
+    return rating_errors(
+        scorer.ratings(request, test.likes.user, items), np.asarray(test.likes.rating)
+    )

@@ -1,0 +1,30 @@
+"""Mult-DAE (Liang et al. 2018): minimise -sum_i x_i log softmax(f(x~))_i, with weight decay.
+
+x~ is the history at unit length after dropout. The layers are hidden, latent, hidden.
+"""
+
+from dataclasses import dataclass
+
+from recsmith.models.denoising import AutoencoderModel, as_tuple, layer_sizes
+from recsmith.models.settings import inherited, log_range, one_of, setting
+from recsmith.neural.design import Design, LossName
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultDAE(AutoencoderModel):
+    """A denoising autoencoder whose items compete for one budget of probability."""
+
+    name = "mult-dae"
+
+    hidden: int | tuple[int, ...] = setting(
+        600,
+        "Units in the layers before the code, as 600 or 1000,600; mirrored after it.",
+        convert=layer_sizes,
+    )
+    latent: int = setting(200, "Units in the code.", one_of(100, 200, 400), least=1)
+    loss: LossName = inherited("multinomial")
+    learning_rate: float = inherited(0.001, log_range(3e-4, 4e-3))
+
+    def architecture(self) -> Design:
+        outer = as_tuple(self.hidden)
+        return Design(sizes=(*outer, self.latent, *reversed(outer)), activation="tanh")

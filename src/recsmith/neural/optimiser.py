@@ -1,0 +1,107 @@
+"""AdamW in PyTorch's fused kernel, and a lighter rule for the rows taken from a `Table`."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recsmith.neural.network import Network
+from recsmith.neural.table import Table
+
+BETAS = 0.9, 0.999
+ROW_BETA = 0.99
+EPSILON = 1e-8
+# With fewer steps an epoch, the same decay would outweigh all that those steps can learn.
+LEAST_STEPS = 16
+
+
+class Optimiser:
+    """Weight decay is a rate per epoch, whatever the learning rate and the number of steps.
+
+    Rows get RMSProp with one scale a row, so a table needs no second and third copy of itself.
+    `torch.optim` has neither that, nor a start without importing a compiler for 1.5 s.
+    """
+
+    def __init__(
+        self, network: Network, learning_rate: float, weight_decay: float, steps_per_epoch: int
+    ) -> None:
+        self.learning_rate = learning_rate
+        weight_decay *= min(1, steps_per_epoch / LEAST_STEPS)
+        self.parameters = dict(network.named_parameters())
+        self.decays = {
+            name: network.decay_of(name, weight_decay) / steps_per_epoch for name in self.parameters
+        }
+        self.tables = {
+            f"{name}.weight": each
+            for name, each in network.named_modules()
+            if isinstance(each, Table)
+        }
+        self.state: dict[str, list[Tensor]] = {}
+        self.steps = next(network.parameters()).new_zeros(())
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Apply the gradients and clear them."""
+        self.steps += 1
+        by_decay: dict[float, list[tuple[Tensor, ...]]] = {}
+        for name, weights in self.parameters.items():
+            if weights.grad is not None:
+                if name not in self.state:
+                    self.state[name] = [torch.zeros_like(weights), torch.zeros_like(weights)]
+                by_decay.setdefault(self.decays[name], []).append(
+                    (weights, weights.grad, *self.state[name])
+                )
+                weights.grad = None
+        for decay, group in by_decay.items():
+            self._adam(group, decay)
+        for name, table in self.tables.items():
+            if table.taken is not None:
+                self._update_rows(name, table.weight, *table.taken)
+                table.taken = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": self.state, "steps": self.steps}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.steps.copy_(saved["steps"])
+        self.state = {
+            name: [t.to(self.steps.device) for t in tensors]
+            for name, tensors in saved["state"].items()
+        }
+
+    def _adam(self, group: list[tuple[Tensor, ...]], decay: float) -> None:
+        weights, gradients, first, second = map(list, zip(*group, strict=True))
+        torch._fused_adamw_(
+            weights,
+            gradients,
+            first,
+            second,
+            [],
+            [self.steps] * len(weights),
+            lr=self.learning_rate,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            weight_decay=-math.expm1(-decay) / self.learning_rate,
+            eps=EPSILON,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def _update_rows(self, name: str, table: Tensor, rows: Tensor, vectors: Tensor) -> None:
+        if vectors.grad is None:
+            return
+        if name not in self.state:
+            self.state[name] = [table.new_zeros(len(table), 3)]
+        squares, mass, last = self.state[name][0].index_select(0, rows).unbind(1)
+        energy = torch.linalg.vector_norm(vectors.grad, dim=1).square_() / table.shape[1]
+        squares, mass = torch.add(energy, squares, alpha=ROW_BETA), ROW_BETA * mass + 1
+        if decay := self.decays[name]:  # a row makes up for the steps that it sat out
+            vectors *= ((last - self.steps) * decay).exp_()[:, None]
+        scales = (squares / mass).sqrt_().add_(EPSILON)
+        table.index_copy_(
+            0, rows, vectors.addcdiv_(vectors.grad, scales[:, None], value=-self.learning_rate)
+        )
+        self.state[name][0].index_copy_(
+            0, rows, torch.stack((squares, mass, self.steps.expand_as(mass)), 1)
+        )
