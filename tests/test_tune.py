@@ -1,9 +1,10 @@
 from dataclasses import dataclass
 
 import pytest
-from samples import quick
+from samples import planted_log, quick
 
 import recsmith as rs
+from recsmith.evaluation import race
 from recsmith.models import gram
 from recsmith.models.settings import one_of, setting
 from recsmith.runtime import clock, extras
@@ -19,6 +20,20 @@ def test_tune_starts_from_the_defaults_and_returns_its_best_trial(data):
     assert result.metrics["ndcg@5"] == result.trials["ndcg@5"].max() > result.trials["ndcg@5"][0]
     assert rs.evaluate(result.model, split.validation, k=5).metrics == result.metrics
     assert rs.tune(rs.EASE, split, 12, k=5).model == result.model
+
+
+def test_trials_dropped_early_change_no_winner(monkeypatch):
+    split = rs.split.holdout(planted_log(users=1500)[["user", "item"]])
+    grid = {"factors": [1, 2, 3, 4, 5, 8, 20, 40]}
+    monkeypatch.setattr(race, "FIRST_USERS", 200)
+    raced = rs.tune("pure-svd", split, ranges=grid)
+    monkeypatch.setattr(race, "FIRST_USERS", 10**6)
+    whole = rs.tune("pure-svd", split, ranges=grid)
+    assert (raced.model, raced.metrics) == (whole.model, whole.metrics)
+    estimates, truths = (
+        each.trials.set_index("factors").sort_index()["ndcg@20"] for each in (raced, whole)
+    )
+    assert 0 < (estimates - truths).abs().max() < 0.05
 
 
 def test_given_settings_stay_fixed_and_ranges_replace_the_usual_ones(data):

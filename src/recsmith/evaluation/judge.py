@@ -95,8 +95,14 @@ class Judge:
         """The one number by which settings and models are chosen: mean NDCG at k, or 1 / RMSE."""
         if by_ratings:
             return 1 / max(held_out_errors(ranker.scorer, weightings[0], self.split)["rmse"], 1e-9)
-        hits = self.hits(ranker.rank(self.request(weightings), k).items)
-        return self.mean_ndcg(hits, k)
+        return float(self.ndcg(ranker, weightings, k, 0, len(self.users))[self.warm].mean())
+
+    def ndcg(
+        self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, start: int, stop: int
+    ) -> Doubles:
+        """Of each of a range of `users`."""
+        lists = ranker.rank(self.request(weightings).block(start, stop), k)
+        return metrics.ndcg(self.hits(lists.items, start), self.relevant[start:stop], k)
 
     def mean_ndcg(self, hits: Mask, k: int) -> float:
         return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())
@@ -133,8 +139,8 @@ class Judge:
         )
         return Evaluation(means, frame, cold_means, len(rows), len(warm) - len(rows))
 
-    def hits(self, items: Indices) -> Mask:
-        rows = np.repeat(np.arange(len(items), dtype=np.int32), items.shape[1])
+    def hits(self, items: Indices, start: int = 0) -> Mask:
+        rows = np.repeat(np.arange(start, start + len(items), dtype=np.int32), items.shape[1])
         return (self.truth.find(rows, items.ravel()) >= 0).reshape(items.shape)
 
     @cached_property

@@ -9,6 +9,7 @@ import optuna
 
 from recsmith.errors import RecsmithError, TooLargeError, TrainingError
 from recsmith.evaluation.judge import Judge
+from recsmith.evaluation.race import Race
 from recsmith.experiment.space import Space
 from recsmith.models.base import Fitted, Model, Shared, Training
 from recsmith.runtime.clock import OutOfTimeError
@@ -48,6 +49,7 @@ class Search:
         self.failure: RecsmithError | None = None
         self.given_up = self.cut_short = False  # by the schedule
         self._tried: dict[tuple[Any, ...], float | None] = {}
+        self._race = Race(judge, k)
         self._study = _new_study(run.seed)
         self._study.enqueue_trial(space.first())
 
@@ -161,12 +163,10 @@ class Search:
         return None
 
     def _quality(self, model: Model, fitted: Fitted) -> float:
-        return self.judge.quality(
-            model.ranker(fitted.scorer, self.training.data),
-            model.weightings,
-            self.k,
-            self.by_ratings,
-        )
+        ranker = model.ranker(fitted.scorer, self.training.data)
+        if self.by_ratings:
+            return self.judge.quality(ranker, model.weightings, self.k, by_ratings=True)
+        return self._race.quality(ranker, model.weightings)
 
 
 def _new_study(seed: int) -> optuna.Study:

@@ -107,7 +107,11 @@ class Rows(NamedTuple):
         return np.bincount(self.indices, self.values**power, self.width).astype(np.float64)
 
     def row_sums(self, power: float = 1) -> Doubles:
-        return np.bincount(self.row_numbers(), self.values**power, self.height).astype(np.float64)
+        sums, filled = np.zeros(self.height), self.lengths > 0
+        sums[filled] = np.add.reduceat(
+            self.values**power, self.indptr[:-1][filled], dtype=np.float64
+        )
+        return sums
 
     def block(self, start: int, stop: int) -> "Rows":
         """A view of consecutive rows."""

@@ -10,7 +10,6 @@ from recsmith.neural.network import Network
 from recsmith.neural.table import Table
 
 BETAS = 0.9, 0.999
-ROW_BETA = 0.99
 EPSILON = 1e-8
 # With fewer steps an epoch, the same decay would outweigh all that those steps can learn.
 LEAST_STEPS = 16
@@ -92,16 +91,19 @@ class Optimiser:
         if vectors.grad is None:
             return
         if name not in self.state:
-            self.state[name] = [table.new_zeros(len(table), 3)]
-        squares, mass, last = self.state[name][0].index_select(0, rows).unbind(1)
+            self.state[name] = [table.new_zeros(len(table)), table.new_zeros(len(table))]
+        squares, last = (part.index_select(0, rows) for part in self.state[name])
+        # A row makes up for the steps that it sat out, in which its gradient was zero.
+        idle = self.steps - last
         energy = torch.linalg.vector_norm(vectors.grad, dim=1).square_() / table.shape[1]
-        squares, mass = torch.add(energy, squares, alpha=ROW_BETA), ROW_BETA * mass + 1
-        if decay := self.decays[name]:  # a row makes up for the steps that it sat out
-            vectors *= ((last - self.steps) * decay).exp_()[:, None]
-        scales = (squares / mass).sqrt_().add_(EPSILON)
+        squares = squares * BETAS[1] ** idle + (1 - BETAS[1]) * energy
+        if decay := self.decays[name]:
+            vectors *= (-decay * idle).exp_()[:, None]
+        scales = (squares / (1 - BETAS[1] ** self.steps)).sqrt_().add_(EPSILON)
         table.index_copy_(
             0, rows, vectors.addcdiv_(vectors.grad, scales[:, None], value=-self.learning_rate)
         )
-        self.state[name][0].index_copy_(
-            0, rows, torch.stack((squares, mass, self.steps.expand_as(mass)), 1)
-        )
+        for whole, part in zip(
+            self.state[name], (squares, self.steps.expand_as(last)), strict=True
+        ):
+            whole.index_copy_(0, rows, part)
