@@ -384,12 +384,11 @@ def test_low_ratings_are_kept_even_of_items_that_nobody_likes():
 def test_ids_that_share_a_hash_stay_apart(monkeypatch):
     monkeypatch.setattr(ids, "xxh3_64_intdigest", len)
     known, positions = ids.Ids.of(pa.array(["ab", "cd", "ef", "g"]))
-    assert known.find(["ef", "ab", "g", "zz"]).tolist() == [
-        positions[2],
-        positions[0],
-        positions[3],
-        -1,
-    ]
+    for times in (1, 50):
+        assert (
+            known.find(["ef", "ab", "g", "zz"] * times).tolist()
+            == [*positions[[2, 0, 3]], -1] * times
+        )
 
 
 def test_titles_come_from_an_items_table_or_from_the_log(tmp_path):

@@ -10,15 +10,17 @@ from pandas.api.internals import create_dataframe_from_blocks
 
 def frame_of(table: dict[str, Any]) -> pd.DataFrame:
     """The usual constructor would take most of the time of one user's list."""
-    blocks = [
-        (column[None] if isinstance(column, np.ndarray) else column, np.array([at]))
-        for at, column in enumerate(table.values())
+    arrays = [
+        column[None] if isinstance(column, np.ndarray) else column for column in table.values()
     ]
-    index = pd.RangeIndex.from_range(range(len(next(iter(table.values())))))
-    frame: pd.DataFrame = create_dataframe_from_blocks(blocks, index, _header(tuple(table)).view())
+    header, places = _layout(tuple(table))
+    index = pd.RangeIndex.from_range(range(arrays[0].shape[-1]))
+    frame: pd.DataFrame = create_dataframe_from_blocks(
+        zip(arrays, places, strict=True), index, header.view()
+    )
     return frame
 
 
 @cache
-def _header(names: tuple[str, ...]) -> "pd.Index[str]":
-    return pd.Index(names)
+def _layout(names: tuple[str, ...]) -> tuple["pd.Index[str]", list[slice]]:
+    return pd.Index(names), [slice(at, at + 1) for at in range(len(names))]

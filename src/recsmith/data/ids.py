@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from recsmith.arrays import Array, Indices
 
+FEW = 24  # IDs, for which a loop is quicker than setting up Arrow
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
@@ -81,6 +82,8 @@ class Ids:
     def find(self, values: Iterable[object]) -> Indices:
         """The position of each ID, or -1."""
         texts = [id_text(value) for value in values]
+        if len(texts) <= FEW:
+            return np.array([self._position(text) for text in texts], np.int32)
         return self._positions(
             _hash([text.encode() for text in texts]), pa.array(texts, pa.large_string())
         )
@@ -98,6 +101,15 @@ class Ids:
         keys = [("digits", "ascending"), ("text", "ascending")]
         return np.asarray(pc.sort_indices(table, sort_keys=keys), np.int64)
 
+    def _position(self, text: str) -> int:
+        wanted = np.uint64(xxh3_64_intdigest(text.encode(errors="replace")))
+        at = int(self.hashes.searchsorted(wanted))
+        while at < len(self.hashes) and self.hashes[at] == wanted:  # two IDs may share a hash
+            if str(self.values[at].as_py()) == text:
+                return at
+            at += 1
+        return -1
+
     def _positions(self, hashes: Array, values: pa.Array) -> Indices:
         if len(self) == 0:
             return np.full(len(hashes), -1, np.int32)
@@ -105,10 +117,9 @@ class Ids:
         found = np.where(self.hashes[nearest] == hashes, nearest, -1).astype(np.int32)
         here, wanted = _as_text(self.values.take(nearest)), _as_text(values)
         if not here.equals(wanted):
-            # Two IDs may share a hash. Where the text differs, search the text itself.
             same = np.asarray(pc.equal(here, wanted))
             for at in np.flatnonzero((found >= 0) & ~same):
-                found[at] = pc.index(_as_text(self.values), wanted[at]).as_py()
+                found[at] = self._position(wanted[at].as_py())
         return found
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
-from recsmith.kernels.jit import kernel
+from recsmith.kernels import csr
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -48,11 +48,13 @@ class Rows(NamedTuple):
         rows, columns, width = _as(rows, np.int32), _as(columns, np.int32), shape[1]
         if len(rows) * 16 < width:  # few pairs: their time must not grow with the catalogue
             order = np.argsort(columns, kind="stable")
-            indptr, indices, values = _bucket(rows[order], columns[order], values[order], shape[0])
+            indptr, indices, values = csr.bucket(
+                rows[order], columns[order], values[order], shape[0]
+            )
         else:
-            by_column = Rows(*_bucket(columns, rows, values, width), shape[0])
+            by_column = Rows(*csr.bucket(columns, rows, values, width), shape[0])
             indptr, indices, values, _ = by_column.transposed()
-        size = _merge_repeats(indptr, indices, values, add)
+        size = csr.merge_repeats(indptr, indices, values, add)
         return Rows(indptr, indices[:size], values[:size], width)
 
     @staticmethod
@@ -65,7 +67,7 @@ class Rows(NamedTuple):
     def from_padded(lengths: Longs, indices: Indices, values: Floats, width: int) -> "Rows":
         """From the first `lengths` entries of each row of two tables, whose memory it takes."""
         flat = indices.reshape(-1), values.reshape(-1)
-        size = _close_gaps(lengths, indices.shape[1], *flat)
+        size = csr.close_gaps(lengths, indices.shape[1], *flat)
         return Rows.from_lengths(lengths, flat[0][:size], flat[1][:size], width)
 
     @staticmethod
@@ -121,10 +123,14 @@ class Rows(NamedTuple):
 
     def take(self, rows: Array) -> "Rows":
         """The given rows; -1 gives an empty one."""
-        return Rows(*_take(self.indptr, self.indices, self.values, _as(rows, np.int32)), self.width)
+        if len(self.indices) == 0:
+            return Rows(np.zeros(len(rows) + 1, np.int64), self.indices, self.values, self.width)
+        return Rows(
+            *csr.take(self.indptr, self.indices, self.values, _as(rows, np.int32)), self.width
+        )
 
     def transposed(self) -> "Rows":
-        by_column = _bucket(self.indices, self.row_numbers(), self.values, self.width)
+        by_column = csr.bucket(self.indices, self.row_numbers(), self.values, self.width)
         return Rows(*by_column, self.height)
 
     def with_values(self, values: Array) -> "Rows":
@@ -138,20 +144,21 @@ class Rows(NamedTuple):
 
     def select(self, keep: Mask) -> "Rows":
         """The same shape with only the entries that `keep` marks."""
-        indptr = np.concatenate(([0], np.cumsum(keep)))[self.indptr]
-        return Rows(indptr, self.indices[keep], self.values[keep], self.width)
+        return Rows(
+            *csr.select(self.indptr, self.indices, self.values, _as(keep, np.bool_)), self.width
+        )
 
     def union(self, other: "Rows", add: bool = False) -> "Rows":
         """The entries of both. Where both have one, the larger value, or their sum."""
         if len(other.indices) == 0:
             return self
-        indptr, indices, values = _interleave(self, other)
-        size = _merge_repeats(indptr, indices, values, add)
+        indptr, indices, values = csr.interleave(self, other)
+        size = csr.merge_repeats(indptr, indices, values, add)
         return Rows(indptr, indices[:size], values[:size], self.width)
 
     def find(self, rows: Array, columns: Array) -> Longs:
         """The position of each (row, column) among the entries, or -1. Rows must be sorted."""
-        return _find(self.indptr, self.indices, _as(rows, np.int32), _as(columns, np.int32))
+        return csr.find(self.indptr, self.indices, _as(rows, np.int32), _as(columns, np.int32))
 
     def to_dense(self) -> Floats:
         matrix = np.zeros(self.shape, np.float32)
@@ -169,97 +176,3 @@ def _as(array: Array, dtype: type[Any]) -> Array:
     array = np.ascontiguousarray(array, dtype)
     # Numba would compile every kernel again for read-only arrays.
     return array if array.flags.writeable else array.copy()
-
-
-@kernel
-def _bucket(
-    keys: Indices, others: Indices, values: Floats, n: int
-) -> tuple[Longs, Indices, Floats]:
-    """A stable counting sort by key."""
-    cursor = np.zeros(n + 2, np.int64)
-    for key in keys:
-        cursor[key + 2] += 1
-    for key in range(n):
-        cursor[key + 2] += cursor[key + 1]
-    indices, data = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
-    for entry in range(len(keys)):
-        slot = np.uint64(cursor[np.uint32(keys[entry] + 1)])
-        cursor[np.uint32(keys[entry] + 1)] += 1
-        indices[slot], data[slot] = others[entry], values[entry]
-    return cursor[:-1], indices, data
-
-
-@kernel
-def _merge_repeats(indptr: Longs, indices: Indices, values: Floats, add: bool) -> int:
-    size = start = 0
-    for row in range(len(indptr) - 1):
-        for entry in range(start, indptr[row + 1]):
-            if entry > start and indices[entry] == indices[size - 1]:
-                earlier = values[size - 1]
-                values[size - 1] = earlier + values[entry] if add else max(earlier, values[entry])
-            else:
-                indices[size], values[size] = indices[entry], values[entry]
-                size += 1
-        start, indptr[row + 1] = indptr[row + 1], size
-    return size
-
-
-@kernel
-def _interleave(a: Rows, b: Rows) -> tuple[Longs, Indices, Floats]:
-    """Each pair of sorted rows as one sorted row."""
-    size = len(a.indices) + len(b.indices)
-    indptr = np.zeros(len(a.indptr), np.int64)
-    indices, values = np.empty(size, np.int32), np.empty(size, np.float32)
-    i = j = 0
-    for row in range(1, len(indptr)):
-        indptr[row] = a.indptr[row] + b.indptr[row]
-        for at in range(indptr[row - 1], indptr[row]):
-            if j == b.indptr[row] or (i < a.indptr[row] and a.indices[i] <= b.indices[j]):
-                indices[at], values[at] = a.indices[i], a.values[i]
-                i += 1
-            else:
-                indices[at], values[at] = b.indices[j], b.values[j]
-                j += 1
-    return indptr, indices, values
-
-
-@kernel
-def _take(
-    indptr: Longs, indices: Indices, values: Floats, rows: Indices
-) -> tuple[Longs, Indices, Floats]:
-    starts = np.zeros(len(rows) + 1, np.int64)
-    for at, row in enumerate(rows):
-        starts[at + 1] = starts[at] + (indptr[row + 1] - indptr[row] if row >= 0 else 0)
-    columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    for at, row in enumerate(rows):
-        for offset in range(starts[at + 1] - starts[at]):
-            source, target = np.uint64(indptr[row] + offset), np.uint64(starts[at] + offset)
-            columns[target], data[target] = indices[source], values[source]
-    return starts, columns, data
-
-
-@kernel
-def _find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices) -> Longs:
-    found = np.empty(len(rows), np.int64)
-    for at, row in enumerate(rows):
-        found[at] = -1
-        if row < 0 or indptr[row] == indptr[row + 1]:
-            continue
-        low, size = indptr[row], indptr[row + 1] - indptr[row]
-        while size > 1:
-            low += (indices[low + size // 2] <= columns[at]) * (size // 2)
-            size -= size // 2
-        if indices[low] == columns[at]:
-            found[at] = low
-    return found
-
-
-@kernel
-def _close_gaps(lengths: Longs, k: int, indices: Indices, values: Floats) -> int:
-    size = 0
-    for row in range(len(lengths)):
-        for offset in range(lengths[row]):
-            source, target = np.uint64(row * k + offset), np.uint64(size + offset)
-            indices[target], values[target] = indices[source], values[source]
-        size += lengths[row]
-    return size

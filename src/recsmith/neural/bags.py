@@ -10,44 +10,41 @@ from torch.nn import functional
 from recsmith.kernels.products import times_dense
 from recsmith.kernels.rows import Rows
 from recsmith.neural.batches import Batch
+from recsmith.neural.buffers import new_matrix
 
 
 def bag_product(batch: Batch, table: Tensor) -> Tensor:
     """batch @ table"""
     if table.is_cuda:
-        return _embedding_bag(batch, table)
-    product: Tensor = _BagProduct.apply(table, batch)  # type: ignore[no-untyped-call]
+        return functional.embedding_bag(
+            batch.items,
+            table,
+            batch.offsets,
+            mode="sum",
+            per_sample_weights=batch.values,
+            include_last_offset=True,
+        )
+    rows = Rows(
+        batch.offsets.numpy(),
+        batch.items.numpy().astype(np.int32),
+        batch.values.numpy(),
+        len(table),
+    )
+    product: Tensor = _BagProduct.apply(table, rows.select(rows.values != 0))  # type: ignore[no-untyped-call]
     return product
 
 
-def _embedding_bag(batch: Batch, table: Tensor) -> Tensor:
-    return functional.embedding_bag(
-        batch.items,
-        table,
-        batch.offsets,
-        mode="sum",
-        per_sample_weights=batch.values,
-        include_last_offset=True,
-    )
-
-
 class _BagProduct(torch.autograd.Function):
-    """On a CPU, PyTorch's own gradient of an embedding bag takes a quarter of a training step."""
+    """On a CPU, PyTorch's own embedding bag and its gradient take a quarter of a training step."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, batch: Batch) -> Tensor:
-        ctx.batch, ctx.items = batch, len(table)
-        return _embedding_bag(batch, table)
+    def forward(ctx: Any, table: Tensor, rows: Rows) -> Tensor:
+        ctx.rows = rows
+        return torch.from_numpy(times_dense(rows, table.detach().numpy()))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        batch, (gradient,) = ctx.batch, gradients
-        rows = Rows(
-            batch.offsets.numpy(),
-            batch.items.numpy().astype(np.int32),
-            batch.values.numpy(),
-            ctx.items,
-        )
-        result = gradient.new_empty(ctx.items, gradient.shape[1])
-        times_dense(rows.transposed(), gradient.contiguous().numpy(), result.numpy())
+        (gradient,) = gradients
+        result = new_matrix(ctx.rows.width, gradient.shape[1], gradient)
+        times_dense(ctx.rows.transposed(), gradient.contiguous().numpy(), result.numpy())
         return result, None

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recsmith.neural.batches import Batch
+from recsmith.neural.buffers import product
 
 
 class Loss(ABC):
@@ -128,7 +129,7 @@ class _Output(torch.autograd.Function):
     ) -> Tensor:
         full, fast = table.dtype, product_precision(table)
         hidden, table = hidden.to(fast), table.to(fast)
-        scores = (hidden @ table.T).to(full)
+        scores = product(hidden, table.T).to(full)
         if bias is not None:
             scores += bias
         value = loss.value(scores, *wanted) / len(hidden) if measure else scores.new_zeros(())
@@ -140,7 +141,7 @@ class _Output(torch.autograd.Function):
         hidden, table, gradient = ctx.saved_tensors
         full, scale = outer[0].dtype, outer[0] / len(hidden)
         of_hidden = (gradient @ table).to(full).mul_(scale)
-        of_table = (gradient.T @ (hidden * scale)).to(full)
+        of_table = product(gradient.T, hidden * scale).to(full)
         of_bias = gradient.sum(0, dtype=full).mul_(scale) if ctx.needs_input_grad[2] else None
         return of_hidden, of_table, of_bias, None, None, None
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from recsmith.neural.batches import Batch, Batches
+from recsmith.neural.buffers import reusing
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.runtime.clock import paced
@@ -23,6 +24,7 @@ class Steps:
         self.replays = network.capturable and batches.device.type == "cuda"
         self._graphs: dict[tuple[int, int], tuple[torch.cuda.CUDAGraph, Tensor]] = {}
         self._pool = torch.cuda.graph_pool_handle() if self.replays else None
+        self._buffers: dict[int, Tensor] = {}
         self._warmed: Counter[int] = Counter()
 
     def epoch(self) -> Tensor:
@@ -38,8 +40,9 @@ class Steps:
         return self._step(self.batches.cut(*last))
 
     def _step(self, batch: Batch) -> Tensor:
-        loss = self.network.loss(batch)
-        loss.backward()  # type: ignore[no-untyped-call]
+        with reusing(self._buffers):
+            loss = self.network.loss(batch)
+            loss.backward()  # type: ignore[no-untyped-call]
         self.optimiser.step()
         return loss.detach()
 

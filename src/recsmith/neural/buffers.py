@@ -1,0 +1,35 @@
+"""Memory for the large temporaries of a step. Fresh pages for each would cost a fifth of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+
+import torch
+from torch import Tensor
+
+_step: ContextVar[tuple[dict[int, Tensor], Iterator[int]] | None] = ContextVar("step", default=None)
+
+
+@contextmanager
+def reusing(buffers: dict[int, Tensor]) -> Iterator[None]:
+    """Within this, the nth new matrix takes the memory of the nth of the step before."""
+    token = _step.set((buffers, count()))
+    try:
+        yield
+    finally:
+        _step.reset(token)
+
+
+def new_matrix(rows: int, columns: int, like: Tensor) -> Tensor:
+    step = _step.get()
+    if step is None or like.is_cuda:  # CUDA's allocator keeps its memory anyway
+        return like.new_empty(rows, columns)
+    buffers, at, size = step[0], next(step[1]), rows * columns
+    if at not in buffers or len(buffers[at]) < size or buffers[at].dtype != like.dtype:
+        buffers[at] = like.new_empty(size)
+    return buffers[at][:size].view(rows, columns).detach()
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    return torch.mm(left, right, out=new_matrix(len(left), right.shape[1], left))
