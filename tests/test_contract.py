@@ -2,6 +2,7 @@
 
 import typing
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -226,6 +227,14 @@ def test_ids_come_back_as_they_went_in(kind):
 def test_a_user_who_has_everything_gets_an_empty_list(kind):
     frame = pd.DataFrame({"user": [1, 1, 1, 2, 2, 3], "item": [1, 2, 3, 1, 2, 3]})
     assert rs.fit(brief(kind), frame).recommend()["user"].tolist() == [2, 3, 3]
+
+
+@every_model
+def test_a_size_beyond_the_data_is_capped_or_refused(kind, data):
+    for name in {"neighbours", "factors", "hidden"} & set(settings_of(kind)):
+        model = replace(brief(kind), **{name: 10**12}, **ALONGSIDE.get((kind, name), {}))
+        with suppress(rs.TooLargeError):
+            assert len(rs.fit(model, data).recommend(["u1"])) == 10
 
 
 @every_model

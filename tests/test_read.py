@@ -68,6 +68,9 @@ SPELLINGS = {
     "last cells left out": "user,item,rating,time,note\n"
     + BODY.replace("08:30:00", "08:30:00,gift"),
     "index column": CLEAN.to_csv(),
+    "empty column": csv_with(quantity=""),
+    "full-width digits": TEXT.replace("4.5", "\uff14.\uff15"),
+    "spaced thousands": csv_with(time=SECONDS.map("{:,}".format).str.replace(",", "\xa0")),
     "crlf": TEXT.replace("\n", "\r\n"),
     "cr": TEXT.replace("\n", "\r"),
     "no last newline": TEXT.rstrip(),

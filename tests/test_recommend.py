@@ -41,6 +41,11 @@ def test_users_come_in_natural_order():
     assert rs.fit("popular", frame).recommend(k=1)["user"].tolist() == ["2", "10", "a", "b"]
 
 
+def test_strangers_do_not_change_the_ids_beside_them():
+    recommender = rs.fit("popular", {"user": [2**60 + 1, 5], "item": [1, 2]})
+    assert recommender.recommend([None, str(2**60 + 1)], k=1)["user"].tolist() == [None, 2**60 + 1]
+
+
 def test_a_history_scores_like_its_user_and_adds_to_theirs(shop, log):
     own = log.loc[log["user"] == "u1", "item"].tolist()
     assert_frame_equal(shop.recommend(histories={"u1": own}), shop.recommend("u1"))

@@ -2,14 +2,19 @@ import errno
 import json
 import mmap
 import os
+import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from samples import quick, run_python
 
 import recsmith as rs
+
+SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.fixture(scope="module")
@@ -139,3 +144,13 @@ def test_every_model_answers_without_pytorch(data, tmp_path):
         assert "torch" not in sys.modules
     """)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("archive", sorted(SAVED.glob("*.zip")), ids=lambda path: path.stem)
+def test_a_model_of_each_released_format_still_opens(archive, tmp_path):
+    """Each holds a blend of every kind of scorer on generated data, and the lists that it gave."""
+    shutil.unpack_archive(archive, tmp_path)
+    loaded = rs.load(tmp_path / "model")
+    lists = loaded.recommend(["u1", "u2", "nobody"], [[], ["i7"], []], k=5)
+    assert_frame_equal(lists, pd.read_parquet(tmp_path / "lists.parquet"), rtol=1e-3)
+    assert loaded.model.name == "blend"

@@ -49,13 +49,13 @@ def plain_numbers(column: pa.ChunkedArray) -> Doubles | None:
 def distinct_texts(coded: Coded) -> "pd.Series[str]":
     """The distinct values as trimmed text, with "" for the marks of a gap."""
     texts = pd.Series(coded.values.cast(pa.large_string()), dtype="str").fillna("").str.strip()
+    if not texts.str.isascii().all():  # full-width digits, and spaces that do not break
+        texts = texts.str.normalize("NFKC")
     return texts.mask(texts.str.lower().isin(GAP_MARKS), "")
 
 
 def parse_numbers(texts: "pd.Series[str]", name: str, decimal: str | None) -> Doubles:
-    texts = texts.str.replace("[\\s\xa0\u202f'\u2019$£€¥]", "", regex=True).str.replace(
-        "\u2212", "-"
-    )
+    texts = texts.str.replace("[\\s'\u2019$£€¥]", "", regex=True).str.replace("\u2212", "-")
     texts = texts.str.replace(r"^\((.+)\)$", r"-\1", regex=True)  # accountants' negatives
     texts = texts.str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
     mark = decimal or _decimal_mark(texts, name)

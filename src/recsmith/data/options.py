@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from typing import Any
 
 from recsmith.errors import SettingError
@@ -44,7 +45,7 @@ class ReadOptions:
         require_count("min_per_item", self.min_per_item, least=0)
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"decimal must be '.' or ',', not {self.decimal!r}.")
-        if not isinstance(self.min_rating, int | float | None):
+        if not (self.min_rating is None or isinstance(self.min_rating, Real)):
             raise SettingError(f"min_rating must be a number, not {self.min_rating!r}.")
 
     def named_columns(self) -> dict[str, str]:

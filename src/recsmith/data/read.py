@@ -1,8 +1,9 @@
 """From a source to `Interactions`, with every row either kept or counted under a reason."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,12 @@ def read_with(source: Any, options: ReadOptions, likes_from: float | None = None
     if options.min_per_user > 0 or options.min_per_item > 0:
         data = _core(data, options)
     report = data.report
+    if report.rows == 0:
+        raise DataError("No rows are there below the header; the data needs a row for each event.")
     if len(data) == 0:
-        cause = f"all {report.rows:,} were dropped ({report.describe_dropped()}); relax the filters"
         raise DataError(
-            f"No rows are left: {cause if report.rows else 'there are none'} or check the data."
+            f"No rows are left: all {report.rows:,} were dropped ({report.describe_dropped()}); "
+            "relax the filters or check the data."
         )
     if options.items is not None:
         data = replace(data, catalogue=_catalogue_for(data, options.items))
@@ -169,24 +172,33 @@ class _Reader:
         self.drop(f"not meeting {condition}", ~holds)
 
     def drop_returns(self) -> None:
-        if name := self.roles.get("quantity"):
-            quantity = read_numbers(self.column(name), name, self.options.decimal, signs_only=True)
-            self.drop("with no quantity", np.isnan(quantity))
+        read = partial(read_numbers, decimal=self.options.decimal, signs_only=True)
+        if (quantity := self.optional("quantity", read)) is not None:
             self.drop("with a quantity of zero or less", quantity <= 0)
 
     def times(self) -> Doubles | None:
-        if (name := self.roles.get("time")) is None:
-            return None
-        time = read_times(self.column(name), name, self.options.day_first)
-        self.drop("with no time", np.isnan(time))
-        return time
+        return self.optional("time", partial(read_times, day_first=self.options.day_first))
 
     def ratings(self) -> Floats | None:
-        if (name := self.roles.get("rating")) is None:
+        rating = self.optional("rating", partial(read_numbers, decimal=self.options.decimal))
+        return None if rating is None else rating.astype(np.float32)
+
+    def optional(
+        self, role: str, read: Callable[[pa.ChunkedArray, str], Doubles]
+    ) -> Doubles | None:
+        """A column's numbers, dropping its gaps. If all gaps and not asked for, it is ignored."""
+        if (name := self.roles.get(role)) is None:
             return None
-        rating = read_numbers(self.column(name), name, self.options.decimal).astype(np.float32)
-        self.drop("with no rating", ~np.isfinite(rating))
-        return rating
+        values = read(self.column(name), name)
+        gaps = ~np.isfinite(values)
+        asked_for = role in self.options.named_columns() or (
+            role == "rating" and self.options.min_rating is not None
+        )
+        if gaps.all() and not asked_for:
+            del self.roles[role]
+            return None
+        self.drop(f"with no {role}", gaps)
+        return values
 
     def weights(self) -> Floats | None:
         weight = None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -151,15 +152,15 @@ def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Tab
 def _json_table(text: pa.Buffer) -> Table:
     from pyarrow.json import ReadOptions, read_json
 
+    if len(text) == 0:
+        raise DataError("The file is empty; it needs a row for each event.")
     try:
         table = read_json(pa.BufferReader(text), ReadOptions(use_threads=thread_count() > 1))
     except pa.ArrowInvalid:  # Arrow refuses a column that holds both 7 and "A7"
-        lines = text.to_pybytes().strip()
-        records = json.loads(
-            lines
-            if lines[:1] == b"["
-            else b"[%b]" % b",".join(filter(None, map(bytes.strip, lines.splitlines())))
-        )
+        lines = text.to_pybytes()
+        # Newlines are kept, so that an error names the right line.
+        as_array = b"[%b]" % re.sub(rb"}(?=[ \t\r]*\n\s*{)", b"},", lines)
+        records = json.loads(lines if lines.lstrip()[:1] == b"[" else as_array)
         return _frame_table(pd.DataFrame(records, dtype=object))
     return open_table(table)
 

@@ -1,5 +1,6 @@
 """How much a row counts: by its rating, its weight or its type of event."""
 
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -74,7 +75,10 @@ def _parse_weights(given: Mapping[str, float] | str) -> dict[str, float]:
         pairs = (
             [p.split("=") for p in given.split(",")] if isinstance(given, str) else given.items()
         )
-        weights = {str(kind).strip().casefold(): float(weight) for kind, weight in pairs}
+        weights = {
+            unicodedata.normalize("NFKC", str(kind)).strip().casefold(): float(weight)
+            for kind, weight in pairs
+        }
     except (ValueError, TypeError, AttributeError):
         weights = {}
     if not weights or not all(0 <= weight <= LARGEST_WEIGHT for weight in weights.values()):

@@ -22,6 +22,7 @@ from recsmith.experiment.watch import watching
 from recsmith.fitting import fit
 from recsmith.models.base import Shared
 from recsmith.models.blend import Blend
+from recsmith.models.popular import Popular
 from recsmith.models.registry import ModelLike
 from recsmith.runtime.clock import OutOfTimeError, parse_duration, time_limit
 from recsmith.runtime.options import Run, RunOptions, log, require_count
@@ -69,6 +70,8 @@ def compare(
         growth, final_growth = (
             _growth(judge.split.train, larger) for larger in (split.train, split.data)
         )
+        if searches and isinstance(chosen[0], Popular):
+            searches[0].step()  # so that there is a result, however short the budget
         with (
             time_limit(seconds - (time.monotonic() - started)),
             watching(searches, options.progress) as show,

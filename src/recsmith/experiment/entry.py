@@ -7,6 +7,7 @@ import numpy as np
 
 from recsmith.arrays import Doubles, Indices
 from recsmith.evaluation.judge import Evaluation
+from recsmith.evaluation.statistics import Difference, paired_difference
 from recsmith.experiment.search import Search, Trial
 from recsmith.models.base import Model
 
@@ -63,6 +64,9 @@ class Entry:
     def per_user(self, metric: str) -> Doubles:
         """A row for every seed, and a column for every user."""
         return np.array([test.per_user[metric] for test in self.tests])
+
+    def lead_over(self, other: "Entry", metric: str, comparisons: int) -> Difference:
+        return paired_difference(self.per_user(metric), other.per_user(metric), comparisons)
 
     def to_dict(self) -> dict[str, Any]:
         return {

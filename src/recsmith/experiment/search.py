@@ -12,7 +12,7 @@ from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.race import Race
 from recsmith.experiment.space import Space
 from recsmith.models.base import Fitted, Model, Shared, Training
-from recsmith.runtime.clock import OutOfTimeError
+from recsmith.runtime.clock import OutOfTimeError, check_time
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
 
@@ -116,6 +116,7 @@ class Search:
         return asked, values
 
     def _try(self, model: Model, started: float) -> Trial:
+        check_time()
         rival = self.best.curve if self.best else {}
         _, fitted = model.fit_to(replace(self.training, rival=rival))
         fit_seconds = time.monotonic() - started

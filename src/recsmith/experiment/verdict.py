@@ -14,8 +14,9 @@ import pandas as pd
 from recsmith import store
 from recsmith.data.split import Split
 from recsmith.errors import StoreError
-from recsmith.evaluation.statistics import Difference, paired_difference
+from recsmith.evaluation.statistics import Difference
 from recsmith.experiment.entry import Entry
+from recsmith.experiment.sentences import sentences
 from recsmith.recommender import Recommender
 from recsmith.runtime.files import replacing, writing
 from recsmith.runtime.text import aligned, duration
@@ -66,8 +67,7 @@ class Verdict:
         """In test NDCG, with an interval that allows for all being compared with `other`."""
         if other is None or entry is other or not entry.tests:
             return None
-        ours, theirs = entry.per_user(self.objective), other.per_user(self.objective)
-        return paired_difference(ours, theirs, len(self.tested) - 1)
+        return entry.lead_over(other, self.objective, len(self.tested) - 1)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -77,7 +77,8 @@ class Verdict:
         return pd.DataFrame(flat).drop(columns="cold_metrics").set_index("name")
 
     def sentences(self) -> list[str]:
-        return sentences(self)
+        """What to ship, by what margin, at what cost, and whether something cheaper would do."""
+        return sentences(self.tested, self.entries[0], self.baseline, self.objective)
 
     def remarks(self) -> list[str]:
         """Why models are marked, with those of the same reason together."""
@@ -166,56 +167,3 @@ def check_target(folder: Path) -> None:
             f"{folder} holds files that recsmith did not write; choose a new or empty folder."
         )
     store.check_target(folder / MODEL)
-
-
-def sentences(verdict: Verdict) -> list[str]:
-    """What to ship, by what margin, at what cost, and whether something cheaper would do."""
-    winner, metric = verdict.entries[0], verdict.objective.upper()
-    if not winner.tests or winner.model is None:
-        return [f"{winner.name} was best on validation, but could not be tested."]
-    score = winner.metrics[verdict.objective]
-    title = (
-        f"the blend of {winner.model.describe_settings()}"
-        if winner.name == "blend"
-        else winner.name
-    )
-    said = [
-        f"Ship {title}: best on validation, with {metric} {score:.4f} for "
-        f"{winner.tests[0].users:,} test users."
-    ]
-
-    def margin(other: Entry, called: str) -> str:
-        difference, theirs = verdict.difference(winner, other), other.metrics[verdict.objective]
-        assert difference is not None
-        share = f" by {abs(difference.mean) / theirs:.1%}" if theirs else ""
-        verb = {"better": "beats", "worse": "loses on the test set to", "tie": "ties with"}[
-            difference.outcome
-        ]
-        return f"It {verb} {called}{'' if difference.outcome == 'tie' else share} ({difference})."
-
-    popular = next((entry for entry in verdict.tested if entry.name == "popular"), None)
-    if verdict.baseline is winner:
-        if rival := next((e for e in verdict.tested if not (e.model and e.model.simple)), None):
-            said.append(margin(rival, f"the best model that is not a simple one, {rival.name}"))
-    elif verdict.baseline is not None and verdict.baseline is not popular:
-        said.append(margin(verdict.baseline, f"the best simple model, {verdict.baseline.name}"))
-    if popular is not None and popular is not winner:
-        said.append(margin(popular, "popularity"))
-    said.append(
-        f"It fits in {duration(winner.fit_seconds)} and ranks for one user in "
-        f"{duration(winner.latency)}."
-    )
-    level = [
-        entry
-        for entry in verdict.tested
-        if entry.model and (gap := verdict.difference(entry, winner)) and gap.outcome != "worse"
-    ]
-    cheapest = min(level, key=lambda entry: entry.fit_seconds or 0, default=None)
-    if cheapest is not None and (cheapest.fit_seconds or 0) < (winner.fit_seconds or 0):
-        said.append(
-            f"The cheapest model that is not measurably worse is {cheapest.name}, "
-            f"which fits in {duration(cheapest.fit_seconds)}."
-        )
-    elif len(verdict.tested) > 1:
-        said.append("Every model that is cheaper to fit is measurably worse.")
-    return said

@@ -17,7 +17,7 @@ from recsmith.kernels.neighbours import Divisor, strongest
 from recsmith.kernels.products import lower_gram
 from recsmith.kernels.rows import Rows
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import blas_threads, in_blocks
+from recsmith.runtime.threads import blas_threads, in_blocks, thread_count
 
 # Choosing neighbours may cost this many pairs for each event, on average.
 PAIRS_PER_EVENT = 1000
@@ -60,7 +60,7 @@ def neighbourhoods(x: Rows, neighbours: int, most_items: int, least_product: flo
     if least_product > 0 and light is x:
         near = near.select(near.values * damped[near.indices] > least_product * (1 - 1e-5))
     seeds = np.argsort(-squares, kind="stable")
-    items, bounds, targets = _group(near, seeds, max(most_items, neighbours + 1))
+    items, bounds, targets = _group(near, seeds, min(max(most_items, neighbours + 1), x.width))
     return Groups(Rows(bounds, items, np.ones(len(items), np.float32), x.width), targets)
 
 
@@ -83,7 +83,8 @@ def share_outside(x: Rows, groups: Groups) -> Floats:
 def regress(x: Rows, groups: Groups, solve: Solve, kept: int) -> Rows:
     """W with rows for input items. Each target keeps its `kept` most telling weights."""
     kept = min(kept, x.width)
-    require_memory(20.0 * x.width * kept, f"Keeping {kept:,} weights an item", "lower neighbours")
+    size = 20.0 * (x.width * kept + thread_count() * float(groups.members.lengths.max()) ** 2)
+    require_memory(size, f"Keeping {kept:,} weights an item", "lower neighbours")
     source, norms = _source(x), np.sqrt(x.column_sums(2)).astype(np.float32)
     members, targets = groups
     lengths = np.zeros(x.width, np.int64)

@@ -81,7 +81,10 @@ class Query:
         names = list(self.names)
         for at in np.flatnonzero(positions >= 0):
             names[at] = self.audience.users.values[positions[at]].as_py()
-        return pd.Series(names).values[rows]
+        # Beside a None, pandas would make floats of whole numbers.
+        return pd.Series(names, dtype=None if len(set(map(type, names))) == 1 else object).values[
+            rows
+        ]
 
     def block(self, rows: Rows) -> None:
         self.request = self.request._replace(blocked=rows.union(self.request.blocked))
