@@ -211,15 +211,17 @@ def test_pure_svd(shape):
 @pytest.mark.parametrize("scaling", [0, 1])
 def test_ials_ends_where_both_sides_solve_their_equations(scaling):
     data = weighted(120, 80, 2000)
-    x, l2 = matrix_of(data), 0.05 if scaling else 2
+    x, l2 = matrix_of(data), 2
     recommender = rs.fit(
         rs.IALS(factors=5, epochs=400, unobserved=0.2, l2=l2, scaling=scaling), data
     )
     scorer = recommender.ranker.scorer
     users, items = (each.astype(np.float64) for each in (scorer.encoder.known, scorer.item_vectors))
 
+    mean = np.mean(np.concatenate([(x + 0.2).sum(axis=0), (x + 0.2).sum(axis=1)]) ** scaling)
+
     def solved(rows, others):
-        ridges = l2 * (rows.sum(axis=1) + 0.2 * len(others)) ** scaling
+        ridges = l2 * (rows.sum(axis=1) + 0.2 * len(others)) ** scaling / mean
         return np.array([
             np.linalg.solve(others.T * (row + 0.2) @ others + ridge * np.eye(5), others.T @ row)
             for row, ridge in zip(rows, ridges, strict=True)

@@ -65,7 +65,7 @@ def cdae(x, **settings):
 
 
 def mult_vae(x, judged=True, **settings):
-    return _fit(x, rs.MultVAE(**settings), judged)
+    return _fit(x, rs.MultVAE(**settings, corruption=0.5, beta=0.2, learning_rate=0.001), judged)
 
 
 def tune(x, trials):

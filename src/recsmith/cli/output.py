@@ -60,7 +60,7 @@ def emit(frame: pd.DataFrame, out: Path | None, as_json: bool) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+    return f"{value:#.4g}" if isinstance(value, float) else "" if value is None else str(value)
 
 
 def _write(table: pa.Table, file: BinaryIO, suffix: str) -> None:

@@ -25,17 +25,17 @@ class Final:
         self.judge, self.ks, self.run = judge, ks, run
         self._members: dict[Model, tuple[Ranker, float] | None] = {}
 
-    def tested(self, entries: list[Entry], seconds: float) -> list[Entry]:
-        """The first entry is tested whatever it takes, and the others within `seconds` in all.
+    def tested(self, entries: list[Entry], deadline: float) -> list[Entry]:
+        """The first entry is tested whatever it takes; the others by `deadline`, quickest first.
 
         Under a time limit, what is left goes to more seeds of the models that depend on one.
         """
-        deadline = time.monotonic() + seconds
         blends = [entry.model for entry in entries if isinstance(entry.model, Blend)]
         self._members = dict.fromkeys(member for blend in blends for member in blend.members)
-        done = [self._test(entries[0], self.run.seed)]
+        done = [self._test(entries[0], self.run.seed), *entries[1:]]
         with time_limit(deadline - time.monotonic()):
-            done += [self._test(entry, self.run.seed) for entry in entries[1:]]
+            for at in sorted(range(1, len(done)), key=lambda at: _refit_seconds(entries[at])):
+                done[at] = self._test(entries[at], self.run.seed)
             for seed in range(self.run.seed + 1, self.run.seed + SEEDS):
                 self._members = dict.fromkeys(self._members)
                 done = [
@@ -95,3 +95,10 @@ class Final:
             ranker.rank(one, self.ks[-1])
             times.append(time.perf_counter() - started)
         return float(np.median(times))
+
+
+def _refit_seconds(entry: Entry) -> float:
+    """A blend has no trials, and comes last."""
+    return next(
+        (trial.refit_seconds for trial in entry.trials if trial.model == entry.model), np.inf
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from recsmith.experiment.blending import BLENDED
 from recsmith.experiment.search import Search
 from recsmith.runtime.clock import seconds_left, time_limit
 
@@ -11,7 +12,6 @@ TRIALS_WITHOUT_GAIN = 20
 HOPELESS_SHARE, HOPELESS_AFTER = 0.75, 8
 # The part of the free time that the first trials of the slower models may take together.
 FIRST_TRIALS_SHARE = 0.6
-BLENDED = 4
 
 
 class Schedule:

@@ -1,7 +1,10 @@
 """Implicit alternating least squares (Hu et al. 2008) in the form of Rendle et al. 2022:
 
-sum over events x (u.v - 1)^2 + unobserved * sum over all pairs (u.v)^2
-    + l2 * sum over users and items (own events + unobserved * all others) ^ scaling |vector|^2
+    sum over events x (u.v - 1)^2 + unobserved * sum over all pairs (u.v)^2
+        + l2 * sum over users and items f / mean(f) * |vector|^2
+
+f is (own events + unobserved * all on the other side) ^ scaling. Dividing by its mean lets one l2
+suit logs of any size.
 """
 
 from dataclasses import dataclass
@@ -35,9 +38,9 @@ class IALS(Model):
     )
     epochs: int = setting(15, "Passes over users and items.", least=1)
     unobserved: float = setting(
-        0.1, "The weight of every pair as a no.", log_range(0.003, 1), above=0
+        0.1, "The weight of every pair as a no.", log_range(0.01, 1), above=0
     )
-    l2: float = setting(0.01, "Strength of the ridge penalty.", log_range(1e-3, 0.1), above=0)
+    l2: float = setting(5.0, "The mean strength of the ridge penalty.", log_range(0.3, 50), above=0)
     scaling: float = setting(1.0, "The power of frequency in the penalty; 0 is Hu's.", below=2)
 
     @property
@@ -47,7 +50,7 @@ class IALS(Model):
     def fit(self, x: Rows, training: Training) -> Fitted:
         size = 4.0 * self.factors * (2 * x.height + x.width + 8 * self.factors)
         require_memory(size, f"iALS with {self.factors:,} factors", "use fewer factors")
-        penalty, by_item = Penalty(self.unobserved, self.l2, self.scaling), x.transposed()
+        penalty, by_item = self._penalty(x), x.transposed()
         items = np.random.default_rng(training.run.seed).standard_normal(
             (x.width, self.factors), np.float32
         )
@@ -62,6 +65,14 @@ class IALS(Model):
             items, spectrum, penalty, solved_rows(x, items, spectrum, penalty), x.row_sums()
         )
         return Fitted(Embedding(encoder, items))
+
+    def _penalty(self, x: Rows) -> Penalty:
+        users, items = (
+            x.row_sums() + self.unobserved * x.width,
+            x.column_sums() + self.unobserved * x.height,
+        )
+        mean = float(np.mean(np.concatenate((users, items)) ** self.scaling))
+        return Penalty(self.unobserved, self.l2 / mean, self.scaling)
 
 
 def _rotate(vectors: Floats, *partners: Floats) -> Floats:

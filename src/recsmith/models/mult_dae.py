@@ -24,7 +24,8 @@ class MultDAE(AutoencoderModel):
     latent: int = setting(200, "Units in the code.", one_of(100, 200, 400), least=1)
     loss: LossName = inherited("multinomial")
     learning_rate: float = inherited(0.002, log_range(5e-4, 4e-3))
-    weight_decay: float = inherited(0.15, log_range(0.02, 0.5))
+    weight_decay: float = inherited(0.1, log_range(0.02, 0.5))
+    corruption: float = inherited(0.7)
 
     def architecture(self) -> Design:
         outer = as_tuple(self.hidden)

@@ -20,7 +20,7 @@ class MultVAE(MultDAE):
 
     name = "mult-vae"
 
-    beta: float = setting(0.2, "The cap on the weight of the KL divergence.", log_range(0.02, 1))
+    beta: float = setting(0.05, "The cap on the weight of the KL divergence.", log_range(0.01, 0.5))
     anneal: float = setting(10.0, "The epochs over which that weight rises to its cap.")
 
     def architecture(self) -> Design:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-NUMBER = re.compile(r"[-+]?[\d.,]+( \w+)?|")
+NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]\d+| \w+)?|")
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,54 @@
+"""The blend of a comparison's best models."""
+
+import time
+from collections.abc import Sequence
+
+from recsmith.evaluation.judge import Judge
+from recsmith.evaluation.mixing import mixture_weights
+from recsmith.experiment.entry import Entry
+from recsmith.experiment.search import Search
+from recsmith.models.blend import Blend
+from recsmith.runtime.clock import OutOfTimeError
+from recsmith.runtime.threads import thread_count
+from recsmith.scoring.mixture import Mixture
+
+BLENDED = 4
+# A blend scores every item for every user, also where its members need not.
+MOST_SCORES = 10**10
+SCORES_PER_CORE_SECOND = 4e8
+
+
+def too_large_to_blend(test: Judge) -> list[Entry]:
+    """The blend's row, if it cannot take part."""
+    if len(test.users) * len(test.split.train.items) <= MOST_SCORES:
+        return []
+    return [Entry(Blend.name, "left out", "Scoring every item for every user would take too long.")]
+
+
+def blending_seconds(validation: Judge, test: Judge) -> float:
+    """About how long it takes to weigh and test a blend, beyond its members' own ranking."""
+    scores = (2 * len(validation.users) + len(test.users)) * len(test.split.train.items)
+    return (BLENDED - 1) * scores / SCORES_PER_CORE_SECOND / thread_count()
+
+
+def blended(searches: Sequence[Search], judge: Judge, k: int) -> Entry:
+    ranked = sorted(searches, key=lambda search: -search.quality)
+    tuned = [(s.best.model, s.best_ranker) for s in ranked if s.best and s.best_ranker][:BLENDED]
+    if len(tuned) < 2:
+        return Entry(Blend.name, "left out", "Fewer than two models finished.")
+    started, (models, rankers) = time.monotonic(), zip(*tuned, strict=True)
+    try:
+        weights = mixture_weights(rankers, [model.weighting for model in models], judge, k).tolist()
+        used = sorted(
+            (at for at, weight in enumerate(weights) if weight), key=lambda at: -weights[at]
+        )
+        if len(used) < 2:
+            return Entry(
+                Blend.name, "left out", f"No mix did better than {models[used[0]].name} alone."
+            )
+        model = Blend(members=[models[at] for at in used], weights=[weights[at] for at in used])
+        mixture = Mixture(tuple(rankers[at] for at in used), model.weights)
+        quality = judge.quality(model.ranker(mixture, judge.split.train), model.weightings, k)
+    except OutOfTimeError:
+        return Entry(Blend.name, "cut short", "Out of time.")
+    return Entry(Blend.name, model=model, validation=quality, seconds=time.monotonic() - started)
