@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
+import numpy as np
 import optuna
 
 from recsmith.errors import RecsmithError, TooLargeError, TrainingError
@@ -16,7 +17,7 @@ from recsmith.runtime.clock import OutOfTimeError, check_time
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
 
-RANDOM_TRIALS = 5
+RANDOM_TRIALS, EXPLORING_TRIALS = 5, 9
 # A fit this near to the best gets its own search of the settings that need no new fit.
 NEAR_BEST = 0.97
 LEAST_GAIN = 1.002
@@ -51,7 +52,8 @@ class Search:
         self._tried: dict[tuple[Any, ...], float | None] = {}
         self._race = Race(judge, k)
         self._study = _new_study(run.seed)
-        self._study.enqueue_trial(space.first())
+        self._study.enqueue_trial(space.parameters(space.start))
+        self._random = np.random.default_rng(run.seed)
 
     @property
     def seconds(self) -> float:
@@ -103,6 +105,9 @@ class Search:
 
     def _ask(self) -> tuple[optuna.Trial, dict[str, Any]]:
         """Settings that have not been tried. Where the sampler repeats itself, chance decides."""
+        # In a few dozen trials TPE seldom refines, so every other one is a small step.
+        if self.best is not None and len(self.trials) >= EXPLORING_TRIALS and len(self.trials) % 2:
+            self._study.enqueue_trial(self.space.near(self.best.model, self._random))
         sampler = self._study.sampler
         for attempt in count():
             asked = self._study.ask()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import optuna
 
 from recsmith.data.interactions import Interactions
@@ -55,16 +56,37 @@ class Space:
             len(s.values) if isinstance(s, Choice) else math.inf for s in self.fitted.values()
         )
 
-    def first(self) -> dict[str, Any]:
-        """Optuna's parameters for the model as given, or as near to it as the ranges allow."""
-        first: dict[str, Any] = {}
+    def parameters(self, model: Model) -> dict[str, Any]:
+        """Optuna's parameters for a model, or as near to it as the ranges allow."""
+        found: dict[str, Any] = {}
         for name, search in self.fitted.items():
-            value = getattr(self.start, name)
+            value = getattr(model, name)
             if isinstance(search, Choice):
-                first[name] = search.values.index(value) if value in search.values else 0
+                found[name] = search.values.index(value) if value in search.values else 0
             else:
-                first[name] = min(max(value or 0, search.low), search.high)
-        return first
+                found[name] = min(max(value or 0, search.low), search.high)
+        return found
+
+    def near(self, model: Model, random: np.random.Generator) -> dict[str, Any]:
+        """Optuna's parameters for a model with about two settings moved a little."""
+        found, declared = self.parameters(model), settings_of(type(model))
+        for name in map(str, random.choice(list(self.fitted), 2)):
+            search, move = self.fitted[name], random.choice([-1, 1]) * random.uniform(0.03, 0.15)
+            if isinstance(search, Choice):
+                at = found[name] + int(np.sign(move))
+                found[name] = min(
+                    abs(at), max(0, 2 * (len(search.values) - 1) - at), len(search.values) - 1
+                )
+                continue
+            low, high, step = search.low, search.high, search.step
+            value = (
+                found[name] * (high / low) ** move
+                if search.log
+                else found[name] + (high - low) * move
+            )
+            value = min(max(low + step * round((value - low) / step) if step else value, low), high)
+            found[name] = round(value) if declared[name].whole else float(value)
+        return found
 
     def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
         declared, values = settings_of(type(self.start)), {}
