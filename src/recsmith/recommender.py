@@ -16,8 +16,8 @@ from recsmith.arrays import Array, Floats, Indices, Mask
 from recsmith.data import columns
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.conditions import parse_conditions
-from recsmith.data.frames import frame_of
-from recsmith.data.ids import TEXT, Ids, id_text
+from recsmith.data.frames import frame_of, text_column
+from recsmith.data.ids import Ids, id_text
 from recsmith.data.item_lists import ItemList, as_list, by_user
 from recsmith.errors import DataError, SettingError, StoreError
 from recsmith.evaluation.ratings import predicts_ratings
@@ -227,15 +227,16 @@ class Recommender:
 
     def _table(self, items: Indices, scores: Floats) -> tuple[Array, dict[str, Any]]:
         """Lists as columns, and the list that each of their rows belongs to."""
-        rows, places = np.nonzero(items >= 0)
-        chosen = items[rows, places]
+        listed = items >= 0
+        rows, places = listed.nonzero()
+        chosen = items[listed]
         table = {
             "item": self.items.labels(chosen),
             "rank": places + 1,
-            "score": scores[rows, places],
+            "score": scores[listed],
         }
         if self._titles is not None:
-            table[TITLE] = pd.array(self._titles.take(chosen), dtype=TEXT)
+            table[TITLE] = text_column(self._titles, chosen)
         return rows, table
 
     def _meeting(self, where: str | Sequence[str]) -> Mask:

@@ -7,15 +7,14 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from recsmith.arrays import Array, Indices
+from recsmith.data.frames import text_column
 
 FEW = 24  # IDs, for which a loop is quicker than setting up Arrow
-TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 def id_text(value: object) -> str:
@@ -77,7 +76,7 @@ class Ids:
         """The IDs at `positions`, as a column for a data frame."""
         if self._integers is not None:
             return self._integers[positions]
-        return pd.array(self.values.take(positions), dtype=TEXT, copy=False)
+        return text_column(self.values, positions)
 
     def find(self, values: Iterable[object]) -> Indices:
         """The position of each ID, or -1."""

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
@@ -30,12 +30,13 @@ def thread_count() -> int:
     return _limit.get() or cores or 1
 
 
-@contextmanager
-def limit_threads(threads: int | None) -> Iterator[None]:
+def limit_threads(threads: int | None) -> AbstractContextManager[None]:
     """Hold our loops and BLAS to `threads`; None changes nothing."""
-    if threads is None:
-        yield
-        return
+    return nullcontext() if threads is None else _limited(threads)
+
+
+@contextmanager
+def _limited(threads: int) -> Iterator[None]:
     require_count("threads", threads)
     token = _limit.set(threads)
     try:

@@ -76,7 +76,7 @@ class Query:
     def labels(self, rows: Array) -> Any:
         """Who each of `rows` is for: a known user by their ID, others as the caller named them."""
         positions = self.request.users
-        if self.names is None or positions.min(initial=0) >= 0:
+        if self.names is None or not np.count_nonzero(positions < 0):
             return self.audience.users.labels(positions[rows])
         names = list(self.names)
         for at in np.flatnonzero(positions >= 0):

@@ -37,8 +37,9 @@ class Ranker:
     trend: Floats | None = None
 
     def rank(self, request: Request, k: int) -> Lists:
-        fallback = request.histories.lengths == 0
-        if not fallback.any():
+        indptr = request.histories.indptr
+        fallback = indptr[1:] == indptr[:-1]
+        if not np.count_nonzero(fallback):
             return Lists(*top(self.scorer, request, k, self.trend), fallback)
         cold, warm = (np.flatnonzero(mask).astype(np.int32) for mask in (fallback, ~fallback))
         k = _longest_list(request, k)
