@@ -1,6 +1,8 @@
 import sys
 
+import numba
 import pytest
+from numba.extending import overload
 from samples import run_python
 
 import recsmith as rs
@@ -70,6 +72,25 @@ def test_a_hopeless_loop_is_given_up_long_before_its_limit(monkeypatch):
         for _ in clock.paced(range(1000), 1000):
             now[0] += 1
     assert now[0] < 5
+
+
+def test_compiling_counts_against_no_time_limit(monkeypatch):
+    """On a clock that moves only while a kernel compiles."""
+    now = [0.0]
+    monkeypatch.setattr(clock.time, "monotonic", lambda: now[0])
+
+    def marker():
+        raise NotImplementedError
+
+    @overload(marker)
+    def slow_to_compile():
+        now[0] += 100
+        return lambda: 1
+
+    with clock.time_limit(10):
+        numba.njit(lambda: marker())()
+        assert now[0] >= 100
+        assert clock.seconds_left() == pytest.approx(10)
 
 
 def test_text_cannot_drive_the_terminal():

@@ -23,7 +23,7 @@ from recsmith.cli.options import (
 from recsmith.data.options import ReadOptions
 from recsmith.runtime.options import Run, log
 
-DEMO_BUDGET = "25s"
+DEMO_BUDGET = "20s"
 DEMO_MODELS = "popular,item-knn,ease,cdae,blend"
 
 

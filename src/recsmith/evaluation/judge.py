@@ -1,6 +1,5 @@
 """A split, made ready to judge any number of models fitted on its training part."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from recsmith.errors import DataError
 from recsmith.evaluation import metrics
 from recsmith.evaluation.ratings import held_out_errors
 from recsmith.kernels.rows import Rows
+from recsmith.runtime.clock import now
 from recsmith.runtime.options import require_count
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
@@ -111,9 +111,9 @@ class Judge:
         self, ranker: Ranker, weightings: tuple[Weighting, ...], ks: tuple[int, ...]
     ) -> tuple[Evaluation, Indices]:
         """Also returns the lists."""
-        request, started = self.request(weightings), time.perf_counter()
+        request, started = self.request(weightings), now()
         lists = ranker.rank(request, ks[-1]).items
-        seconds, result = time.perf_counter() - started, self.evaluate(lists, ks)
+        seconds, result = now() - started, self.evaluate(lists, ks)
         errors = held_out_errors(ranker.scorer, weightings[0], self.split)
         return replace(result, metrics=result.metrics | errors, rank_seconds=seconds), lists
 

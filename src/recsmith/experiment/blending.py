@@ -1,6 +1,5 @@
 """The blend of a comparison's best models."""
 
-import time
 from collections.abc import Sequence
 
 from recsmith.evaluation.judge import Judge
@@ -8,7 +7,7 @@ from recsmith.evaluation.mixing import mixture_weights
 from recsmith.experiment.entry import Entry
 from recsmith.experiment.search import Search
 from recsmith.models.blend import Blend
-from recsmith.runtime.clock import OutOfTimeError
+from recsmith.runtime.clock import OutOfTimeError, now
 from recsmith.runtime.threads import thread_count
 from recsmith.scoring.mixture import Mixture
 
@@ -36,7 +35,7 @@ def blended(searches: Sequence[Search], judge: Judge, k: int) -> Entry:
     tuned = [(s.best.model, s.best_ranker) for s in ranked if s.best and s.best_ranker][:BLENDED]
     if len(tuned) < 2:
         return Entry(Blend.name, "left out", "Fewer than two models finished.")
-    started, (models, rankers) = time.monotonic(), zip(*tuned, strict=True)
+    started, (models, rankers) = now(), zip(*tuned, strict=True)
     try:
         weights = mixture_weights(rankers, [model.weighting for model in models], judge, k).tolist()
         used = sorted(
@@ -51,4 +50,4 @@ def blended(searches: Sequence[Search], judge: Judge, k: int) -> Entry:
         quality = judge.quality(model.ranker(mixture, judge.split.train), model.weightings, k)
     except OutOfTimeError:
         return Entry(Blend.name, "cut short", "Out of time.")
-    return Entry(Blend.name, model=model, validation=quality, seconds=time.monotonic() - started)
+    return Entry(Blend.name, model=model, validation=quality, seconds=now() - started)

@@ -1,7 +1,6 @@
 """Tune each model on validation data, name the winner, and then read the test set once."""
 
 import math
-import time
 from collections.abc import Iterable
 from typing import Any, Unpack
 
@@ -23,7 +22,7 @@ from recsmith.fitting import fit
 from recsmith.models.base import Shared
 from recsmith.models.popular import Popular
 from recsmith.models.registry import ModelLike
-from recsmith.runtime.clock import parse_duration, seconds_left, time_limit
+from recsmith.runtime.clock import now, parse_duration, seconds_left, time_limit
 from recsmith.runtime.options import Run, RunOptions, log, require_count
 from recsmith.runtime.threads import limit_threads
 
@@ -48,7 +47,7 @@ def compare(
     winner are chosen by validation NDCG at the largest k. A model given with changed settings
     keeps those fixed.
     """
-    started, ks, options = time.monotonic(), cutoffs(k), Run.of(run)
+    started, ks, options = now(), cutoffs(k), Run.of(run)
     if trials is not None:
         require_count("trials", trials)
     seconds = math.inf if trials else parse_duration(DEFAULT_BUDGET)
@@ -68,9 +67,7 @@ def compare(
         log.info("Chosen on validation: %s. Refitting and testing.", winner.name)
         recommender = fit(winner.model, split.data, repeats=repeats, **run)
         entries = Final(test, ks, options).tested(entries, started + (1 + GRACE) * seconds)
-    return Verdict(
-        entries, recommender, split, ks, repeats, options.seed, time.monotonic() - started
-    )
+    return Verdict(entries, recommender, split, ks, repeats, options.seed, now() - started)
 
 
 def _tuned(
@@ -95,7 +92,7 @@ def _tuned(
     growth, final_growth = (
         _growth(judge.split.train, larger) for larger in (split.train, split.data)
     )
-    with time_limit(deadline - time.monotonic()), watching(searches, run.progress) as show:
+    with time_limit(deadline - now()), watching(searches, run.progress) as show:
         schedule = Schedule(searches, growth, final_growth, show)
         seconds = min(blending_seconds(judge, test), seconds_left() / 4) if blend else 0
         with time_limit(seconds_left() - seconds):

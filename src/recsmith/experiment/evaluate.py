@@ -1,6 +1,5 @@
 """Fit on a split's training part, and judge on its test part."""
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Unpack
@@ -17,6 +16,7 @@ from recsmith.errors import DataError
 from recsmith.evaluation.judge import DEFAULT_K, Evaluation, Judge, cutoffs
 from recsmith.models.base import Model, Training
 from recsmith.models.registry import ModelLike, as_model
+from recsmith.runtime.clock import now
 from recsmith.runtime.options import Run, RunOptions, log
 from recsmith.runtime.threads import limit_threads
 from recsmith.scoring.ranker import Ranker
@@ -44,11 +44,11 @@ def evaluate(
 def fit_and_time(
     model: Model, judge: Judge, run: Run, say: Callable[[str], None] = log.debug
 ) -> tuple[Ranker, float]:
-    started, data = time.perf_counter(), judge.split.train
+    started, data = now(), judge.split.train
     _, fitted = model.fit_to(Training(data, run, judge.repeats))
     if fitted.note:
         say(fitted.note)
-    return model.ranker(fitted.scorer, data), time.perf_counter() - started
+    return model.ranker(fitted.scorer, data), now() - started
 
 
 def evaluate_lists(

@@ -11,7 +11,7 @@ from recsmith.experiment.entry import Entry
 from recsmith.experiment.evaluate import fit_and_time
 from recsmith.models.base import Model
 from recsmith.models.blend import Blend
-from recsmith.runtime.clock import OutOfTimeError, seconds_left, time_limit
+from recsmith.runtime.clock import OutOfTimeError, now, seconds_left, time_limit
 from recsmith.runtime.options import Run
 from recsmith.scoring.mixture import Mixture
 from recsmith.scoring.ranker import Ranker
@@ -33,7 +33,7 @@ class Final:
         blends = [entry.model for entry in entries if isinstance(entry.model, Blend)]
         self._members = dict.fromkeys(member for blend in blends for member in blend.members)
         done = [self._test(entries[0], self.run.seed), *entries[1:]]
-        with time_limit(deadline - time.monotonic()):
+        with time_limit(deadline - now()):
             for at in sorted(range(1, len(done)), key=lambda at: _refit_seconds(entries[at])):
                 done[at] = self._test(entries[at], self.run.seed)
             for seed in range(self.run.seed + 1, self.run.seed + SEEDS):

@@ -1,6 +1,5 @@
 """The search for one model's settings, a trial at a time. It sees validation data only."""
 
-import time
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -13,7 +12,7 @@ from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.race import Race
 from recsmith.experiment.space import Space
 from recsmith.models.base import Fitted, Model, Shared, Training
-from recsmith.runtime.clock import OutOfTimeError, check_time
+from recsmith.runtime.clock import OutOfTimeError, check_time, now
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
 
@@ -88,16 +87,14 @@ class Search:
             model = replace(
                 model, **{name: getattr(self.best.model, name) for name in self.space.after_fit}
             )
-        started = time.monotonic()
+        started = now()
         try:
             trial = self._try(model, started)
         except OutOfTimeError:
-            trial = Trial(
-                model, None, time.monotonic() - started, error="Out of time.", cut_short=True
-            )
+            trial = Trial(model, None, now() - started, error="Out of time.", cut_short=True)
         except (TrainingError, TooLargeError) as error:
             self.failure = error.with_traceback(None)
-            trial = Trial(model, None, time.monotonic() - started, error=str(error))
+            trial = Trial(model, None, now() - started, error=str(error))
         self._tried[tuple(values.values())] = trial.quality
         self._study.tell(asked, trial.quality or 0.0)
         self.trials.append(trial)
@@ -124,14 +121,14 @@ class Search:
         check_time()
         rival = self.best.curve if self.best else {}
         _, fitted = model.fit_to(replace(self.training, rival=rival))
-        fit_seconds = time.monotonic() - started
+        fit_seconds = now() - started
         quality = self._quality(model, fitted)
-        rank_seconds = time.monotonic() - started - fit_seconds
+        rank_seconds = now() - started - fit_seconds
         if fitted.curve:  # a second fit stops at the best epoch, and checks none
             fit_seconds *= fitted.found["epochs"] / max(fitted.curve)
         if quality >= NEAR_BEST * self.quality:
             model, quality = self._polish(model, fitted, quality)
-        seconds = time.monotonic() - started
+        seconds = now() - started
         trial = Trial(
             model.as_fitted(fitted),
             quality,

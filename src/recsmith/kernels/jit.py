@@ -5,6 +5,10 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from recsmith.runtime.clock import PAUSES
+from recsmith.runtime.options import log
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,3 +28,21 @@ def _compile(function: F, **options: Any) -> F:
     with suppress(RuntimeError):  # no writable folder: compile in every process
         compiled.enable_caching()
     return cast(F, compiled)
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Stops the clock while a kernel compiles, or a first trial would look too slow to go on."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        PAUSES.start()
+        if not self.announced and started.data["dispatcher"].__module__.startswith("recsmith"):
+            self.announced = True
+            log.info("Compiling kernels for this machine, which happens once.")
+
+    def on_end(self, ended: Any) -> None:
+        PAUSES.end()
+
+
+event.register("numba:compile", _Compiling())

@@ -4,6 +4,7 @@ import json
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,7 @@ class NeuralModel(Model):
 
     def require_extras(self) -> None:
         require_extra("deep", "A neural model")
+        import_module("recsmith.neural.trainer")  # takes seconds, which are no cost of any one fit
 
     @property
     def stochastic(self) -> bool:

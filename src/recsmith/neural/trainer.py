@@ -3,7 +3,6 @@
 import copy
 import math
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ from recsmith.neural.design import MOST_AVERAGED_WEIGHTS
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
-from recsmith.runtime.clock import check_time, seconds_left
+from recsmith.runtime.clock import check_time, now, seconds_left
 from recsmith.runtime.devices import resolve_device
 from recsmith.runtime.options import Run, log
 from recsmith.runtime.progress import progress_bar
@@ -92,7 +91,7 @@ class _Training:
         )
         if saved := checkpoint.load():
             self._restore(saved)
-        started, first, late = time.monotonic(), self.epoch, False
+        started, first, late = now(), self.epoch, False
         remaining = self.schedule.epochs and self.last - first
         with progress_bar(self.schedule.title, remaining, progress) as advance:
             while not (late or self._is_done()):
@@ -102,7 +101,7 @@ class _Training:
                 loss = self._sound(steps.epoch())
                 advance(f"epoch {self.epoch}, loss {loss:.4g}")
                 if self.schedule.quality is not None:
-                    late = seconds_left() < 3 * (time.monotonic() - started) / (self.epoch - first)
+                    late = seconds_left() < 3 * (now() - started) / (self.epoch - first)
                     if late or self.epoch % stopping.epochs_between_checks(len(self.batches)) == 0:
                         self._check(self.schedule.quality)
                 if checkpoint.is_due(finished=self._is_done()):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,13 +21,40 @@ HOPELESS_FACTOR = 2.0
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
+class Pauses:
+    """Time that counts against no limit and no model: that of compiling, which is paid once."""
+
+    def __init__(self) -> None:
+        self._lock, self._open = threading.Lock(), 0
+        self._state: tuple[float, float | None] = 0.0, None  # seconds so far, and the stopped time
+
+    def now(self) -> float:
+        paused, stopped = self._state
+        return time.monotonic() - paused if stopped is None else stopped
+
+    def start(self) -> None:
+        with self._lock:
+            self._open += 1
+            self._state = self._state[0], self.now()
+
+    def end(self) -> None:
+        with self._lock:
+            self._open -= 1
+            if self._open == 0:
+                self._state = time.monotonic() - self.now(), None
+
+
+PAUSES = Pauses()
+now = PAUSES.now
+
+
 class OutOfTimeError(Exception):
     """The work could not finish inside `time_limit`. Whoever set the limit catches it."""
 
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    token = _deadline.set(min(_deadline.get(), time.monotonic() + seconds))
+    token = _deadline.set(min(_deadline.get(), now() + seconds))
     try:
         yield
     finally:
@@ -34,7 +62,7 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 
 def seconds_left() -> float:
-    return _deadline.get() - time.monotonic()
+    return _deadline.get() - now()
 
 
 def check_time() -> None:
@@ -44,9 +72,9 @@ def check_time() -> None:
 
 def paced(steps: Iterable[T], count: int) -> Iterator[T]:
     """Yield `count` steps of like cost, or raise once it is plain that they will not fit."""
-    started = time.monotonic()
+    started = now()
     for done, step in enumerate(steps):
-        taken, left = time.monotonic() - started, seconds_left()
+        taken, left = now() - started, seconds_left()
         can_judge = taken > SECONDS_TO_JUDGE_PACE and done > 1
         if left < 0 or (can_judge and taken / done * (count - done - 1) > HOPELESS_FACTOR * left):
             raise OutOfTimeError
