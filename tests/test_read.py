@@ -409,3 +409,9 @@ def test_titles_come_from_an_items_table_or_from_the_log(tmp_path):
         assert lists["title"].fillna("").tolist() == [title, ""]
     with pytest.raises(rs.DataError, match="none of the log's items"):
         rs.read(frame, items=pd.DataFrame({"item": ["x"], "title": ["y"]}))
+
+
+def test_the_title_column_can_be_named_or_ignored():
+    frame = pd.DataFrame({"user": [1], "item": [1], "Title": ["Mrs"], "what": ["Tea"]})
+    assert rs.read(frame, title_col="what").catalogue.attributes["title"].to_pylist() == ["Tea"]
+    assert rs.read(frame, title_col="none").catalogue is None

@@ -5,6 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import recsmith as rs
+from recsmith.runtime import memory
 
 
 @pytest.fixture(scope="module")
@@ -146,3 +147,26 @@ def test_bad_arguments(shop, arguments):
 def test_similar_to_an_unknown_item_is_an_error(shop):
     with pytest.raises(rs.DataError, match="'what'"):
         shop.similar(["i1", "what"])
+
+
+def test_ranking_a_few_candidates_for_everyone_needs_no_room_for_the_catalogue(monkeypatch):
+    recommender = rs.fit("popular", {"user": range(5000), "item": range(5000)})
+    monkeypatch.setattr(memory, "available_bytes", lambda: 0)
+    assert len(recommender.recommend(candidates=[1, 2], repeats=True)) == 10_000
+
+
+@pytest.mark.parametrize("columns", [["item"], ["item", "title", "tag", "added"]])
+def test_a_parquet_items_table_survives_saving(columns, log, tmp_path):
+    items = pd.DataFrame(
+        {
+            "item": ["i1", "i2"],
+            "title": ["One", None],
+            "tag": ["a", "b"],
+            "added": pd.to_datetime(["2020-01-01", "2024-01-01"]),
+        }
+    )
+    items[columns].to_parquet(tmp_path / "items.parquet", row_group_size=1)
+    rs.fit("popular", rs.read(log, items=tmp_path / "items.parquet")).save(tmp_path / "model")
+    where = ["tag=a|b", "added<2022-01-01"] if "tag" in columns else None
+    lists = rs.load(tmp_path / "model").recommend(["stranger"], allow=["i1", "i2"], where=where)
+    assert set(lists["item"]) == ({"i1"} if where else {"i1", "i2"})

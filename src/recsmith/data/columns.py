@@ -104,4 +104,4 @@ def assign_roles(
         raise DataError(
             f"{roles['user']!r} cannot be both the user and the item; name two columns."
         )
-    return {role: roles[role] for role in (*wanted, "weight") if role in roles}
+    return {role: roles[role] for role in (*wanted, "weight", "title") if role in roles}

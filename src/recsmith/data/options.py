@@ -23,6 +23,7 @@ class ReadOptions:
         None, "Rows with 0 or less here are returns; 'none' keeps them."
     )
     weight_col: str | None = _option(None, "Weigh pairs by the sum of this column, not as 1.")
+    title_col: str | None = _option(None, "The log's column of item titles; 'none' ignores it.")
     event_col: str | None = _option(None, "The column of event types.")
     event_weights: Mapping[str, float] | str | None = _option(
         None, "Weights by event type, as view=1,cart=3,purchase=5. Other types are dropped."

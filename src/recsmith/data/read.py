@@ -230,6 +230,7 @@ def _roles(table: Table, options: ReadOptions) -> dict[str, str]:
         )
     titles = columns.usual([name for name in table.names if name not in roles.values()], TITLE)
     # A plain "name" in a log is as likely the customer's as the item's.
-    if options.items is None and titles and columns.plain(titles[0]) != "name":
+    unasked = options.items is None and options.title_col is None
+    if unasked and titles and columns.plain(titles[0]) != "name":
         roles[TITLE] = titles[0]
     return roles

@@ -58,8 +58,10 @@ def top(
 
 def _longest_list(request: Request, k: int) -> int:
     most = request.histories.width
+    if len(request.allowed):
+        most = max(1, int(np.count_nonzero(request.allowed)))
     if request.candidates is not None:
-        most = int(request.candidates.lengths.max(initial=1))
+        most = min(most, int(request.candidates.lengths.max(initial=1)))
     users, k = len(request.users), min(k, most)
     job = f"Listing {k:,} items for each of {users:,} users"
     require_memory(BYTES_PER_PLACE * users * k, job, "ask for a lower k or fewer users")
