@@ -15,6 +15,7 @@ from recsmith.data.ids import Ids
 from recsmith.data.interactions import DAY, Interactions
 from recsmith.data.numbers import GAP_MARKS
 from recsmith.data.read import read
+from recsmith.data.report import ReadReport
 from recsmith.data.times import format_time
 from recsmith.errors import DataError
 
@@ -55,10 +56,11 @@ class Inspection:
         return self.repeat_share >= MANY_REPEATS
 
     def __str__(self) -> str:
+        report = ReadReport(self.rows, self.columns, self.dropped)
         lines = {
-            "Columns": ", ".join(f"{role} = {name!r}" for role, name in self.columns.items()),
+            "Columns": report.describe_columns(),
             "Rows": f"{self.rows:,} read, {self.events:,} kept",
-            "Dropped": "; ".join(f"{n:,} {reason}" for reason, n in self.dropped.items()) or "none",
+            "Dropped": report.describe_dropped() or "none",
             "Size": f"{self.users:,} users x {self.items:,} items, {self.pairs:,} distinct pairs",
             "Sparsity": f"{1 - self.density:.3%} of the matrix is empty",
             "Time": f"{self.first_time} to {self.last_time} ({self.days:,.0f} days)"

@@ -48,8 +48,7 @@ class Schedule:
                     else (len(self.searches) - at) / FIRST_TRIALS_SHARE
                 )
                 self._step(search, self.free_seconds() / sharing)
-        # Measured against the defaults, a search ends at the same trial however fast the machine
-        # is.
+        # Measured against the defaults, a search ends at the same trial on any machine.
         bar = HOPELESS_SHARE * max(search.trials[0].quality or 0 for search in self.searches)
 
         def done(search: Search) -> bool:
