@@ -16,16 +16,16 @@ check: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/deep-installed
+benchmark: .venv/dev-installed
 	$(BIN)/python benchmarks/run.py $(ROWS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/deep-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[deep]'
+	$(INSTALL) '.[deep,serve]'
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[deep,dev]'
+	$(INSTALL) '.[deep,serve,index,text,images,lightning,ray,comet,mlflow,dev]'
 	touch $@ .venv/deep-installed

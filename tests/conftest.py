@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,3 +69,26 @@ def cli(capsys, tmp_path, monkeypatch):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+        pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """A tab whose `problems` lists its errors and dialogs, and `asked` the addresses it loads."""
+    with browser.new_page() as tab:
+        tab.problems, tab.asked = [], []
+        tab.on("pageerror", lambda error: tab.problems.append(error))
+        tab.on("dialog", lambda dialog: (tab.problems.append(dialog.message), dialog.dismiss()))
+        tab.on("request", lambda request: tab.asked.append(request.url))
+        yield tab

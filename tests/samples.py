@@ -1,9 +1,12 @@
 """Generated data and small helpers for the tests."""
 
+import os
+import shutil
 import subprocess
 import sys
 import textwrap
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,6 +30,34 @@ def planted_log(users=240, items=60, seed=0):
         for item in rng.choice(items, rng.integers(6, 16), p=chance / chance.sum()):
             rows.append((f"u{user}", f"i{item}", 1_700_000_000 + int(rng.integers(100 * 86_400))))
     return pd.DataFrame(rows, columns=["user", "item", "time"])
+
+
+def planted_items(items=60):
+    """Item i has the words, shelf and tags of group i % 4."""
+    words = ["green tea leaves", "dog lead collar", "trail running shoes", "oil paint brush"]
+    return pd.DataFrame(
+        {
+            "item": [f"i{n}" for n in range(items)],
+            "title": [f"{words[n % GROUPS]} no{n // GROUPS % 3}" for n in range(items)],
+            "shelf": ["abcd"[n % GROUPS] for n in range(items)],
+            "price": [10.0 * (n % GROUPS) + n % 7 for n in range(items)],
+        }
+    )
+
+
+def fit_any(model, source, **options):
+    """As `rs.fit`, with a table of the items for a model that needs one."""
+    return rs.fit(model, with_features(model, source), **options)
+
+
+def with_features(model, source):
+    if model.name != "content-knn":
+        return source
+    data = source if isinstance(source, rs.Interactions) else rs.read(source)
+    ids = data.items.to_list()
+    table = planted_items().set_index("item").reindex(ids).fillna({"shelf": "z"})
+    described = rs.read({"user": 0, "item": ids}, items=table.reset_index())
+    return replace(data, catalogue=described.catalogue)
 
 
 def random_log(users, items, events, seed=0, weights=False):
@@ -57,6 +88,8 @@ def quick(kind):
         changes["learning_rate"] = 0.01
     if kind is rs.LinearAE:
         changes["hidden"] = 4
+    if issubclass(kind, rs.TwoTower):
+        changes |= {"factors": 8, "layers": 1, "epochs": 20}
     if kind in (rs.EASE, rs.SLIM):
         changes = {"l2": 20}
     return replace(model, **changes)
@@ -97,6 +130,31 @@ def pairs_of(data):
 def run_python(code, **options):
     command = [sys.executable, "-c", textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def run_offline(name, folder, **variables):
+    """Run a script of `offline` in a network namespace that has only loopback."""
+    unshare = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    start = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*start, "true"]).returncode:
+        pytest.skip("needs unshare and ip, to make a network namespace")
+    script = Path(__file__).parent / "offline" / name
+    quiet = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "COMET_ERROR_TRACKING_ENABLE": "false",
+    }
+    environment = os.environ | quiet | {"PYTHONPATH": str(Path(__file__).parent)} | variables
+    result = subprocess.run(
+        [*start, sys.executable, script],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert result.returncode == 0, result.stderr[-4000:]
+    return result
 
 
 # The code for GPUs runs on PyTorch's CPU device too, which tests all but CUDA itself.

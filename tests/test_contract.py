@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from pandas.testing import assert_frame_equal
-from samples import GROUPS, planted_log, quick, scores_of
+from samples import GROUPS, fit_any, planted_items, planted_log, quick, scores_of, with_features
 
 import recsmith as rs
 from recsmith.models.settings import settings_of
@@ -22,7 +22,7 @@ IMPERSONAL = (rs.Popular, rs.BuyAgain)
 
 @cache
 def fitted(kind):
-    return rs.fit(quick(kind), planted_log())
+    return fit_any(quick(kind), planted_log())
 
 
 def brief(kind):
@@ -50,7 +50,7 @@ def test_learns_planted_structure(kind, log):
 
 @every_model
 def test_defaults_learn_on_a_small_log(kind, log):
-    split = rs.split.holdout(log)
+    split = rs.split.holdout(with_features(kind, log))
     ours, popular = (
         rs.evaluate(model, split, k=5).metrics["ndcg@5"] for model in (kind, rs.Popular)
     )
@@ -63,7 +63,9 @@ def test_learns_for_a_history_it_has_never_seen(kind):
         histories=[["i1", "i5", "i9", "i13"], ["i2", "i6", "i10", "i14"]], k=3
     )
     assert lists["user"].tolist() == [0, 0, 0, 1, 1, 1]
-    if kind not in IMPERSONAL:
+    if kind is rs.MF:
+        assert lists["fallback"].all()
+    elif kind not in IMPERSONAL:
         assert not lists["fallback"].any()
         assert (lists["item"].str[1:].astype(int) % GROUPS == lists["user"] + 1).mean() > 0.8
 
@@ -160,8 +162,8 @@ def test_inputs_are_not_modified(kind, log):
     data = rs.read(frame)
     arrays = [data.likes.user, data.likes.item, data.likes.time, *data.pairs[:3]]
     copies = [array.copy() for array in arrays]
-    rs.fit(brief(kind), data).recommend()
-    rs.fit(brief(kind), rs.read(matrix, weight_col="value")).recommend()
+    fit_any(brief(kind), data).recommend()
+    fit_any(brief(kind), rs.read(matrix, weight_col="value")).recommend()
     assert_frame_equal(frame, log)
     assert np.array_equal(matrix.data, before.data)
     assert np.array_equal(matrix.indices, before.indices)
@@ -176,7 +178,7 @@ def test_altering_test_rows_changes_no_weight(kind, log):
         item=log["item"].mask(late, "new" + log["item"]), user=log["user"].mask(late, "u1")
     )
     first, second = (
-        rs.fit(brief(kind), rs.split.by_time(each, at=start).train) for each in (log, altered)
+        fit_any(brief(kind), rs.split.by_time(each, at=start).train) for each in (log, altered)
     )
     assert np.array_equal(scores_of(first), scores_of(second))
 
@@ -184,27 +186,27 @@ def test_altering_test_rows_changes_no_weight(kind, log):
 @every_model
 def test_same_seed_gives_the_same_result_whatever_the_order_of_rows(kind, log):
     first, second = (
-        rs.fit(brief(kind), each, seed=3) for each in (log, log.sample(frac=1, random_state=1))
+        fit_any(brief(kind), each, seed=3) for each in (log, log.sample(frac=1, random_state=1))
     )
     assert_frame_equal(first.recommend(), second.recommend(), check_exact=True)
     if brief(kind).stochastic:
-        assert not np.array_equal(scores_of(first), scores_of(rs.fit(brief(kind), log, seed=4)))
+        assert not np.array_equal(scores_of(first), scores_of(fit_any(brief(kind), log, seed=4)))
 
 
 @every_model
 def test_repeated_rows_are_one_pair(kind, log):
-    if kind.counts_repeats:
-        pytest.skip("it counts repeats")
+    if kind.counts_repeats or kind().weighting.ordered:
+        pytest.skip("a repeat tells it something")
     once = log[["user", "item"]].drop_duplicates()
     doubled = pd.concat([once, once.head(300)])
-    assert np.array_equal(*(scores_of(rs.fit(brief(kind), each)) for each in (once, doubled)))
+    assert np.array_equal(*(scores_of(fit_any(brief(kind), each)) for each in (once, doubled)))
 
 
 @every_model
 def test_an_item_rated_low_is_never_recommended(kind, log):
     rated = log.drop_duplicates(["user", "item"])
     rated = rated.assign(rating=np.random.default_rng(0).integers(1, 6, len(rated)))
-    lists = rs.fit(brief(kind), rated, repeats=True).recommend(k=100)
+    lists = fit_any(brief(kind), rated, repeats=True).recommend(k=100)
     assert lists.merge(rated)["rating"].min() == 4
 
 
@@ -215,7 +217,7 @@ def test_ids_come_back_as_they_went_in(kind):
         [(u, 2**60 + (at + step) % 9) for at, u in enumerate(users) for step in range(4)],
         columns=["user", "item"],
     )
-    recommender = rs.fit(brief(kind), frame)
+    recommender = fit_any(brief(kind), frame)
     lists = recommender.recommend(k=2)
     assert set(lists["user"]) == set(users)
     assert lists["item"].dtype == np.int64
@@ -226,7 +228,7 @@ def test_ids_come_back_as_they_went_in(kind):
 @every_model
 def test_a_user_who_has_everything_gets_an_empty_list(kind):
     frame = pd.DataFrame({"user": [1, 1, 1, 2, 2, 3], "item": [1, 2, 3, 1, 2, 3]})
-    assert rs.fit(brief(kind), frame).recommend()["user"].tolist() == [2, 3, 3]
+    assert fit_any(brief(kind), frame).recommend()["user"].tolist() == [2, 3, 3]
 
 
 @every_model
@@ -234,7 +236,7 @@ def test_a_size_beyond_the_data_is_capped_or_refused(kind, data):
     for name in {"neighbours", "factors", "hidden"} & set(settings_of(kind)):
         model = replace(brief(kind), **{name: 10**12}, **ALONGSIDE.get((kind, name), {}))
         with suppress(rs.TooLargeError):
-            assert len(rs.fit(model, data).recommend(["u1"])) == 10
+            assert len(fit_any(model, data).recommend(["u1"])) == 10
 
 
 @every_model
@@ -248,11 +250,16 @@ def test_answers_from_several_threads(kind):
         assert_same_lists(result, results[0])
 
 
+SEQUENCE_SETTINGS = ("dropout", "sequence", "length", "layers", "heads")
 # Settings that matter only beside another, or whose other value cannot be guessed.
 ALONGSIDE = {
     "trend_days": {"trend": 0.5},
     (rs.EASE, "neighbours"): {"solver": "sparse"},
     "solver": {"neighbours": 3},
+    **{(rs.TwoTower, name): {"user_input": "sequence"} for name in SEQUENCE_SETTINGS},
+    **{(rs.SequenceTower, name): {"user_input": "profile"} for name in ("half_life", "corruption")},
+    **{(kind, "negatives"): {"loss": "bpr"} for kind in (rs.TwoTower, rs.SequenceTower)},
+    (rs.SequenceTower, "sampled"): {"loss": "contrastive"},
 }
 OTHER_VALUE = {
     "half_life": 10,
@@ -262,12 +269,23 @@ OTHER_VALUE = {
     "weights": (0.123, 0.877),
     "solver": "sparse",
     "hidden": 9,
+    "user_input": "id",
+    "item_input": "profile",
+    "user_hidden": 9,
+    "item_hidden": 9,
+    "length": 3,
+    "heads": 1,
+    "factors": 12,
+    "sampled": 5,
 }
 
 
-def other_value(setting, value):
+def other_value(setting, model):
+    value = getattr(model, setting.name)
     if setting.name in OTHER_VALUE:
         return OTHER_VALUE[setting.name]
+    if setting.name == "tied" and value is None:
+        return "sequence" not in (model.user_input or "")
     if isinstance(value, bool):
         return not value
     if isinstance(value, str):
@@ -286,10 +304,11 @@ def other_value(setting, value):
     ],
 )
 def test_every_setting_changes_something(kind, name, log):
-    data = rs.read(log.assign(rating=np.resize([4, 5], len(log))))
+    items = planted_items() if name == "id_dropout" else None
+    data = rs.read(log.assign(rating=np.resize([4, 5], len(log))), items=items)
     model = replace(brief(kind), **ALONGSIDE.get((kind, name), ALONGSIDE.get(name, {})))
-    changed = replace(model, **{name: other_value(settings_of(kind)[name], getattr(model, name))})
-    assert not np.array_equal(*(scores_of(rs.fit(each, data)) for each in (model, changed)))
+    changed = replace(model, **{name: other_value(settings_of(kind)[name], model)})
+    assert not np.array_equal(*(scores_of(fit_any(each, data)) for each in (model, changed)))
 
 
 @every_model

@@ -1,3 +1,4 @@
+from . import lightning as lightning
 from . import split as split
 from .data.demo import demo_shop as demo_shop
 from .data.inspection import inspect as inspect
@@ -17,6 +18,7 @@ from .evaluation.metrics import rating_errors as rating_errors
 from .experiment.compare import compare as compare
 from .experiment.evaluate import evaluate as evaluate
 from .experiment.evaluate import evaluate_lists as evaluate_lists
+from .experiment.rerun import rerun as rerun
 from .experiment.tune import Tuning as Tuning
 from .experiment.tune import tune as tune
 from .experiment.verdict import Verdict as Verdict
@@ -26,19 +28,24 @@ from .models.base import Model as Model
 from .models.blend import Blend as Blend
 from .models.buy_again import BuyAgain as BuyAgain
 from .models.cdae import CDAE as CDAE
+from .models.content_knn import ContentKNN as ContentKNN
 from .models.dae import DAE as DAE
 from .models.ease import EASE as EASE
 from .models.ials import IALS as IALS
 from .models.item_item import ItemItem as ItemItem
 from .models.item_knn import ItemKNN as ItemKNN
 from .models.linear_ae import LinearAE as LinearAE
+from .models.mf import MF as MF
 from .models.mult_dae import MultDAE as MultDAE
 from .models.mult_vae import MultVAE as MultVAE
 from .models.popular import Popular as Popular
 from .models.pure_svd import PureSVD as PureSVD
 from .models.registry import MODELS as MODELS
 from .models.rp3beta import RP3Beta as RP3Beta
+from .models.sequence_tower import SequenceTower as SequenceTower
 from .models.slim import SLIM as SLIM
+from .models.two_tower import TwoTower as TwoTower
 from .models.user_knn import UserKNN as UserKNN
 from .recommender import Recommender as Recommender
 from .recommender import load as load
+from .server.run import serve as serve

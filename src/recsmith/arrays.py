@@ -1,4 +1,4 @@
-"""Names for the array types that pass between layers."""
+"""The array types that pass between layers."""
 
 from typing import Any
 
@@ -12,3 +12,9 @@ Longs = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Array = NDArray[Any]
 Real = float | np.float32
+
+
+def at_unit_length(vectors: Floats) -> Floats:
+    """Each row scaled to a length of 1. One of zeros stays so."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return np.asarray(vectors / np.maximum(lengths, np.float32(1e-12))[:, None])

@@ -1,6 +1,6 @@
 """Every failure that a user can cause. Each message names the cause and the way out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -38,3 +38,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(word, names, n=1)
     hint = f"did you mean {nearest[0]!r}? Choose" if nearest else "choose"
     return f"{hint} from: {', '.join(names)}."
+
+
+def some(ids: Sequence[object]) -> str:
+    """The first few, for a message."""
+    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+    return ", ".join(map(repr, ids[:5])) + more

@@ -6,9 +6,9 @@ from recsmith.data.read import as_interactions
 from recsmith.models.base import Training
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.recommender import Recommender
+from recsmith.recommender.indexing import indexed_if_slow
+from recsmith.runtime.cluster import running
 from recsmith.runtime.options import Run, RunOptions, log
-from recsmith.runtime.threads import limit_threads
-from recsmith.scoring.query import Audience
 
 
 def fit(
@@ -19,21 +19,8 @@ def fit(
     With `repeats`, the recommender may list items that a user already has.
     """
     model, options = as_model(model), Run.of(run)
-    with limit_threads(options.threads):
-        data = as_interactions(data)
-        x, fitted = model.fit_to(Training(data, options, repeats))
-    if fitted.note:
-        log.info("%s", fitted.note)
-    views = (x, *(weighting.matrix(data) for weighting in model.weightings[1:]))
-    return Recommender(
-        model.name,
-        model.as_fitted(fitted).settings,
-        repeats,
-        Audience(
-            data.users, model.weightings, views, data.dislikes_among(data.items).pairs(data.shape)
-        ),
-        data.items,
-        model.ranker(fitted.scorer, data),
-        data.catalogue,
-        fitted.note,
-    )
+    with running(options):
+        recommender = Recommender.fitted(model, Training(as_interactions(data), options, repeats))
+        if recommender.note:
+            log.info("%s", recommender.note)
+        return indexed_if_slow(recommender)

@@ -8,9 +8,13 @@ import typer
 
 import recsmith as rs
 from recsmith.cli.options import Json, Saved
+from recsmith.errors import SettingError
 from recsmith.runtime.options import Run, log
 
 Out = Annotated[Path | None, typer.Option(help="A .csv, .tsv, .parquet or .jsonl file to write.")]
+History = Annotated[
+    str | None, typer.Option(help="Items, as a,b,c: someone new, or fresh events of --user.")
+]
 LIST_FILE = "A file with a column of items, and one of users if the lists differ by user."
 
 
@@ -18,9 +22,7 @@ def recommend(
     model: Saved,
     *,
     user: Annotated[list[str] | None, typer.Option(help="A user. Repeat for more.")] = None,
-    history: Annotated[
-        str | None, typer.Option(help="Items, as a,b,c: someone new, or fresh events of --user.")
-    ] = None,
+    history: History = None,
     k: Annotated[int | None, typer.Option(help="Items a list: 10, or all candidates.")] = None,
     allow: Annotated[Path | None, typer.Option(help=f"Recommend only these. {LIST_FILE}")] = None,
     exclude: Annotated[
@@ -35,6 +37,17 @@ def recommend(
     repeats: Annotated[
         bool | None, typer.Option(help="Include items already had; by default, as fitted.")
     ] = None,
+    diversity: Annotated[
+        float, typer.Option(help="0 to 1: favour items unlike those above them.")
+    ] = 0,
+    cap: Annotated[
+        list[str] | None,
+        typer.Option(help="The most items for each value of a column, as brand=2."),
+    ] = None,
+    reasons: Annotated[int, typer.Option(help="Add a column of so many items of the history.")] = 0,
+    users: Annotated[
+        Path | None, typer.Option(help="A table with the features of new users.")
+    ] = None,
     vary: Annotated[
         bool, typer.Option("--vary", help="Mult-VAE: draw the lists by chance, from --seed.")
     ] = False,
@@ -44,20 +57,22 @@ def recommend(
 ) -> None:
     """Recommend for users, for a history, or with neither for every user."""
     from recsmith.cli import output
-    from recsmith.data.item_lists import read_item_list
+    from recsmith.data.read_lists import read_item_list
 
     output.check_format(out)
     files = {"allow": allow, "exclude": exclude, "candidates": candidates}
     lists: dict[str, Any] = {name: read_item_list(file) for name, file in files.items() if file}
     histories = None if history is None else [_items(history)] * len(user or [None])
     recommender = rs.load(model).drawn(run.seed) if vary else rs.load(model)
-    frame = recommender.recommend(
-        user, histories, k, where=where, repeats=repeats, threads=run.threads, **lists
-    )
+    recommender = recommender if users is None else recommender.add_users(users)
+    shape = {"where": where, "repeats": repeats, "diversity": diversity, "cap": _caps(cap), **lists}
+    frame = recommender.recommend(user, histories, k, reasons=reasons, **shape, **vars(run))
     if frame["fallback"].any():
         strangers = frame["user"][frame["fallback"]].nunique()
         log.warning(
-            "%s of the lists fall back on recent popularity: no history is known.", f"{strangers:,}"
+            "%s of the lists fall back on recent popularity: no history is known that %s can use.",
+            f"{strangers:,}",
+            recommender.name,
         )
     if frame.empty:
         log.warning("No item is left to recommend.")
@@ -78,6 +93,37 @@ def similar(
 
     output.check_format(out)
     output.emit(rs.load(model).similar(item, k, threads=run.threads), out, as_json)
+
+
+def explain(
+    model: Saved,
+    *,
+    item: Annotated[str, typer.Option(help="The item to explain.")],
+    user: Annotated[str | None, typer.Option(help="A user.")] = None,
+    history: History = None,
+    k: Annotated[int | None, typer.Option(min=1, help="Show only so many, the largest.")] = None,
+    out: Out = None,
+    as_json: Json = False,
+    run: Run,
+) -> None:
+    """What each item of a history adds to an item's score."""
+    from recsmith.cli import output
+    from recsmith.runtime.threads import limit_threads
+
+    output.check_format(out)
+    with limit_threads(run.threads):
+        frame = rs.load(model).explain(user, item, None if history is None else _items(history))
+    how = "Each row is what the score would lose without that item."
+    if frame.attrs["exact"]:
+        how = "Each row is a term of its sum."
+    elif not frame["contribution"].any():
+        how = (
+            "It is recent popularity."
+            if frame.attrs["fallback"]
+            else "No item of the history bears on it."
+        )
+    log.info("The score is %.4g. %s", frame.attrs["score"], how)
+    output.emit(frame[:k], out, as_json)
 
 
 def models(
@@ -103,6 +149,13 @@ def models(
     output.print_json(found) if as_json else print(
         f"{found['name']}: {found['summary']}\n\n{table}"
     )
+
+
+def _caps(texts: list[str] | None) -> dict[str, int]:
+    pairs = [text.rpartition("=")[::2] for text in texts or ()]
+    if not all(name and most.strip().isdecimal() for name, most in pairs):
+        raise SettingError("Write --cap as a column and a whole number, such as brand=2.")
+    return {name.strip(): int(most) for name, most in pairs}
 
 
 def _items(history: str) -> list[str]:

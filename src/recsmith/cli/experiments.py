@@ -9,19 +9,22 @@ import typer
 
 import recsmith as rs
 from recsmith.cli.options import (
-    Budget,
     Cutoffs,
     File,
     Json,
     ModelName,
     Repeats,
+    SearchOptions,
     Settings,
     SplitOptions,
-    Trials,
     parse_cutoffs,
 )
 from recsmith.data.options import ReadOptions
 from recsmith.runtime.options import Run, log
+
+Results = Annotated[
+    Path | None, typer.Option("--out", help="A folder for the report and the winner.")
+]
 
 DEMO_BUDGET = "20s"
 DEMO_MODELS = "popular,item-knn,ease,cdae,blend"
@@ -50,7 +53,7 @@ def demo(
     bought = events[events["customer"] == customer].merge(items, on="sku")["title"].unique()
     print(f"{verdict}\n\n{customer} last bought {', '.join(bought[-5:])}. Next:")
     output.emit(verdict.recommender.recommend([customer], k=5), None, as_json=False)
-    print(f"\nTry: recsmith recommend {shlex.quote(str(out / 'model'))} --user {customer}")
+    print(f"\nOpen {out / 'report.html'}, or try: recsmith serve {shlex.quote(str(out / 'model'))}")
 
 
 def inspect(file: File, *, as_json: Json = False, reading: ReadOptions) -> None:
@@ -78,37 +81,63 @@ def inspect(file: File, *, as_json: Json = False, reading: ReadOptions) -> None:
 def compare(
     file: File,
     *,
-    out: Annotated[
-        Path | None, typer.Option(help="A folder for the results and the winner.")
-    ] = None,
+    out: Results = None,
     models: Annotated[
         str | None, typer.Option(help="As ease,cdae; by default, all that suit the data.")
     ] = None,
-    budget: Budget = None,
-    trials: Trials = None,
+    lists: Annotated[
+        list[str] | None,
+        typer.Option(help="Another library's lists, as name=FILE. Repeat for more."),
+    ] = None,
     k: Cutoffs = None,
     repeats: Repeats = False,
     as_json: Json = False,
+    search: SearchOptions,
     reading: ReadOptions,
     splitting: SplitOptions,
     run: Run,
 ) -> None:
-    """Tune the models on validation data, test each once and save the winner, in 5 minutes."""
-    from recsmith.cli import inputs, output
+    """Tune the models, test each once and save the winner with a report, in 5 minutes.
+
+    Run again with the same --out, an interrupted comparison resumes.
+    """
+    from recsmith.cli import inputs
     from recsmith.experiment.verdict import check_target
 
     if out is not None:
         check_target(out)
-    cutoffs, split = parse_cutoffs(k), inputs.load_split(file, reading, splitting, run)
-    verdict = rs.compare(
-        split, models, budget=budget, trials=trials, repeats=repeats, **cutoffs, **vars(run)
-    )
-    output.print_json(verdict.to_dict()) if as_json else print(verdict)
+        run = replace(run, checkpoints=run.checkpoints or out / ".recsmith-checkpoints")
+    options = inputs.search_arguments(search) | parse_cutoffs(k) | vars(run)
+    split, named = inputs.load_split(file, reading, splitting, run), inputs.named_files(lists)
+    _conclude(rs.compare(split, models, repeats=repeats, lists=named, **options), out, as_json)
+
+
+def rerun(
+    results: Annotated[Path, typer.Argument(help="The results.json of compare, or its folder.")],
+    *,
+    file: Annotated[Path | None, typer.Option(help="The log, if it has moved.")] = None,
+    out: Results = None,
+    as_json: Json = False,
+    run: Run,
+) -> None:
+    """Repeat a comparison's test with its data, split, settings and seeds."""
+    from recsmith.experiment.verdict import check_target
+
+    if out is not None:
+        check_target(out)
+    _conclude(rs.rerun(results, file, **vars(run)), out, as_json)
+
+
+def _conclude(verdict: "rs.Verdict", out: Path | None, as_json: bool) -> None:
+    from recsmith.cli import output
+
     if out is not None:
         verdict.save(out)
+    output.print_json(verdict.to_dict()) if as_json else print(verdict)
+    if out is not None:
         log.info(
-            "Saved the results in %s, and the winner, refitted on all the data, as %s.",
-            out,
+            "Wrote %s, and the winner, refitted on all the data, as %s.",
+            out / "report.html",
             out / "model",
         )
 
@@ -149,11 +178,10 @@ def tune(
     *,
     model: ModelName,
     settings: Settings = None,
-    trials: Trials = None,
-    budget: Budget = None,
     k: Cutoffs = None,
     repeats: Repeats = False,
     as_json: Json = False,
+    search: SearchOptions,
     reading: ReadOptions,
     splitting: SplitOptions,
     run: Run,
@@ -162,16 +190,17 @@ def tune(
     from recsmith.cli import inputs, output
 
     (chosen, given), cutoffs = inputs.load_model(model, settings), parse_cutoffs(k)
-    split = inputs.load_split(file, reading, splitting, run)
-    fixed = {name: [value] for name, value in given.items()}
+    options = inputs.search_arguments(search, chosen.name) | cutoffs | vars(run)
+    options["ranges"] = {name: [value] for name, value in given.items()} | options["ranges"]
     result = rs.tune(
-        chosen, split, trials, budget=budget, ranges=fixed, repeats=repeats, **cutoffs, **vars(run)
+        chosen, inputs.load_split(file, reading, splitting, run), repeats=repeats, **options
     )
     if as_json:
         best = {
             "settings": result.settings,
             "metrics": result.metrics,
             "trials": len(result.trials),
+            "importances": result.importances,
         }
         output.print_json({"model": chosen.name, **best})
         return
@@ -180,35 +209,6 @@ def tune(
         f"Best of {len(result.trials)} trials: --model {chosen.name}{flags}\n\nOn validation data:"
     )
     output.print_metrics(result.metrics)
-
-
-def fit(
-    file: File,
-    *,
-    model: ModelName,
-    out: Annotated[Path, typer.Option(help="The folder to save the model as.")],
-    settings: Settings = None,
-    repeats: Repeats = False,
-    as_json: Json = False,
-    reading: ReadOptions,
-    run: Run,
-) -> None:
-    """Fit one model on all of a log, and save it. Run again, an interrupted training resumes."""
-    from recsmith import store
-    from recsmith.cli import inputs, output
-
-    chosen, _ = inputs.load_model(model, settings)
-    store.check_target(out)
-    beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
-    run = replace(run, checkpoints=run.checkpoints or beside)
-    recommender = rs.fit(chosen, inputs.load_data(file, reading, run), repeats=repeats, **vars(run))
-    recommender.save(out)
-    log.info("Saved %s as %s.", chosen.name, out)
-    if as_json:
-        sizes = {"users": len(recommender.users), "items": len(recommender.items)}
-        output.print_json(
-            {"model": chosen.name, "settings": recommender.settings, **sizes, "out": str(out)}
-        )
 
 
 def movielens(

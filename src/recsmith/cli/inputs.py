@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recsmith.cli.options import SplitOptions
+from recsmith.cli.options import SearchOptions, SplitOptions
 from recsmith.data import split as splits
 from recsmith.data.interactions import Interactions
 from recsmith.data.options import ReadOptions
@@ -16,7 +16,7 @@ from recsmith.models.registry import model_class, parse_settings
 from recsmith.runtime.options import Run, log
 from recsmith.runtime.threads import limit_threads
 
-PROTOCOLS = ("auto", "by-time", "holdout", "by-user", "leave-last")
+PROTOCOLS = ("auto", "by-time", "holdout", "by-user", "leave-last", "cold-items")
 
 
 def load_model(name: str, assignments: list[str] | None) -> tuple[Model, dict[str, Any]]:
@@ -24,6 +24,45 @@ def load_model(name: str, assignments: list[str] | None) -> tuple[Model, dict[st
     kind = model_class(name)
     values = parse_settings(kind, assignments or [])
     return kind(**values), values
+
+
+def search_arguments(search: SearchOptions, model: str | None = None) -> dict[str, Any]:
+    """The keywords of `tune` for a `model`, or else those of `compare`."""
+    track = [name for each in search.track or () for name in each.split(",")]
+    ranges = {
+        "ranges": _ranges(search.range, model),
+        "grid": _ranges(search.grid, model, spans=False),
+    }
+    return {"budget": search.budget, "trials": search.trials, "track": track, **ranges}
+
+
+def _ranges(texts: list[str] | None, model: str | None, spans: bool = True) -> dict[str, Any]:
+    by_model: dict[str, Any] = {}
+    for text in texts or ():
+        head, _, values = text.partition("=")
+        owner, _, name = head.rpartition(".")
+        if not (values and (owner or model)):
+            raise SettingError(
+                f"Cannot read {text!r}; write it as {'' if model else 'ease.'}l2=10,100."
+            )
+        kind, is_span = model_class(owner or str(model)), spans and ":" in values
+        parsed = [
+            parse_settings(kind, [f"{name}={each}"]).popitem()
+            for each in values.split(":" if is_span else ",")
+        ]
+        found = [value for _, value in parsed]
+        by_model.setdefault(model or kind.name, {})[parsed[0][0]] = (
+            tuple(found) if is_span else found
+        )
+    return by_model.get(model, {}) if model else by_model
+
+
+def named_files(texts: list[str] | None) -> dict[str, Path]:
+    """Each is name=FILE, or a file that is named by its stem."""
+    pairs = (
+        ("", text) if Path(text).exists() else text.rpartition("=")[::2] for text in texts or ()
+    )
+    return {name or Path(file).stem: Path(file) for name, file in pairs}
 
 
 def load_data(file: Path, reading: ReadOptions, run: Run) -> Interactions:
@@ -38,7 +77,9 @@ def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run
     data = load_data(file, reading, run)
     share = {} if options.test_share is None else {"test_share": options.test_share}
     if protocol == "auto" and options.test is None:
-        protocol = "by-time" if options.test_from or splits.is_timed(data) else "holdout"
+        numbered = splits.is_numbered(data) and not share
+        timed = options.test_from or splits.is_timed(data)
+        protocol = "by-time" if timed else "leave-last" if numbered else "holdout"
     if options.test is not None:
         split = _given(data, reading, options, run)
     elif protocol == "by-time":
@@ -46,9 +87,7 @@ def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run
     elif protocol == "leave-last":
         split = splits.leave_last(data)
     else:
-        split = (splits.holdout if protocol == "holdout" else splits.by_user)(
-            data, **share, seed=run.seed
-        )
+        split = splits.KINDS[protocol.replace("-", "_")](data, **share, seed=run.seed)
     log.info("Held out: %s (%s events).", split.protocol, f"{len(split.test):,}")
     return split
 
@@ -74,7 +113,7 @@ def _protocol(options: SplitOptions) -> str:
 
 def _given(train: Interactions, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
     # The test file is read like the training file, and is not thinned by its own counts.
-    alike = replace(reading, min_per_user=0, min_per_item=0, items=None)
+    alike = replace(reading, min_per_user=0, min_per_item=0, items=None, users=None, kinds=None)
     test = read_with(options.test, alike, likes_from=train.report.min_rating)
     candidates = options.candidates and read_with(
         options.candidates, ReadOptions(user_col=reading.user_col, item_col=reading.item_col)

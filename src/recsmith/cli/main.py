@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from recsmith.cli import answers, experiments
+from recsmith.cli import answers, experiments, shipping
 from recsmith.cli.options import expanding
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.runtime.options import log
@@ -16,9 +16,14 @@ COMMANDS = (
     experiments.compare,
     experiments.evaluate,
     experiments.tune,
-    experiments.fit,
+    experiments.rerun,
+    shipping.fit,
     answers.recommend,
     answers.similar,
+    answers.explain,
+    shipping.update,
+    shipping.add,
+    shipping.serve,
     answers.models,
     experiments.movielens,
 )

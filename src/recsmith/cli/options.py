@@ -19,7 +19,8 @@ class SplitOptions:
     split: str = field(
         default="auto",
         metadata={
-            "help": "by-time, holdout, by-user or leave-last; auto is by time if there are times."
+            "help": "by-time, holdout, by-user, leave-last or cold-items; "
+            "auto is by time if there are times."
         },
     )
     test_share: float | None = field(
@@ -34,6 +35,26 @@ class SplitOptions:
     candidates: Path | None = field(
         default=None,
         metadata={"help": "With --test: users and the items to rank beside their test items."},
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    budget: str | None = field(default=None, metadata={"help": "A time limit, as 90s, 5m or 1h."})
+    trials: int | None = field(default=None, metadata={"help": "Trials a model."})
+    range: list[str] | None = field(
+        default=None,
+        metadata={
+            "help": "Search l2=10:500 or l2=10,50; in compare, ease.l2=10:500. Repeat for more."
+        },
+    )
+    grid: list[str] | None = field(
+        default=None,
+        metadata={"help": "Try every combination of these, as hidden=50,100. Repeat for more."},
+    )
+    track: list[str] | None = field(
+        default=None,
+        metadata={"help": "Record every trial: mlflow, comet (an archive) or comet-online."},
     )
 
 
@@ -58,14 +79,13 @@ Repeats = Annotated[
     bool, typer.Option("--repeats", help="Items already had may be recommended, and count as hits.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Trials = Annotated[int | None, typer.Option(help="Trials a model.")]
-Budget = Annotated[str | None, typer.Option(help="A time limit, as 90s, 5m or 1h.")]
 
-PANELS = {ReadOptions: "Data", SplitOptions: "Split", Run: "Run"}
+PANELS = {SearchOptions: "Search", ReadOptions: "Data", SplitOptions: "Split", Run: "Run"}
 # Where the command line takes less than Python does.
 AS_FLAG = {
     Any: Path | None,
     Sequence[str] | str | None: list[str] | None,
+    Mapping[str, str] | str | None: str | None,
     Mapping[str, float] | str | None: str | None,
 }
 FLAG_NAMES = {"day_first": "--day-first/--month-first"}

@@ -41,6 +41,9 @@ def check_format(out: Path | None) -> None:
 
 def emit(frame: pd.DataFrame, out: Path | None, as_json: bool) -> None:
     """Lists go to a file, or else to stdout as JSON or as a table."""
+    is_flat = not as_json if out is None else out.suffix.lower() in (".csv", ".tsv")
+    if is_flat and "reasons" in frame:
+        frame = frame.assign(reasons=["|".join(map(str, items)) for items in frame["reasons"]])
     table = pa.Table.from_pandas(frame, preserve_index=False)
     if out is not None:
         with replacing(out) as file:

@@ -25,6 +25,7 @@ USUAL_NAMES = {
         "purchasedate purchasetime transactiondate unixtime unixreviewtime",
         "date eventdate createdat orderedat purchasedat ratedat tdat",
     ),
+    "order": ("step seq sequence sequenceno sequencenumber eventindex",),
     "rating": ("rating ratings stars starrating bookrating userrating overall",),
     "quantity": ("quantity qty units lineitemquantity",),
     "event": (

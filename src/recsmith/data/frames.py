@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pandas.api.internals import create_dataframe_from_blocks
 
 from recsmith.arrays import Array
+from recsmith.data.taking import taken
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
-_take = pc.get_function("array_take").call
 
 
 def text_column(texts: pa.Array, positions: Array) -> Any:
     """`pd.array(texts.take(positions))`, in a quarter of its time for a short list."""
-    indices = pa.py_buffer(np.ascontiguousarray(positions, np.int32))
-    taken = _take([texts, pa.Array.from_buffers(pa.int32(), len(positions), [None, indices])])
-    return pd.arrays.ArrowStringArray(taken, dtype=TEXT)  # type: ignore[call-arg]
+    return pd.arrays.ArrowStringArray(taken(texts, positions), dtype=TEXT)  # type: ignore[call-arg]
 
 
 def frame_of(table: dict[str, Any]) -> pd.DataFrame:

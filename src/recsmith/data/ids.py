@@ -1,6 +1,7 @@
 """The user's own IDs, and the positions by which everything else knows them."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from recsmith.arrays import Array, Indices
-from recsmith.data.frames import text_column
+from recsmith.data.taking import taken
 
 FEW = 24  # IDs, for which a loop is quicker than setting up Arrow
 
@@ -32,10 +33,12 @@ class Ids:
 
     That order does not depend on the order of rows or on what the IDs mean, so a position is a
     fair way to break ties, and an ID is found by bisection with no index to build on loading.
+    IDs that were appended stand out of that order; `sorter` then lists the positions in it.
     """
 
     values: pa.Array
     hashes: Array
+    sorter: Array | None = None
 
     @staticmethod
     def of(distinct: pa.Array) -> tuple["Ids", Indices]:
@@ -59,23 +62,37 @@ class Ids:
     def to_list(self) -> list[Any]:
         return list(self.values.to_pylist())
 
+    def listed(self, positions: Array) -> list[Any]:
+        """The IDs at `positions`, as plain values."""
+        return list(taken(self.values, positions).to_pylist())
+
     def subset(self, positions: Array) -> "Ids":
         """`positions` must be ascending."""
-        return Ids(self.values.take(positions), self.hashes[positions])
+        hashes = self.hashes[positions]
+        sorter = None if self.sorter is None else np.argsort(hashes)
+        return Ids(self.values.take(positions), hashes, sorter)
 
-    def union(self, other: "Ids") -> "Ids":
-        new = other.values.filter(self.locate(other) < 0)
+    def extended(self, other: "Ids") -> "Ids":
+        """With the new ones among `other` appended, so that every position stays as it is."""
+        new = np.flatnonzero(self.locate(other) < 0)
         if len(new) == 0:
             return self
-        parts = [self.values, new]
-        return Ids.of(
-            pa.concat_arrays(parts if new.type == parts[0].type else map(_as_text, parts))
-        )[0]
+        values = pa.concat_arrays(_alike(self.values, other.values.take(new)))
+        hashes = np.concatenate((self.hashes, other.hashes[new]))
+        return Ids(values, hashes, np.argsort(hashes))
+
+    def union(self, other: "Ids") -> "Ids":
+        both = self.extended(other)
+        if both.sorter is None:
+            return both
+        return Ids(both.values.take(both.sorter), both.hashes[both.sorter])
 
     def labels(self, positions: Array) -> Any:
         """The IDs at `positions`, as a column for a data frame."""
         if self._integers is not None:
             return self._integers[positions]
+        from recsmith.data.frames import text_column
+
         return text_column(self.values, positions)
 
     def find(self, values: Iterable[object]) -> Indices:
@@ -102,19 +119,21 @@ class Ids:
 
     def _position(self, text: str) -> int:
         wanted = np.uint64(xxh3_64_intdigest(text.encode(errors="replace")))
-        at = int(self.hashes.searchsorted(wanted))
-        while at < len(self.hashes) and self.hashes[at] == wanted:  # two IDs may share a hash
-            if str(self.values[at].as_py()) == text:
+        for rank in range(self.hashes.searchsorted(wanted, sorter=self.sorter), len(self.hashes)):
+            at = rank if self.sorter is None else int(self.sorter[rank])
+            if self.hashes[at] != wanted:
+                break
+            if str(self.values[at].as_py()) == text:  # two IDs may share a hash
                 return at
-            at += 1
         return -1
 
     def _positions(self, hashes: Array, values: pa.Array) -> Indices:
         if len(self) == 0:
             return np.full(len(hashes), -1, np.int32)
-        nearest = np.minimum(self.hashes.searchsorted(hashes), len(self) - 1)
+        nearest = np.minimum(self.hashes.searchsorted(hashes, sorter=self.sorter), len(self) - 1)
+        nearest = nearest if self.sorter is None else self.sorter[nearest]
         found = np.where(self.hashes[nearest] == hashes, nearest, -1).astype(np.int32)
-        here, wanted = _as_text(self.values.take(nearest)), _as_text(values)
+        here, wanted = _as_text(taken(self.values, nearest)), _as_text(values)
         if not here.equals(wanted):
             same = np.asarray(pc.equal(here, wanted))
             for at in np.flatnonzero((found >= 0) & ~same):
@@ -128,6 +147,14 @@ class Ids:
 
 def _hash(texts: Collection[bytes]) -> Array:
     return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
+
+
+def _alike(known: pa.Array, new: pa.Array) -> list[pa.Array]:
+    """Both as one type: that of `known`, unless it would respell some of `new`."""
+    with suppress(pa.ArrowInvalid):
+        if _as_text(cast := new.cast(known.type)).equals(_as_text(new)):
+            return [known, cast]
+    return [_as_text(known), _as_text(new)]
 
 
 def _as_text(values: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
-from recsmith.data.catalogue import Catalogue
+from recsmith.data.catalogue import Catalogue, has_features
 from recsmith.data.ids import Ids
 from recsmith.data.report import ReadReport
 from recsmith.kernels.codes import mark
@@ -29,10 +29,11 @@ class Events:
         return len(self.user)
 
     def select(self, keep: Mask) -> "Events":
-        if keep.all():
-            return self
+        return self if keep.all() else self.take(keep)
+
+    def take(self, rows: Array) -> "Events":
         columns = (getattr(self, column.name) for column in fields(self))
-        return Events(*(None if column is None else column[keep] for column in columns))  # type: ignore[arg-type]
+        return Events(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
 
     def renumbered(self, users: Indices | None, items: Indices | None) -> "Events":
         """With each position replaced by its entry in `users` or `items`; -1 drops the event."""
@@ -49,7 +50,8 @@ class Interactions:
     """What `read` returns: the events, and the IDs that their positions stand for.
 
     Every one of `items` has a like. `dislikes` are low ratings, by position in `disliked_items`:
-    those are never recommended to that user, and teach only models of ratings.
+    those are never recommended to that user, and teach only models of ratings. `catalogue` and
+    `people` are the tables of items and of users.
     """
 
     users: Ids
@@ -59,6 +61,7 @@ class Interactions:
     disliked_items: Ids
     catalogue: Catalogue | None = None
     report: ReadReport = field(default_factory=ReadReport)
+    people: Catalogue | None = None
 
     def __len__(self) -> int:
         return len(self.likes)
@@ -83,6 +86,29 @@ class Interactions:
         none = self.dislikes.select(np.zeros(len(self.dislikes), bool))
         low = replace(self, items=self.disliked_items, likes=self.dislikes, dislikes=none)
         return replace(self, dislikes=none).joined(low.compacted())
+
+    def widened(self, items: bool, users: bool) -> "Interactions":
+        """With the listed items that have no like, or users who have no event, after the rest."""
+        more_items = self.catalogue if items and has_features(self.catalogue) else None
+        more_users = self.people if users and has_features(self.people) else None
+        if more_items is None and more_users is None:
+            return self
+        if (items, users) not in self._widened:
+            self._widened[items, users] = replace(
+                self,
+                items=self.items.extended(more_items.ids) if more_items else self.items,
+                users=self.users.extended(more_users.ids) if more_users else self.users,
+            )
+        return self._widened[items, users]
+
+    @cached_property
+    def _widened(self) -> dict[tuple[bool, bool], "Interactions"]:
+        return {}
+
+    def without_paths(self) -> "Interactions":
+        """To be saved with a model, which should not tell where its files were."""
+        options = {n: v for n, v in self.report.options.items() if n not in ("items", "users")}
+        return replace(self, report=replace(self.report, options=options, source=None))
 
     def likes_among(self, items: Ids) -> Events:
         """By position in other IDs of items, less those that are not there."""
@@ -185,7 +211,9 @@ class Interactions:
         dislikes = concatenate(
             [part.dislikes_among(disliked).renumbered(moved, None) for part, moved in moves]
         )
-        return Interactions(users, items, likes, dislikes, disliked, self.catalogue, self.report)
+        return replace(
+            self, users=users, items=items, likes=likes, dislikes=dislikes, disliked_items=disliked
+        )
 
 
 def _used(size: int, *positions: Indices) -> Mask:

@@ -1,12 +1,26 @@
 """The options of `read`. The CLI derives its flags and their help from these fields."""
 
+import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from recsmith.errors import SettingError
 from recsmith.runtime.options import require_count
+
+
+def absolute_path(source: Any) -> str | None:
+    is_path = isinstance(source, str | os.PathLike)
+    return str(Path(source).expanduser().absolute()) if is_path else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Real):
+        return float(value)
+    return dict(value) if isinstance(value, Mapping) else str(value)
 
 
 def _option(default: Any, meaning: str) -> Any:
@@ -18,6 +32,9 @@ class ReadOptions:
     user_col: str | None = _option(None, "The column of users: its name, or its number from 1.")
     item_col: str | None = _option(None, "The column of items.")
     time_col: str | None = _option(None, "The column of times; 'none' ignores it.")
+    order_col: str | None = _option(
+        None, "The column that numbers each user's events, if there are no times."
+    )
     rating_col: str | None = _option(None, "The column of ratings; 'none' ignores it.")
     quantity_col: str | None = _option(
         None, "Rows with 0 or less here are returns; 'none' keeps them."
@@ -36,7 +53,19 @@ class ReadOptions:
     )
     min_per_user: int = _option(0, "Drop users with fewer items, until none is left to drop.")
     min_per_item: int = _option(0, "Drop items with fewer users, until none is left to drop.")
-    items: Any = _option(None, "A table of items, with titles and attributes.")
+    items: Any = _option(None, "A table of items, with titles and features.")
+    users: Any = _option(None, "A table of users, with features.")
+    kinds: Mapping[str, str] | str | None = _option(
+        None,
+        "What columns of those tables hold, as zip=category,url=ignore. Also number, tags, text, "
+        "image and vector.",
+    )
+    text_model: str | None = _option(
+        None, "A sentence-transformers model, by name or folder, in place of TF-IDF."
+    )
+    image_model: str | None = _option(
+        None, "The vision model for image files, by name or folder; without one they are unused."
+    )
     header: bool | None = _option(None, "Whether the first row names the columns, if unclear.")
     day_first: bool | None = _option(None, "Whether 01/02/2024 is 1 February, if unclear.")
     decimal: str | None = _option(None, "The decimal mark, . or , if unclear.")
@@ -53,6 +82,17 @@ class ReadOptions:
         """The columns that were asked for, by role."""
         given = {name[:-4]: value for name, value in vars(self).items() if name.endswith("_col")}
         return {role: str(name) for role, name in given.items() if name is not None}
+
+    def given(self) -> dict[str, Any]:
+        """Those that are not the default, as plain values. A table in memory is left out."""
+        given = {}
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if each.name in ("items", "users"):
+                value = absolute_path(value)
+            if value != each.default:
+                given[each.name] = json.loads(json.dumps(value, default=_plain))
+        return given
 
     def as_flags(self) -> list[str]:
         """The command-line arguments that give these options."""

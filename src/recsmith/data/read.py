@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,10 +15,11 @@ from recsmith.data import columns
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.conditions import Condition, parse_conditions
 from recsmith.data.interactions import Events, Interactions
+from recsmith.data.kinds import described
 from recsmith.data.labels import encode_ids
 from recsmith.data.numbers import read_numbers
-from recsmith.data.options import ReadOptions
-from recsmith.data.read_items import catalogue_from_log, read_catalogue
+from recsmith.data.options import ReadOptions, absolute_path
+from recsmith.data.read_catalogue import catalogue_from_log, read_catalogue
 from recsmith.data.report import ReadReport
 from recsmith.data.sources import open_table, reading
 from recsmith.data.table import Table
@@ -44,11 +46,7 @@ def as_interactions(data: Any) -> Interactions:
 
 def read_with(source: Any, options: ReadOptions, likes_from: float | None = None) -> Interactions:
     """`likes_from` stands in for `min_rating` if the source turns out to have ratings."""
-    with reading(source):
-        data = _Reader(source, options).read(likes_from)
-    pa.default_memory_pool().release_unused()
-    if options.min_per_user > 0 or options.min_per_item > 0:
-        data = _core(data, options)
+    data = read_rows(source, options, likes_from)
     report = data.report
     if report.rows == 0:
         raise DataError("No rows are there below the header; the data needs a row for each event.")
@@ -57,17 +55,26 @@ def read_with(source: Any, options: ReadOptions, likes_from: float | None = None
             f"No rows are left: all {report.rows:,} were dropped ({report.describe_dropped()}); "
             "relax the filters or check the data."
         )
-    if options.items is not None:
-        data = replace(data, catalogue=_catalogue_for(data, options.items))
+    return _with_tables(data, options)
+
+
+def read_rows(source: Any, options: ReadOptions, likes_from: float | None) -> Interactions:
+    """The log alone, which may turn out to have no like."""
+    with reading(source):
+        data = _Reader(source, options).read(likes_from)
+    pa.default_memory_pool().release_unused()
+    if options.min_per_user > 0 or options.min_per_item > 0:
+        data = _core(data, options)
+    report = replace(data.report, options=options.given(), source=absolute_path(source))
     log.info("Columns: %s.", report.describe_columns())
-    if report.dropped:
+    if report.dropped and report.kept + len(data.dislikes):
         log.warning(
             "Kept %s of %s rows. Dropped: %s.",
             f"{report.kept:,}",
             f"{report.rows:,}",
             report.describe_dropped(),
         )
-    return data
+    return replace(data, report=report)
 
 
 def _core(data: Interactions, options: ReadOptions) -> Interactions:
@@ -81,17 +88,26 @@ def _core(data: Interactions, options: ReadOptions) -> Interactions:
     return replace(core, report=replace(data.report, dropped=dropped))
 
 
-def _catalogue_for(data: Interactions, source: Any) -> Catalogue:
-    catalogue = read_catalogue(source, data.report.columns["item"])
-    missing = int((catalogue.items.locate(data.items) < 0).sum())
-    if missing == len(data.items):
+def _with_tables(data: Interactions, options: ReadOptions) -> Interactions:
+    items = None if options.items is None else _table(data, options.items, "item")
+    users = None if options.users is None else _table(data, options.users, "user")
+    items, users = described({"item": items, "user": users}, options)
+    # The log's own titles are no features: a split's models would learn the test's items from them.
+    return replace(data, catalogue=items or data.catalogue, people=users)
+
+
+def _table(data: Interactions, source: Any, role: str) -> Catalogue:
+    ids, column = data.items if role == "item" else data.users, data.report.columns[role]
+    table = read_catalogue(source, role, column)
+    missing = int((table.ids.locate(ids) < 0).sum())
+    if missing == len(ids):
         raise DataError(
-            f"The items table lists none of the log's items, such as {data.items.values[0]}; "
-            f"name its ID column {data.report.columns['item']!r}."
+            f"The {role}s table lists none of the log's {role}s, such as {ids.values[0]}; "
+            f"name its ID column {column!r}."
         )
     if missing:
-        log.warning("%s of the log's items are not in the items table.", f"{missing:,}")
-    return catalogue
+        log.warning("%s of the log's %ss are not in the %ss table.", f"{missing:,}", role, role)
+    return table
 
 
 class _Reader:
@@ -135,6 +151,8 @@ class _Reader:
         self.drop_returns()
         events = Events(user, item, self.times(), self.weights(), self.ratings())
 
+        order = self.order()
+
         threshold, disliked = None, np.zeros(len(user), bool)
         if events.rating is not None and self.keep.any():
             threshold = likes_from if self.options.min_rating is None else self.options.min_rating
@@ -149,6 +167,8 @@ class _Reader:
             catalogue = catalogue_from_log(items, item[self.keep], titles)
         report = ReadReport(rows, self.roles, dict(+self.dropped), threshold)
         likes, dislikes = events.select(self.keep), events.select(disliked)
+        if order is not None:
+            likes = likes.take(np.argsort(order[self.keep], kind="stable"))
         del events, user, item
         return Interactions(users, items, likes, dislikes, items, catalogue, report).compacted()
 
@@ -178,6 +198,18 @@ class _Reader:
 
     def times(self) -> Doubles | None:
         return self.optional("time", partial(read_times, day_first=self.options.day_first))
+
+    def order(self) -> Doubles | None:
+        """A column that was not asked for counts only if it numbers every row."""
+        read = partial(read_numbers, decimal=self.options.decimal)
+        if self.options.order_col is not None or "order" not in self.roles:
+            return self.optional("order", read)
+        with suppress(DataError):
+            order = read(self.column(self.roles["order"]), self.roles["order"])
+            if np.isfinite(order[self.keep]).all():
+                return order
+        del self.roles["order"]
+        return None
 
     def ratings(self) -> Floats | None:
         rating = self.optional("rating", partial(read_numbers, decimal=self.options.decimal))
@@ -215,6 +247,8 @@ class _Reader:
 
 def _roles(table: Table, options: ReadOptions) -> dict[str, str]:
     wanted = ["user", "item", "time", "rating", "quantity"]
+    if options.order_col is not None or len(columns.usual(table.names, "order")) == 1:
+        wanted.append("order")
     if options.event_weights:
         wanted.append("event")
     elif options.event_col is not None:

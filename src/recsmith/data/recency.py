@@ -22,9 +22,17 @@ class Weighting(NamedTuple):
     half_life: float | None = None
     counts_repeats: bool = False
     ratings: bool = False  # the entries are the ratings, low ones too
+    ordered: bool = False  # the entries number each user's items, from 1 for the earliest
+    new_items: bool = False  # listed items that have no like get columns too
+    new_users: bool = False  # and listed users who have no event get rows
+
+    def scope(self, data: Interactions) -> Interactions:
+        """The log with all the users and items that the matrix has."""
+        return data.widened(self.new_items, self.new_users)
 
     def matrix(self, data: Interactions, items: Ids | None = None) -> Rows:
-        """Users x items: the log's own items, or those given."""
+        """Users x items: those of the `scope`, or the items given."""
+        data = self.scope(data)
         items = data.items if items is None else items
         shape = len(data.users), len(items)
         if self.ratings:
@@ -37,7 +45,13 @@ class Weighting(NamedTuple):
             sums = Rows.from_pairs(events.user, events.item, shape, events.rating, add=True)
             means = sums.values / Rows.from_pairs(events.user, events.item, shape, add=True).values
             return sums.with_values(np.where(means == 0, 1e-6, means))
-        if self == Weighting() and data.likes.weight is None and items is data.items:
+        if self.ordered:
+            return _numbered(data.likes_among(items), shape)
+        if (
+            not (self.half_life or self.counts_repeats)
+            and data.likes.weight is None
+            and items is data.items
+        ):
             return data.pairs
         return self._rows(data.likes_among(items), shape)
 
@@ -55,8 +69,21 @@ class Weighting(NamedTuple):
 
     def extended(self, histories: Rows, fresh: Events, worth: float = 1) -> Rows:
         """The histories with events that have just happened, each of that `worth`."""
+        if self.ordered:
+            later, last = _numbered(fresh, histories.shape), np.zeros(histories.height)
+            np.maximum.at(last, histories.row_numbers(), histories.values)
+            return later.with_values(later.values + last[later.row_numbers()]).union(histories)
         latest = self._replace(half_life=None)._rows(fresh, histories.shape)
         return latest.with_values(worth * latest.values).union(histories, add=self.counts_repeats)
+
+
+def _numbered(events: Events, shape: tuple[int, int]) -> Rows:
+    """By time and then by row. An item had twice stands where it was had last."""
+    order = np.lexsort((events.user,) if events.time is None else (events.time, events.user))
+    user = events.user[order]
+    counts = np.bincount(user, minlength=shape[0])
+    number = np.arange(1, len(user) + 1) - (np.cumsum(counts) - counts)[user]
+    return Rows.from_pairs(user, events.item[order], shape, number)
 
 
 def trend_factors(data: Interactions, power: float, days: float) -> Floats | None:

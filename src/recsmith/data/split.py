@@ -1,15 +1,17 @@
 """Ways to hold out part of a log. Each applies again to its training part, for validation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from recsmith.arrays import Doubles, Mask
+from recsmith.data.catalogue import has_features
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
+from recsmith.data.item_lists import as_list
 from recsmith.data.read import as_interactions
 from recsmith.data.recency import Weighting
 from recsmith.data.times import format_time, parse_time
@@ -32,7 +34,12 @@ class Split:
     split_again: Callable[[Interactions], "Split"]
     whole: Interactions | None = None
     revealed: Interactions | None = None
-    candidates: Interactions | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    candidates: Interactions | None = None
+    only: Ids | None = None  # the items that are ranked, if not all are
+    in_order: bool = False  # whether a user's test events come after their history
+    of_new_items: bool = False  # whether the test is mostly of items that `train` has no like of
+    recipe: dict[str, Any] = field(default_factory=dict)  # the arguments that make it again
 
     def __post_init__(self) -> None:
         if len(self.train) == 0 or len(self.test) == 0:
@@ -51,12 +58,12 @@ class Split:
         return self.split_again(self.train)
 
     def histories(self, users: Ids, weighting: Weighting) -> Rows:
-        """What a model is told of each of `users`, over the items of `train`."""
-        known = self.revealed or self.train
-        return weighting.matrix(known, self.train.items).take(known.users.locate(users))
+        """What a model is told of each of `users`, over the items that it has from `train`."""
+        known, items = self.revealed or self.train, weighting.scope(self.train).items
+        return weighting.matrix(known, items).take(known.users.locate(users))
 
-    def dislikes(self, users: Ids) -> Rows:
-        known, items = self.revealed or self.train, self.train.items
+    def dislikes(self, users: Ids, items: Ids) -> Rows:
+        known = self.revealed or self.train
         return (
             known.dislikes_among(items)
             .pairs((len(known.users), len(items)))
@@ -70,13 +77,19 @@ class Split:
 
 
 def auto(data: Any, *, seed: int = 0) -> Split:
-    """`by_time` where the log has times that differ, and `holdout` otherwise."""
+    """`by_time` if the times differ, `leave_last` if events are numbered, and else `holdout`."""
     data = as_interactions(data)
-    return by_time(data) if is_timed(data) else holdout(data, seed=seed)
+    if is_timed(data):
+        return by_time(data)
+    return leave_last(data) if is_numbered(data) else holdout(data, seed=seed)
 
 
 def is_timed(data: Interactions) -> bool:
     return data.ages is not None and bool(data.ages.any())
+
+
+def is_numbered(data: Interactions) -> bool:
+    return "order" in data.report.columns
 
 
 def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
@@ -86,7 +99,9 @@ def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
     protocol = f"{test_share:.0%} of each user's items at random"
     again = partial(holdout, test_share=test_share, seed=seed + 1)
     low = _random_dislikes(data, held, test_share, seed)
-    return Split(data.select(~held, ~low), data.select(held, low), protocol, again, data)
+    recipe = {"split": "holdout", "test_share": test_share, "seed": seed}
+    parts = data.select(~held, ~low), data.select(held, low)
+    return Split(*parts, protocol, again, data, recipe=recipe)
 
 
 def by_user(
@@ -112,6 +127,12 @@ def by_user(
             likes=data.likes.select(likes & ~hidden),
             dislikes=data.dislikes.select(dislikes & ~low),
         ),
+        recipe={
+            "split": "by_user",
+            "test_share": test_share,
+            "hidden_share": hidden_share,
+            "seed": seed,
+        },
     )
 
 
@@ -131,6 +152,8 @@ def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
         protocol,
         partial(by_time, test_share=test_share),
         data,
+        in_order=True,
+        recipe={"split": "by_time", "test_share": test_share, "at": None if at is None else start},
     )
 
 
@@ -149,6 +172,39 @@ def leave_last(data: Any) -> Split:
         "each user's last event",
         leave_last,
         data,
+        in_order=True,
+        recipe={"split": "leave_last"},
+    )
+
+
+def cold_items(data: Any, test_share: float = 0.2, *, items: Any = None, seed: int = 0) -> Split:
+    """Hold out all events of a random share of the items, or of `items`, and rank only those."""
+    data = as_interactions(data)
+    _require_share("test_share", test_share)
+    require_count("seed", seed, least=0)
+    if not has_features(data.catalogue):
+        raise DataError("Nothing could be known of a cold item; give their features with --items.")
+    if items is None:
+        count = max(1, round(test_share * len(data.items)))
+        cold = data.items.subset(
+            np.sort(np.random.default_rng(seed).permutation(len(data.items))[:count])
+        )
+    else:
+        listed = data.widened(items=True, users=False).items
+        found = listed.find(as_list(items))
+        cold = listed.subset(np.unique(found[found >= 0]))
+    held = (cold.locate(data.items) >= 0)[data.likes.item]
+    low = (cold.locate(data.disliked_items) >= 0)[data.dislikes.item]
+    named = None if items is None else cold.to_list()
+    return Split(
+        data.select(~held, ~low),
+        data.select(held, low),
+        f"{len(cold):,} items that are unseen in training, ranked among themselves",
+        partial(cold_items, test_share=test_share, seed=seed + 1),
+        data,
+        only=cold,
+        of_new_items=True,
+        recipe={"split": "cold_items", "test_share": test_share, "items": named, "seed": seed},
     )
 
 
@@ -156,14 +212,32 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
     """Use a split made elsewhere. `candidates` lists, by user, the items to rank beside the test's.
 
     Validation is the last stretch of `train` where it has times, and a random holdout where it has
-    none or where most of `test` lies within its span.
+    none or where most of `test` lies within its span. Where most of `test` is of listed items that
+    `train` lacks, it is `cold_items`.
     """
     train, test = as_interactions(train), as_interactions(test)
     before, after = train.likes.time, test.likes.time
     interleaved = before is not None and after is not None and np.median(after) < before.max()
     again = partial(holdout, seed=seed) if interleaved else partial(auto, seed=seed)
-    listed = None if candidates is None else as_interactions(candidates)
-    return Split(train, test, "the given test set", again, candidates=listed)
+    place = train.widened(items=True, users=False).items.locate(test.items)[test.likes.item]
+    if of_new_items := bool((place >= len(train.items)).mean() > 0.5):
+        again = partial(cold_items, seed=seed)
+    ordered = (is_timed(train) or is_numbered(train)) and not (interleaved or of_new_items)
+    return Split(
+        train,
+        test,
+        "the given test set",
+        again,
+        candidates=None if candidates is None else as_interactions(candidates),
+        in_order=ordered,
+        of_new_items=of_new_items,
+        recipe={"split": "given", "seed": seed},
+    )
+
+
+KINDS: dict[str, Callable[..., Split]] = {
+    each.__name__: each for each in (by_time, holdout, by_user, leave_last, cold_items, given)
+}
 
 
 def _require_share(name: str, share: float) -> None:

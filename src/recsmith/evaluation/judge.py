@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,9 @@ from recsmith.evaluation.ratings import held_out_errors
 from recsmith.kernels.rows import Rows
 from recsmith.runtime.clock import now
 from recsmith.runtime.options import require_count
+from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.ranker import Ranker
-from recsmith.scoring.scorer import Request
+from recsmith.scoring.scorer import EVERYTHING, Request
 
 DEFAULT_K = (10, 20)
 
@@ -75,19 +75,40 @@ class Judge:
         self.warm: Mask = warm[judged]
         self.relevant = wanted.lengths[judged]  # counts items that training never saw, too
         wanted = wanted.take(judged)
-        columns = train.items.locate(test.items)[wanted.indices]
-        shape = len(judged), len(train.items)
+        self.items = train.widened(items=True, users=False).items  # a model may know only the first
+        columns = self.items.locate(test.items)[wanted.indices]
+        shape = len(judged), len(self.items)
         self.truth = Rows.from_pairs(
             wanted.row_numbers()[columns >= 0], columns[columns >= 0], shape
         )
+        self.ranked = EVERYTHING if split.only is None else split.only.locate(self.items) >= 0
         self._views: dict[Weighting, Rows] = {}
+        self._filters: dict[tuple[bool, bool], Request] = {}
 
     def request(self, weightings: tuple[Weighting, ...]) -> Request:
         """What a model that weighs histories in these ways is asked."""
         self._views = {
             w: self._views.get(w) or self.split.histories(self.users, w) for w in weightings
         }
-        return self._unweighted._replace(views=tuple(self._views[w] for w in weightings))
+        scope = weightings[0].new_items, weightings[0].new_users
+        if scope not in self._filters:
+            self._filters[scope] = self._unweighted(weightings[0])
+        return self._filters[scope]._replace(views=tuple(self._views[w] for w in weightings))
+
+    def can_rank(self, weighting: Weighting) -> bool:
+        """False for a model that can place none of the items in question."""
+        known = len(weighting.scope(self.split.train).items)
+        return len(self.ranked) == 0 or bool(self.ranked[:known].any())
+
+    def lists(
+        self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, rows: Indices | None = None
+    ) -> Indices:
+        """For `users`, or some of them. A model that cannot rank gets the fallback: chance."""
+        if not self.can_rank(weightings[0]):
+            nothing = np.zeros(len(self.items), np.float32)
+            ranker, weightings = Ranker(SameForAll(nothing), nothing), (Weighting(new_items=True),)
+        request = self.request(weightings)
+        return ranker.rank(request if rows is None else request.take(rows), k).items
 
     def quality(
         self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, by_ratings: bool = False
@@ -101,8 +122,9 @@ class Judge:
         self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, start: int, stop: int
     ) -> Doubles:
         """Of each of a range of `users`."""
-        lists = ranker.rank(self.request(weightings).block(start, stop), k)
-        return metrics.ndcg(self.hits(lists.items, start), self.relevant[start:stop], k)
+        rows = np.arange(start, stop, dtype=np.int32)
+        hits = self.hits(self.lists(ranker, weightings, k, rows), rows)
+        return metrics.ndcg(hits, self.relevant[rows], k)
 
     def mean_ndcg(self, hits: Mask, k: int) -> float:
         return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())
@@ -111,8 +133,9 @@ class Judge:
         self, ranker: Ranker, weightings: tuple[Weighting, ...], ks: tuple[int, ...]
     ) -> tuple[Evaluation, Indices]:
         """Also returns the lists."""
-        request, started = self.request(weightings), now()
-        lists = ranker.rank(request, ks[-1]).items
+        self.request(weightings)  # is not the model's time
+        started = now()
+        lists = self.lists(ranker, weightings, ks[-1])
         seconds, result = now() - started, self.evaluate(lists, ks)
         errors = held_out_errors(ranker.scorer, weightings[0], self.split)
         return replace(result, metrics=result.metrics | errors, rank_seconds=seconds), lists
@@ -120,7 +143,9 @@ class Judge:
     def evaluate(self, items: Indices, ks: tuple[int, ...]) -> Evaluation:
         """Every metric at every k, of a list for each of `users`."""
         hits, warm = self.hits(items), self.warm
-        shares = self.split.train.item_counts / len(self.split.train.users)
+        train = self.split.train
+        shares = np.maximum(train.widened(True, False).item_counts, 1) / len(train.users)
+        among = self.ranked if len(self.ranked) else np.arange(len(shares)) < len(train.items)
         values: dict[str, Doubles] = {}
         means, cold_means = {}, {}
         for k in ks:
@@ -130,7 +155,8 @@ class Judge:
                 if not warm.all():
                     cold_means[f"{name}@{k}"] = float(per_user[~warm].mean())
             values[f"novelty@{k}"] = metrics.novelty(items[:, :k], shares)
-            means |= {f"{n}@{k}": v for n, v in metrics.spread(items[warm, :k], shares).items()}
+            spread = metrics.spread(items[warm, :k], shares, among)
+            means |= {f"{name}@{k}": value for name, value in spread.items()}
         rows = self.users.natural_order()
         rows = rows[warm[rows]]
         frame = pd.DataFrame(
@@ -139,17 +165,19 @@ class Judge:
         )
         return Evaluation(means, frame, cold_means, len(rows), len(warm) - len(rows))
 
-    def hits(self, items: Indices, start: int = 0) -> Mask:
-        rows = np.repeat(np.arange(start, start + len(items), dtype=np.int32), items.shape[1])
+    def hits(self, items: Indices, rows: Indices | None = None) -> Mask:
+        rows = np.repeat(
+            np.arange(len(items), dtype=np.int32) if rows is None else rows, items.shape[1]
+        )
         return (self.truth.find(rows, items.ravel()) >= 0).reshape(items.shape)
 
-    @cached_property
-    def _unweighted(self) -> Request:
-        train, listed = self.split.train, self.split.candidates
-        blocked = self.split.dislikes(self.users)
+    def _unweighted(self, weighting: Weighting) -> Request:
+        scope, listed = weighting.scope(self.split.train), self.split.candidates
+        width, blocked = len(scope.items), self.split.dislikes(self.users, scope.items)
         if not self.repeats:
-            blocked = self.split.histories(self.users, Weighting()).union(blocked)
-        candidates = (
-            None if listed is None else listed.pairs_in(self.users, train.items).union(self.truth)
-        )
-        return Request((), train.users.locate(self.users), blocked, candidates=candidates)
+            had = self.split.histories(self.users, Weighting(new_items=weighting.new_items))
+            blocked = had.union(blocked)
+        candidates = None
+        if listed is not None:
+            candidates = listed.pairs_in(self.users, scope.items).union(self.truth.resized(width))
+        return Request((), scope.users.locate(self.users), blocked, self.ranked[:width], candidates)

@@ -63,16 +63,16 @@ def novelty(items: Indices, shares: Doubles) -> Doubles:
         return np.asarray((-np.log2(shares)[items] * listed).sum(axis=1) / _count(listed))
 
 
-def spread(items: Indices, shares: Doubles) -> dict[str, float]:
-    """The metrics of all lists together, over the whole catalogue."""
-    n = len(shares)
-    exposure = np.bincount(items[items >= 0], minlength=n)
-    places = max(int(exposure.sum()), 1)
+def spread(items: Indices, shares: Doubles, catalogue: Mask) -> dict[str, float]:
+    """The metrics of all lists together. Coverage and Gini are over the items of `catalogue`."""
+    listed = np.bincount(items[items >= 0], minlength=len(shares))
+    exposure = listed[catalogue]
+    n, places = len(exposure), max(int(exposure.sum()), 1)
     gini = ((2 * np.arange(1, n + 1) - n - 1) * np.sort(exposure)).sum() / (n * places)
     return {
         "coverage": float(np.count_nonzero(exposure) / n),
         "gini_diversity": float(1 - gini) if exposure.any() else 0.0,
-        "novelty": float((-np.log2(shares) * exposure).sum() / places),
+        "novelty": float((-np.log2(shares) * listed).sum() / max(listed.sum(), 1)),
     }
 
 

@@ -25,7 +25,9 @@ def mixture_weights(
 
     Only items near the top of some member's list are scored, so a try costs little.
     """
-    request = judge.request((Weighting(), *weightings))
+    request = judge.request(
+        (Weighting(new_items=any(w.new_items for w in weightings)), *weightings)
+    )
     items = _shortlists(members, request, 2 * k + 10)
     scores, hits = _member_scores(members, request, items), judge.hits(items)
     scores[:, items < 0] = -1e6
@@ -58,8 +60,7 @@ def mixture_weights(
 def _shortlists(members: Sequence[Ranker], request: Request, length: int) -> Indices:
     """The union of the members' lists for each user, padded with -1."""
     lists = [
-        member.rank(request._replace(views=(view,)), length).items
-        for member, view in zip(members, request.views[1:], strict=True)
+        member.rank(request.through(view), length).items for view, member in enumerate(members, 1)
     ]
     items = np.sort(np.hstack(lists), axis=1)
     items[:, 1:][items[:, 1:] == items[:, :-1]] = -1

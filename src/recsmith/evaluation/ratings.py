@@ -7,10 +7,7 @@ from recsmith.data.split import Split
 from recsmith.evaluation.metrics import rating_errors
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.scorer import Request, Scorer
-
-
-def predicts_ratings(scorer: Scorer) -> bool:
-    return isinstance(scorer, Embedding) and scorer.rating_scale is not None
+from recsmith.scoring.vectors import predicts_ratings
 
 
 def held_out_errors(scorer: Scorer, weighting: Weighting, split: Split) -> dict[str, float]:

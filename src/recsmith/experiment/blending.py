@@ -6,6 +6,7 @@ from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.mixing import mixture_weights
 from recsmith.experiment.entry import Entry
 from recsmith.experiment.search import Search
+from recsmith.experiment.trial import Trier
 from recsmith.models.blend import Blend
 from recsmith.runtime.clock import OutOfTimeError, now
 from recsmith.runtime.threads import thread_count
@@ -30,13 +31,17 @@ def blending_seconds(validation: Judge, test: Judge) -> float:
     return (BLENDED - 1) * scores / SCORES_PER_CORE_SECOND / thread_count()
 
 
-def blended(searches: Sequence[Search], judge: Judge, k: int) -> Entry:
+def blended(searches: Sequence[Search], trier: Trier) -> Entry:
     ranked = sorted(searches, key=lambda search: -search.quality)
-    tuned = [(s.best.model, s.best_ranker) for s in ranked if s.best and s.best_ranker][:BLENDED]
+    tuned = [(search.best.model, search) for search in ranked if search.best][:BLENDED]
     if len(tuned) < 2:
         return Entry(Blend.name, "left out", "Fewer than two models finished.")
-    started, (models, rankers) = now(), zip(*tuned, strict=True)
+    started, models, judge, k = now(), [model for model, _ in tuned], trier.judge, trier.k
+    if not all(judge.can_rank(model.weighting) for model in models[:2]):
+        return Entry(Blend.name, "left out", "Fewer than two models can place new items.")
     try:
+        models = [model for model in models if judge.can_rank(model.weighting)]
+        rankers = [search.ranker(trier) for model, search in tuned if model in models]
         weights = mixture_weights(rankers, [model.weighting for model in models], judge, k).tolist()
         used = sorted(
             (at for at, weight in enumerate(weights) if weight), key=lambda at: -weights[at]

@@ -1,7 +1,7 @@
 """Tune each model on validation data, name the winner, and then read the test set once."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from recsmith.data.interactions import Interactions
@@ -9,26 +9,31 @@ from recsmith.data.split import Split
 from recsmith.errors import SettingError
 from recsmith.evaluation.judge import DEFAULT_K, Judge, cutoffs
 from recsmith.experiment.blending import blended, blending_seconds, too_large_to_blend
-from recsmith.experiment.entrants import entrants
+from recsmith.experiment.engine import Engine
+from recsmith.experiment.entrants import entrants, external_entries, spaces
 from recsmith.experiment.entry import Entry
 from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.final import Final
+from recsmith.experiment.journal import Journal
 from recsmith.experiment.schedule import Schedule
 from recsmith.experiment.search import MOST_VALIDATION_USERS, Search
-from recsmith.experiment.space import Space
+from recsmith.experiment.space import Ranges
+from recsmith.experiment.tracking import Tracking
+from recsmith.experiment.trial import Trier
 from recsmith.experiment.verdict import Verdict
 from recsmith.experiment.watch import watching
-from recsmith.fitting import fit
-from recsmith.models.base import Shared
 from recsmith.models.popular import Popular
 from recsmith.models.registry import ModelLike
-from recsmith.runtime.clock import now, parse_duration, seconds_left, time_limit
+from recsmith.runtime.clock import no_time_limit, now, parse_duration, seconds_left, time_limit
+from recsmith.runtime.cluster import on_this_machine, running
 from recsmith.runtime.options import Run, RunOptions, log, require_count
 from recsmith.runtime.threads import limit_threads
 
 DEFAULT_BUDGET = "5m"
 # The test of the last models may use this much of the budget on top.
 GRACE = 0.05
+# A resumed run has this much of its budget at the least, to test and refit in.
+LEAST_RESUMED_SHARE = 0.5
 
 
 def compare(
@@ -39,66 +44,84 @@ def compare(
     trials: int | None = None,
     k: int | Iterable[int] = DEFAULT_K,
     repeats: bool = False,
+    ranges: Mapping[str, Ranges] | None = None,
+    grid: Mapping[str, Ranges] | None = None,
+    lists: Mapping[str, Any] | None = None,
+    track: str | Iterable[str] = (),
     **run: Unpack[RunOptions],
 ) -> Verdict:
     """Tune and test `models`, or all that suit the data, and refit the winner on all of it.
 
     The whole run keeps to `budget` (5 minutes), or gives each model `trials`. Settings and the
     winner are chosen by validation NDCG at the largest k. A model given with changed settings
-    keeps those fixed.
+    keeps those fixed; `ranges` and `grid` are as in `tune`, by the model's name. `lists` holds, by
+    name, lists that another library made from `split.train`; they are tested, and cannot win.
     """
-    started, ks, options = now(), cutoffs(k), Run.of(run)
+    ks, options = cutoffs(k), Run.of(run)
     if trials is not None:
         require_count("trials", trials)
     seconds = math.inf if trials else parse_duration(DEFAULT_BUDGET)
     if budget is not None:
         seconds = parse_duration(budget)
-    with limit_threads(options.threads):
+    started, tracking = now(), Tracking(track, f"ndcg@{ks[-1]}")
+    with running(options):
         split = as_split(split, options)
         test = Judge(split, repeats)
-        entries = _tuned(models, test, ks[-1], options, trials, started + seconds)
-        entries.sort(key=lambda entry: -(entry.validation if entry.validation is not None else -1))
-        winner = entries[0]
-        if winner.model is None:
-            reasons = " ".join(f"{entry.name}: {entry.reason}" for entry in entries)
-            raise SettingError(
-                f"No model finished; raise the budget or choose other models. {reasons}"
+        chosen, blend, left_out = entrants(models, test)
+        if blend and (row := too_large_to_blend(test)):
+            blend, left_out = False, left_out + row
+        external = external_entries(lists or {}, test, ks)
+        trier = Trier(Judge(split.validation, repeats, MOST_VALIDATION_USERS), ks[-1], options)
+        searches = [
+            Search(s, options.seed) for s in spaces(chosen, trier.judge, ranges or {}, grid or {})
+        ]
+        journal = Journal(trier)
+        started -= min(journal.recall(searches), (1 - LEAST_RESUMED_SHARE) * seconds)
+        with (
+            time_limit(started + seconds - now()),
+            watching(searches, ks[-1], options.progress) as show,
+        ):
+            entries = _tuned(
+                searches, Engine(trier, journal, [show, tracking.trial]), test, trials, blend
             )
-        log.info("Chosen on validation: %s. Refitting and testing.", winner.name)
-        recommender = fit(winner.model, split.data, repeats=repeats, **run)
-        entries = Final(test, ks, options).tested(entries, started + (1 + GRACE) * seconds)
-    return Verdict(entries, recommender, split, ks, repeats, options.seed, now() - started)
+        del trier, searches  # and with them the matrices that the trials shared
+        entries = _best_first([*entries, *left_out])
+        log.info("Chosen on validation: %s. Refitting and testing.", entries[0].name)
+    with limit_threads(options.threads):
+        final = Final(test, ks, options)
+        recommender = final.refitted(entries[0])
+        entries = final.tested(entries, started + (1 + GRACE) * seconds)
+    journal.discard()
+    verdict = Verdict([*entries, *external], test, ks, options.seed, now() - started, recommender)
+    tracking.verdict(verdict)
+    return verdict
 
 
 def _tuned(
-    models: Iterable[ModelLike] | str | None,
-    test: Judge,
-    k: int,
-    run: Run,
-    trials: int | None,
-    deadline: float,
+    searches: Sequence[Search], engine: Engine, test: Judge, trials: int | None, blend: bool
 ) -> list[Entry]:
     """A row for each model, from validation alone. Only the size of `test` is used."""
-    split, repeats = test.split, test.repeats
-    chosen, blend, left_out = entrants(models, split.train, repeats)
-    if blend and (row := too_large_to_blend(test)):
-        blend, left_out = False, left_out + row
-    judge, shared = Judge(split.validation, repeats, MOST_VALIDATION_USERS), Shared()
-    searches = [
-        Search(Space.of(m, judge.split.train, repeats), judge, k, run, shared) for m in chosen
-    ]
-    if searches and isinstance(chosen[0], Popular):
-        searches[0].step()  # so that there is a result, however short the budget
-    growth, final_growth = (
-        _growth(judge.split.train, larger) for larger in (split.train, split.data)
-    )
-    with time_limit(deadline - now()), watching(searches, run.progress) as show:
-        schedule = Schedule(searches, growth, final_growth, show)
-        seconds = min(blending_seconds(judge, test), seconds_left() / 4) if blend else 0
-        with time_limit(seconds_left() - seconds):
-            schedule.run_trials(trials) if trials else schedule.run_budget()
-        blends = [blended(searches, judge, k)] if blend else []
-    return [*map(Entry.of, searches), *blends, *left_out]
+    judge, split = engine.trier.judge, test.split
+    if searches and isinstance(searches[0].space.start, Popular) and not searches[0].started:
+        with no_time_limit():
+            engine.step(
+                searches[0], math.inf
+            )  # so that there is a result, however short the budget
+    growths = (_growth(judge.split.train, larger) for larger in (split.train, split.data))
+    schedule = Schedule(searches, engine, *growths)
+    seconds = min(blending_seconds(judge, test), seconds_left() / 4) if blend else 0
+    with time_limit(seconds_left() - seconds):
+        schedule.run_trials(trials) if trials else schedule.run_budget()
+    with on_this_machine():
+        return [*map(Entry.of, searches), *([blended(searches, engine.trier)] if blend else [])]
+
+
+def _best_first(entries: list[Entry]) -> list[Entry]:
+    entries.sort(key=lambda entry: -(entry.validation if entry.validation is not None else -1))
+    if entries[0].model is None:
+        reasons = " ".join(f"{entry.name}: {entry.reason}" for entry in entries)
+        raise SettingError(f"No model finished; raise the budget or choose other models. {reasons}")
+    return entries
 
 
 def _growth(small: Interactions, large: Interactions) -> float:

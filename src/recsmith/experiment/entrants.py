@@ -1,37 +1,43 @@
 """Which models take part in a comparison."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from recsmith.data.interactions import Interactions
-from recsmith.errors import MissingExtraError, SettingError
+from recsmith.data.options import absolute_path
+from recsmith.errors import MissingExtraError, SettingError, suggest
+from recsmith.evaluation.judge import Judge
 from recsmith.experiment.entry import Entry
+from recsmith.experiment.evaluate import read_lists
+from recsmith.experiment.space import Ranges, Space
 from recsmith.models.base import Model
 from recsmith.models.blend import Blend
 from recsmith.models.buy_again import BuyAgain
+from recsmith.models.content_knn import ContentKNN
 from recsmith.models.ease import EASE
 from recsmith.models.item_knn import ItemKNN
 from recsmith.models.popular import Popular
 from recsmith.models.registry import MODELS, ModelLike, as_model
 
-BASELINES = (Popular, BuyAgain, ItemKNN, EASE)
+BASELINES = (Popular, BuyAgain, ItemKNN, ContentKNN, EASE)
 
 
 def entrants(
-    wanted: Iterable[ModelLike] | str | None, data: Interactions, repeats: bool
+    wanted: Iterable[ModelLike] | str | None, test: Judge
 ) -> tuple[list[Model], bool, list[Entry]]:
     """The models to tune, whether to blend them, and the rows of those that cannot run.
 
     Any model but a simple one is joined by the baselines, without which it proves nothing.
     """
+    split, repeats = test.split, test.repeats
     if wanted is None:
-        models = [model() for model in MODELS.values() if model.suits(data, repeats)]
+        models = [model() for model in MODELS.values() if model.suits(split, repeats)]
     else:
         models = [as_model(m) for m in (wanted.split(",") if isinstance(wanted, str) else wanted)]
         names = [model.name for model in models]
         if not names or len(set(names)) < len(names):
             raise SettingError("Name one or more models, and each of them once.")
         if not all(model.simple for model in models):
-            models += [m() for m in BASELINES if m.name not in names and m.suits(data, repeats)]
+            models += [m() for m in BASELINES if m.name not in names and m.suits(split, repeats)]
     order = {name: at for at, name in enumerate(MODELS)}
     ready, left_out = [], []
     for model in sorted(models, key=lambda model: order.get(model.name, len(order))):
@@ -40,6 +46,37 @@ def entrants(
         except MissingExtraError as error:
             left_out.append(Entry(model.name, "left out", str(error)))
         else:
-            ready.append(model)
+            if test.can_rank(model.weighting) or isinstance(model, Popular | Blend):
+                ready.append(model)
+            else:
+                left_out.append(
+                    Entry(model.name, "left out", "Cannot place an item that has no likes.")
+                )
     tuned = [model for model in ready if not isinstance(model, Blend)]
     return tuned, len(tuned) < len(ready), left_out
+
+
+def spaces(
+    models: Sequence[Model], judge: Judge, ranges: Mapping[str, Ranges], grid: Mapping[str, Ranges]
+) -> list[Space]:
+    names = [model.name for model in models]
+    for name in {*ranges, *grid} - set(names):
+        raise SettingError(
+            f"A range is for {name!r}, which is not compared; {suggest(name, names)}"
+        )
+    return [
+        Space.of(m, judge.split, judge.repeats, ranges.get(m.name), grid.get(m.name))
+        for m in models
+    ]
+
+
+def external_entries(lists: Mapping[str, Any], test: Judge, ks: tuple[int, ...]) -> list[Entry]:
+    entries = []
+    for name, source in lists.items():
+        if name in MODELS:
+            raise SettingError(f"The lists {name!r} have the name of a model; give them another.")
+        items = read_lists(source, test, ks[-1])
+        reason = "Made elsewhere, so not validated and not a candidate to ship."
+        tests, path = (test.evaluate(items, ks),), absolute_path(source)
+        entries.append(Entry(str(name), "external", reason, tests=tests, lists=items, source=path))
+    return entries

@@ -8,8 +8,10 @@ import numpy as np
 from recsmith.arrays import Doubles, Indices
 from recsmith.evaluation.judge import Evaluation
 from recsmith.evaluation.statistics import Difference, paired_difference
-from recsmith.experiment.search import Search, Trial
+from recsmith.experiment.search import Search
+from recsmith.experiment.trial import Trial
 from recsmith.models.base import Model
+from recsmith.models.registry import as_model
 
 Status = Literal["tuned", "cut short", "given up", "failed", "left out", "external"]
 
@@ -31,10 +33,12 @@ class Entry:
     tests: tuple[Evaluation, ...] = field(default=(), repr=False)
     latency: float | None = None  # seconds to rank for one user
     lists: Indices | None = field(default=None, repr=False)  # a row for each judged user
+    importances: dict[str, float] = field(default_factory=dict, repr=False)
+    source: str | None = None  # the file of lists made elsewhere
 
     @staticmethod
     def of(search: Search) -> "Entry":
-        name, trials, best = search.space.start.name, tuple(search.trials), search.best
+        name, trials, best = search.name, tuple(search.trials), search.best
         status: Status = "tuned"
         reason = ""
         if best is None:
@@ -49,7 +53,30 @@ class Entry:
         elif search.given_up:
             status, reason = "given up", f"Far behind after {len(trials)} trials."
         model, quality = (best.model, best.quality) if best else (None, None)
-        return Entry(name, status, reason, model, quality, trials, search.seconds)
+        return Entry(
+            name,
+            status,
+            reason,
+            model,
+            quality,
+            trials,
+            search.seconds,
+            importances=search.importances(),
+        )
+
+    @staticmethod
+    def from_dict(row: dict[str, Any]) -> "Entry":
+        """As it was before its test."""
+        model = None if row["settings"] is None else as_model(row)
+        trials = (
+            tuple(Trial.from_dict(type(model), each) for each in row["search"]) if model else ()
+        )
+        head = row["name"], row["status"], row["reason"], model, row["validation"]
+        return Entry(*head, trials, row["tune_seconds"], importances=row["importances"])
+
+    @property
+    def best_trial(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.model == self.model), None)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -82,4 +109,7 @@ class Entry:
             "tune_seconds": self.seconds,
             "fit_seconds": self.fit_seconds,
             "latency_seconds": self.latency,
+            "importances": self.importances,
+            "source": self.source,
+            "search": [trial.to_dict() for trial in self.trials],
         }

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from recsmith.arrays import Indices
 from recsmith.data import columns
 from recsmith.data import split as splits
 from recsmith.data.labels import encode_ids
@@ -17,8 +18,8 @@ from recsmith.evaluation.judge import DEFAULT_K, Evaluation, Judge, cutoffs
 from recsmith.models.base import Model, Training
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.runtime.clock import now
+from recsmith.runtime.cluster import running
 from recsmith.runtime.options import Run, RunOptions, log
-from recsmith.runtime.threads import limit_threads
 from recsmith.scoring.ranker import Ranker
 
 
@@ -35,8 +36,10 @@ def evaluate(
     With `repeats`, items that a user already has may be recommended and count as hits.
     """
     model, ks, options = as_model(model), cutoffs(k), Run.of(run)
-    with limit_threads(options.threads):
+    with running(options):
         judge = Judge(as_split(split, options), repeats)
+        if not judge.can_rank(model.weighting):
+            log.warning("%s cannot place new items, so it gets the fallback: chance.", model.name)
         ranker, seconds = fit_and_time(model, judge, options, log.info)
         return replace(judge.judge(ranker, model.weightings, ks)[0], fit_seconds=seconds)
 
@@ -45,7 +48,9 @@ def fit_and_time(
     model: Model, judge: Judge, run: Run, say: Callable[[str], None] = log.debug
 ) -> tuple[Ranker, float]:
     started, data = now(), judge.split.train
-    _, fitted = model.fit_to(Training(data, run, judge.repeats))
+    _, fitted = model.fit_to(
+        Training(data, run, judge.repeats, for_new_items=judge.split.of_new_items)
+    )
     if fitted.note:
         say(fitted.note)
     return model.ranker(fitted.scorer, data), now() - started
@@ -60,6 +65,11 @@ def evaluate_lists(
     no list scores 0, and an item that is unknown, seen or listed twice wastes its place.
     """
     ks, judge = cutoffs(k), Judge(split, repeats)
+    return judge.evaluate(read_lists(lists, judge, ks[-1]), ks)
+
+
+def read_lists(lists: Any, judge: Judge, k: int) -> Indices:
+    """A row of up to k items for each of the judge's users."""
     with reading(lists):
         table = open_table(lists)
         roles = columns.assign_roles(table.names, {}, ["user", "item"], table.guesses)
@@ -77,7 +87,7 @@ def evaluate_lists(
     if any(loaded.unreadable.values()) or not np.isfinite(order).all():
         raise DataError("Some rows of the lists are broken or have no rank or score; correct them.")
     row = np.append(judge.users.locate(users), -1)[user]
-    column = np.append(split.train.items.locate(items), -1)[item]
+    column = np.append(judge.items.locate(items), -1)[item]
     if not (row >= 0).any():
         raise DataError(
             "The lists are for none of the test users; check that the IDs are the same."
@@ -85,13 +95,11 @@ def evaluate_lists(
     by_rank = np.lexsort((order if "rank" in by_name else -order, row))
     row, column = row[by_rank], column[by_rank]
     place = np.arange(len(row)) - np.searchsorted(row, row)
-    first = np.unique(
-        row.astype(np.int64) * (len(split.train.items) + 1) + column, return_index=True
-    )[1]
-    first = first[(row[first] >= 0) & (place[first] < ks[-1])]
-    matrix = np.full((len(judge.users), min(ks[-1], place.max() + 1)), -1, np.int32)
+    first = np.unique(row.astype(np.int64) * (len(judge.items) + 1) + column, return_index=True)[1]
+    first = first[(row[first] >= 0) & (place[first] < k)]
+    matrix = np.full((len(judge.users), min(k, place.max() + 1)), -1, np.int32)
     matrix[row[first], place[first]] = column[first]
-    return judge.evaluate(matrix, ks)
+    return matrix
 
 
 def as_split(data: Split | Any, run: Run) -> Split:

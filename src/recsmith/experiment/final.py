@@ -9,8 +9,10 @@ from recsmith.errors import TooLargeError, TrainingError
 from recsmith.evaluation.judge import Judge
 from recsmith.experiment.entry import Entry
 from recsmith.experiment.evaluate import fit_and_time
+from recsmith.fitting import fit
 from recsmith.models.base import Model
 from recsmith.models.blend import Blend
+from recsmith.recommender import Recommender
 from recsmith.runtime.clock import OutOfTimeError, now, seconds_left, time_limit
 from recsmith.runtime.options import Run
 from recsmith.scoring.mixture import Mixture
@@ -22,7 +24,10 @@ TIMED_USERS = 15
 
 class Final:
     def __init__(self, judge: Judge, ks: tuple[int, ...], run: Run) -> None:
-        self.judge, self.ks, self.run = judge, ks, run
+        self.judge, self.ks = judge, ks
+        self.run = replace(
+            run, engine="optuna", address=None, trial_cpus=1, trial_gpus=0
+        )  # to be timed here
         self._members: dict[Model, tuple[Ranker, float] | None] = {}
 
     def tested(self, entries: list[Entry], deadline: float) -> list[Entry]:
@@ -43,6 +48,18 @@ class Final:
                     for entry in done
                 ]
         return done
+
+    def with_seeds(self, entry: Entry, seeds: int) -> Entry:
+        for seed in range(self.run.seed, self.run.seed + seeds):
+            entry = self._test(entry, seed)
+        return entry
+
+    def refitted(self, winner: Entry) -> Recommender:
+        """On all the data."""
+        assert winner.model is not None
+        return fit(
+            winner.model, self.judge.split.data, repeats=self.judge.repeats, **vars(self.run)
+        )
 
     def _affords_seed(self, entry: Entry) -> bool:
         if not (entry.model and entry.model.stochastic and entry.tests):
@@ -99,6 +116,4 @@ class Final:
 
 def _refit_seconds(entry: Entry) -> float:
     """A blend has no trials, and comes last."""
-    return next(
-        (trial.refit_seconds for trial in entry.trials if trial.model == entry.model), np.inf
-    )
+    return entry.best_trial.refit_seconds if entry.best_trial else np.inf

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from recsmith.experiment.blending import BLENDED
+from recsmith.experiment.engine import Engine
 from recsmith.experiment.search import Search
-from recsmith.runtime.clock import seconds_left, time_limit
+from recsmith.runtime.clock import seconds_left
 
 MOST_TRIALS = 60
 TRIALS_WITHOUT_GAIN = 20
@@ -12,6 +13,8 @@ TRIALS_WITHOUT_GAIN = 20
 HOPELESS_SHARE, HOPELESS_AFTER = 0.75, 8
 # The part of the free time that the first trials of the slower models may take together.
 FIRST_TRIALS_SHARE = 0.6
+
+Choice = tuple[Search, float] | None
 
 
 class Schedule:
@@ -22,48 +25,30 @@ class Schedule:
     """
 
     def __init__(
-        self,
-        searches: Sequence[Search],
-        growth: float,
-        final_growth: float,
-        after_trial: Callable[[Search], None],
+        self, searches: Sequence[Search], engine: Engine, growth: float, final_growth: float
     ) -> None:
-        self.searches, self.after_trial = searches, after_trial
+        self.searches, self.engine = searches, engine
         self.growth, self.final_growth = growth, final_growth
 
     def run_trials(self, trials: int) -> None:
-        """The same number for each model, unless a time limit comes first."""
-        for turn in range(trials):
-            for search in self.searches:
-                if len(search.trials) <= turn and not search.exhausted and self._can_go_on(search):
-                    self._step(search, self.free_seconds())
-        self._mark_unfinished(lambda search: len(search.trials) >= trials)
-
-    def run_budget(self) -> None:
-        for at, search in enumerate(self.searches):
-            if not search.trials:
-                sharing = (
-                    2
-                    if search.space.start.simple
-                    else (len(self.searches) - at) / FIRST_TRIALS_SHARE
-                )
-                self._step(search, self.free_seconds() / sharing)
-        # Measured against the defaults, a search ends at the same trial on any machine.
-        bar = HOPELESS_SHARE * max(search.trials[0].quality or 0 for search in self.searches)
+        """The same number for each model, or its whole grid, unless a time limit comes first."""
 
         def done(search: Search) -> bool:
-            trials = len(search.trials)
-            search.given_up = (
-                trials >= HOPELESS_AFTER and search.quality < bar and not search.exhausted
-            )
-            settled = search.trials_since_gain() >= TRIALS_WITHOUT_GAIN
-            return search.exhausted or search.given_up or settled or trials >= MOST_TRIALS
+            return search.exhausted or (search.started >= trials and not search.space.grid)
 
-        while going := [s for s in self.searches if not done(s) and self._can_go_on(s)]:
-            lead = max(1e-9, *(search.quality for search in self.searches))
-            search = min(going, key=lambda s: s.seconds / max(s.quality / lead, 0.5) ** 8)
-            self._step(search, self.free_seconds())
+        def pick() -> Choice:
+            going = [s for s in self.searches if not done(s) and self._can_go_on(s)]
+            search = min(going, key=lambda s: s.started, default=None)
+            return None if search is None else self._allowing(search, self.free_seconds())
+
+        self.engine.drive(pick)
         self._mark_unfinished(done)
+
+    def run_budget(self) -> None:
+        self.engine.drive(lambda: self._first_trial() or self._most_promising())
+        for search in self.searches:
+            search.given_up = self._is_hopeless(search)
+        self._mark_unfinished(self._is_settled)
 
     def free_seconds(self) -> float:
         """What is left once time is set aside for the blend, the test and the final fit."""
@@ -77,6 +62,38 @@ class Schedule:
                 reserve += 5 * rank + (fit * self.final_growth if place < BLENDED - 1 else 0)
         return seconds_left() - reserve
 
+    def _first_trial(self) -> Choice:
+        waiting = [search for search in self.searches if not search.started]
+        if not waiting:
+            return None
+        sharing = 2 if waiting[0].space.start.simple else len(waiting) / FIRST_TRIALS_SHARE
+        return self._allowing(waiting[0], self.free_seconds() / sharing)
+
+    def _most_promising(self) -> Choice:
+        lead = max(1e-9, *(search.quality for search in self.searches))
+
+        def share_spent(search: Search) -> float:
+            seconds = search.seconds * search.started / len(search.trials)  # running ones too
+            return seconds / max(search.quality / lead, 0.5) ** 8
+
+        going = [
+            s for s in self.searches if s.trials and not self._is_settled(s) and self._can_go_on(s)
+        ]
+        search = min(going, key=share_spent, default=None)
+        return None if search is None else self._allowing(search, self.free_seconds())
+
+    def _is_hopeless(self, search: Search) -> bool:
+        """Measured against the defaults, a search ends at the same trial on any machine."""
+        bar = HOPELESS_SHARE * max(
+            (s.trials[0].quality or 0 for s in self.searches if s.trials), default=0
+        )
+        behind = len(search.trials) >= HOPELESS_AFTER and search.quality < bar
+        return behind and not (search.exhausted or search.space.grid)
+
+    def _is_settled(self, search: Search) -> bool:
+        stalled = search.trials_since_gain() >= TRIALS_WITHOUT_GAIN or search.started >= MOST_TRIALS
+        return search.exhausted or self._is_hopeless(search) or (stalled and not search.space.grid)
+
     def _can_go_on(self, search: Search) -> bool:
         if not search.trials:
             return True
@@ -85,16 +102,11 @@ class Schedule:
             return search.best is None and not last.cut_short and search.may_recover()
         return (1 + self.growth) * search.best.seconds < self.free_seconds()
 
-    def _step(self, search: Search, seconds: float) -> None:
+    def _allowing(self, search: Search, seconds: float) -> Choice:
         # A trial that turns out best is fitted again, and that has to fit in the time too.
-        repeats = self.growth + self.final_growth
         promised = 0.0 if search.best is None else search.best.refit_seconds * self.growth
-        with time_limit((seconds + promised) / (1 + repeats)):
-            search.step()
-        self.after_trial(search)
+        return search, (seconds + promised) / (1 + self.growth + self.final_growth)
 
     def _mark_unfinished(self, done: Callable[[Search], bool]) -> None:
         for search in self.searches:
-            search.cut_short = not (
-                search.exhausted or done(search) or (search.best is None and search.failure)
-            )
+            search.cut_short = not (done(search) or (search.best is None and search.failure))

@@ -1,17 +1,18 @@
 """Which settings a search varies, and over what."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 import optuna
 
-from recsmith.data.interactions import Interactions
+from recsmith.data.split import Split
 from recsmith.errors import SettingError, suggest
 from recsmith.models.base import Model
-from recsmith.models.settings import Choice, Range, Setting, settings_of
+from recsmith.models.settings import Choice, Range, Setting, listed, settings_of
 
 #: By setting: a list of values, or a (low, high) tuple.
 Ranges = Mapping[str, Sequence[Any]]
@@ -26,23 +27,39 @@ class Space:
     start: Model
     fitted: dict[str, Range | Choice]
     after_fit: dict[str, Choice]
+    grid: bool = False
 
     @staticmethod
     def of(
-        model: Model, data: Interactions, repeats: bool, ranges: Ranges | None = None
+        model: Model,
+        split: Split,
+        repeats: bool,
+        ranges: Ranges | None = None,
+        grid: Ranges | None = None,
     ) -> "Space":
         """A setting that was changed from its default stays fixed, unless `ranges` names it."""
-        declared, ranges = settings_of(type(model)), ranges or {}
-        for name in ranges.keys() - declared:
+        declared, ranges, data = settings_of(type(model)), ranges or {}, split.train
+        for name in {*ranges, *(grid or ())} - declared.keys():
             raise SettingError(f"{model.name} has no setting {name!r}; {suggest(name, declared)}")
+        if grid:
+            given = {n: _given(declared[n], v) for n, v in ranges.items()}
+            given |= {n: _given(declared[n], listed(v)) for n, v in grid.items()}
+            if not all(isinstance(each, Choice) for each in given.values()):
+                raise SettingError(
+                    "A grid takes lists of values; give no (low, high) range beside it."
+                )
+            return Space(model, given, {}, grid=True)
         timed = data.ages is not None and data.ages.max() >= LEAST_DAYS_FOR_TIME
         useful = {None: True, "time": timed and not model.weighting.ratings, "repeats": repeats}
+        fixed = model.without_effect(split) | {
+            n for n, s in declared.items() if getattr(model, n) != s.default
+        }
         fitted: dict[str, Range | Choice] = {}
         after_fit = {}
         for name, each in declared.items():
             if name in ranges:
                 fitted[name] = _given(each, ranges[name])
-            elif each.search and useful[each.needs] and getattr(model, name) == each.default:
+            elif each.search and useful[each.needs] and name not in fixed:
                 if each.after_fit and isinstance(each.search, Choice):
                     after_fit[name] = each.search
                 else:
@@ -55,6 +72,13 @@ class Space:
         return math.prod(
             len(s.values) if isinstance(s, Choice) else math.inf for s in self.fitted.values()
         )
+
+    def first_parameters(self) -> Iterator[dict[str, Any]]:
+        """What is tried before anything is sampled: the start, or every point of a grid."""
+        if not self.grid:
+            return iter([self.parameters(self.start)])
+        places = (range(len(s.values)) for s in self.fitted.values() if isinstance(s, Choice))
+        return (dict(zip(self.fitted, point, strict=True)) for point in product(*places))
 
     def parameters(self, model: Model) -> dict[str, Any]:
         """Optuna's parameters for a model, or as near to it as the ranges allow."""

@@ -10,12 +10,17 @@ import pandas as pd
 from recsmith.data.split import Split
 from recsmith.errors import SettingError
 from recsmith.evaluation.judge import DEFAULT_K, Judge, cutoffs
+from recsmith.experiment.engine import Engine
 from recsmith.experiment.evaluate import as_split
-from recsmith.experiment.search import MOST_VALIDATION_USERS, Search, Trial
+from recsmith.experiment.journal import Journal
+from recsmith.experiment.search import MOST_VALIDATION_USERS, Search
 from recsmith.experiment.space import Ranges, Space
-from recsmith.models.base import Model, Shared
+from recsmith.experiment.tracking import Tracking
+from recsmith.experiment.trial import Trial, Trier
+from recsmith.models.base import Model
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.runtime.clock import parse_duration, seconds_left, time_limit
+from recsmith.runtime.cluster import running
 from recsmith.runtime.options import Run, RunOptions, require_count
 from recsmith.runtime.progress import progress_bar
 from recsmith.runtime.threads import limit_threads
@@ -25,11 +30,15 @@ DEFAULT_TRIALS = 30
 
 @dataclass(frozen=True)
 class Tuning:
-    """`model` has the best settings found, and `metrics` are its own on the validation data."""
+    """`model` has the best settings found, and `metrics` are its own on the validation data.
+
+    `importances` has each setting's share in telling good trials from bad, given enough trials.
+    """
 
     model: Model
     metrics: dict[str, float]
     trials: pd.DataFrame = field(repr=False)
+    importances: dict[str, float] = field(default_factory=dict)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -44,7 +53,9 @@ def tune(
     budget: str | float | None = None,
     k: int | Iterable[int] = DEFAULT_K,
     ranges: Ranges | None = None,
+    grid: Ranges | None = None,
     repeats: bool = False,
+    track: str | Iterable[str] = (),
     **run: Unpack[RunOptions],
 ) -> Tuning:
     """Maximise NDCG at the largest k on `split.validation`. The test part is never read.
@@ -52,35 +63,51 @@ def tune(
     A model of ratings is tuned for the least RMSE.
     The search ends after `trials` (30, unless there is a `budget` of time). Settings that `model`
     changes from their defaults stay fixed; `ranges` replaces the search range of any setting.
+    With `grid`, each combination of its values is tried once, and nothing else varies.
     """
     model, ks, options = as_model(model), cutoffs(k), Run.of(run)
     if trials is not None:
         require_count("trials", trials)
     by_ratings = model.weighting.ratings
     objective = "rmse" if by_ratings else f"ndcg@{ks[-1]}"
-    most = trials or (DEFAULT_TRIALS if budget is None else math.inf)
-    with limit_threads(options.threads):
-        with time_limit(math.inf if budget is None else parse_duration(budget)):
-            judge = Judge(as_split(split, options).validation, repeats, MOST_VALIDATION_USERS)
-            space = Space.of(model, judge.split.train, repeats, ranges)
-            search = Search(space, judge, ks[-1], options, Shared(), by_ratings)
-            with progress_bar(f"Tuning {model.name}", trials, options.progress) as advance:
-                while len(search.trials) < most and not search.exhausted and seconds_left() > 0:
-                    if search.step().cut_short:
-                        break
-                    best = 1 / search.quality if by_ratings else search.quality
-                    advance(f"trial {len(search.trials)}, best {objective} {best:.4f}")
-        if search.best is None or search.best_ranker is None:
-            raise search.failure or SettingError(
-                f"No trial of {model.name} finished in time; raise the budget."
-            )
-        result, _ = judge.judge(search.best_ranker, search.best.model.weightings, ks)
-    frame = trials_frame(search.trials, objective)
-    return Tuning(
-        search.best.model,
-        result.metrics,
-        frame.assign(rmse=1 / frame["rmse"]) if by_ratings else frame,
+    most = trials or (DEFAULT_TRIALS if budget is None and not grid else math.inf)
+    seconds, tracking = (
+        math.inf if budget is None else parse_duration(budget),
+        Tracking(track, objective),
     )
+    with running(options), time_limit(seconds):
+        judge = Judge(as_split(split, options).validation, repeats, MOST_VALIDATION_USERS)
+        search = Search(Space.of(model, judge.split, repeats, ranges, grid), options.seed)
+        trier = Trier(judge, ks[-1], options, by_ratings)
+        journal = Journal(trier)
+
+        def pick() -> tuple[Search, float] | None:
+            late = seconds_left() <= 0 or (search.trials and search.trials[-1].cut_short)
+            return (
+                None if late or search.exhausted or search.started >= most else (search, math.inf)
+            )
+
+        with (
+            time_limit(seconds_left() - journal.recall([search])),
+            progress_bar(f"Tuning {model.name}", trials, options.progress) as advance,
+        ):
+
+            def show(search: Search) -> None:
+                best = 1 / search.quality if by_ratings else search.quality
+                advance(f"trial {len(search.trials)}, best {objective} {best:.4f}")
+
+            Engine(trier, journal, [show, tracking.trial]).drive(pick)
+    if search.best is None:
+        raise search.failure or SettingError(
+            f"No trial of {model.name} finished in time; raise the budget."
+        )
+    with limit_threads(options.threads):
+        result, _ = judge.judge(search.ranker(trier), search.best.model.weightings, ks)
+    journal.discard()
+    tracking.best(search.best.model, result.metrics)
+    frame = trials_frame(search.trials, objective)
+    frame = frame.assign(rmse=1 / frame["rmse"]) if by_ratings else frame
+    return Tuning(search.best.model, result.metrics, frame, search.importances())
 
 
 def trials_frame(trials: Iterable[Trial], objective: str) -> pd.DataFrame:

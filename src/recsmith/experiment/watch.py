@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from rich.live import Live
 from rich.table import Column, Table
@@ -13,37 +14,36 @@ from recsmith.runtime.progress import console, is_watched
 
 
 @contextmanager
-def watching(searches: Sequence[Search], show: bool) -> Iterator[Callable[[Search], None]]:
+def watching(searches: Sequence[Search], k: int, show: bool) -> Iterator[Callable[[Search], None]]:
     """Yields the function to call after each trial."""
     if not (show and is_watched()):
-        yield _log_trial if show else lambda search: None
+        yield partial(_log_trial, k=k) if show else lambda search: None
         return
-    with Live(_table(searches), console=console(), transient=True, redirect_stdout=False) as live:
-        yield lambda search: live.update(_table(searches), refresh=True)
+    with Live(
+        _table(searches, k), console=console(), transient=True, redirect_stdout=False
+    ) as live:
+        yield lambda search: live.update(_table(searches, k), refresh=True)
 
 
-def _log_trial(search: Search) -> None:
+def _log_trial(search: Search, k: int) -> None:
     trial = search.trials[-1]
     start = f"{trial.model.name}, trial {len(search.trials)}"
     if trial.quality is None:
         log.info("%s: %s", start, trial.error)
     elif trial is search.best:
-        log.info(
-            "%s: validation ndcg@%d %.4f in %.1f s", start, search.k, trial.quality, trial.seconds
-        )
+        log.info("%s: validation ndcg@%d %.4f in %.1f s", start, k, trial.quality, trial.seconds)
 
 
-def _table(searches: Sequence[Search]) -> Table:
+def _table(searches: Sequence[Search], k: int) -> Table:
     numbers = (
-        Column(name, justify="right")
-        for name in ("trials", "seconds", f"validation ndcg@{searches[0].k}")
+        Column(name, justify="right") for name in ("trials", "seconds", f"validation ndcg@{k}")
     )
     table = Table("model", *numbers, Column("best settings", no_wrap=True, max_width=60), box=None)
     lead = max(search.quality for search in searches)
     for search in searches:
         best = search.best
         table.add_row(
-            Text(search.space.start.name),
+            Text(search.name),
             str(len(search.trials)),
             f"{search.seconds:.1f}",
             f"{search.quality:.4f}" if best else "",

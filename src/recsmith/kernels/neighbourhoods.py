@@ -16,14 +16,19 @@ from recsmith.kernels.keys import index_of, keep_best, pack
 from recsmith.kernels.neighbours import Divisor, strongest
 from recsmith.kernels.products import lower_gram
 from recsmith.kernels.rows import Rows
+from recsmith.runtime.cluster import spread
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import blas_threads, in_blocks, thread_count
+from recsmith.runtime.threads import blas_threads, thread_count
 
 # Choosing neighbours may cost this many pairs for each event, on average.
 PAIRS_PER_EVENT = 1000
 # Items with more users than this have their products with each other counted once, in advance.
 HEAD_USERS, MOST_HEAD_ITEMS = 200, 4096
 DAMPING = 10
+
+Tables = tuple[
+    Longs, Indices, Floats
+]  # the number of weights of each target, their items and values
 SAMPLED_PLACES = (0.17, 0.5, 0.83)
 # An item joins a group only if at most this share of its neighbours is new to the group.
 MOST_NEW_SHARE = 0.6
@@ -85,21 +90,56 @@ def regress(x: Rows, groups: Groups, solve: Solve, kept: int) -> Rows:
     kept = min(kept, x.width)
     size = 20.0 * (x.width * kept + thread_count() * float(groups.members.lengths.max()) ** 2)
     require_memory(size, f"Keeping {kept:,} weights an item", "lower neighbours")
-    source, norms = _source(x), np.sqrt(x.column_sums(2)).astype(np.float32)
-    members, targets = groups
-    lengths = np.zeros(x.width, np.int64)
-    indices, values = np.empty((x.width, kept), np.int32), np.empty((x.width, kept), np.float32)
+    lengths, indices, values = _tables(x.width, kept)
 
-    def work(start: int, stop: int) -> None:
-        latest = np.full(x.height, -1, np.int32)
-        for group in range(start, stop):
-            items = members.indices[members.indptr[group] : members.indptr[group + 1]]
-            weights = solve(_local_gram(source, items, latest), items, int(targets[group]))
-            _keep(np.ascontiguousarray(weights, np.float32), items, norms, lengths, indices, values)
+    def keep(start: int, solved: tuple[Indices, Tables]) -> None:
+        rows, parts = solved
+        lengths[rows], indices[rows], values[rows] = parts
 
+    job = Job(
+        _source(x), groups, solve, np.sqrt(x.column_sums(2)).astype(np.float32), x.height, kept
+    )
     with blas_threads(1):
-        in_blocks(work, len(targets), max(8, x.height // 10_000))
+        spread(_solve_groups, job, len(groups.targets), max(8, x.height // 10_000), keep)
     return Rows.from_padded(lengths, indices, values, x.width).transposed()
+
+
+class Job(NamedTuple):
+    source: Source
+    groups: Groups
+    solve: Solve
+    norms: Floats
+    users: int
+    kept: int
+
+
+def _solve_groups(job: Job, start: int, stop: int) -> tuple[Indices, Tables]:
+    """The targets of a range of groups, and their weights."""
+    (members, counts), latest = job.groups, np.full(job.users, -1, np.int32)
+    targets = np.empty(counts[start:stop].sum(), np.int32)
+    (lengths, indices, values), done = _tables(len(targets), job.kept), 0
+    for group in range(start, stop):
+        items, count = (
+            members.indices[members.indptr[group] : members.indptr[group + 1]],
+            int(counts[group]),
+        )
+        weights = job.solve(_local_gram(job.source, items, latest), items, count)
+        rows, done = slice(done, done + count), done + count
+        targets[rows] = items[len(items) - count :]
+        _keep(
+            np.ascontiguousarray(weights, np.float32),
+            items,
+            job.norms,
+            lengths[rows],
+            indices[rows],
+            values[rows],
+        )
+    return targets, (lengths, indices, values)
+
+
+def _tables(items: int, kept: int) -> Tables:
+    shape = items, kept
+    return np.zeros(items, np.int64), np.empty(shape, np.int32), np.empty(shape, np.float32)
 
 
 def _split_heavy_rows(x: Rows) -> Rows:
@@ -227,7 +267,7 @@ def _keep(
         for place in range(len(items)):
             keys[size] = pack(abs(row[place]) * norms[items[place]], place)
             size += row[place] != 0 and items[place] != target
-        lengths[target] = keep_best(keys, size, indices.shape[1])
-        for rank in range(lengths[target]):
+        lengths[at] = keep_best(keys, size, indices.shape[1])
+        for rank in range(lengths[at]):
             place = index_of(keys[rank])
-            indices[target, rank], values[target, rank] = items[place], row[place]
+            indices[at, rank], values[at, rank] = items[place], row[place]

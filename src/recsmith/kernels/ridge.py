@@ -27,8 +27,10 @@ MOST_CANCELLATION = 300
 
 def dense_weights(
     gram: Callable[[type[np.floating]], Any], ridge: Doubles, scale: Doubles, algebra: Algebra
-) -> Any:
-    """diag(scale) S diag(1 / scale), in the one buffer in which `gram` gives its lower triangle."""
+) -> tuple[Any, Doubles]:
+    """diag(scale) S diag(1 / scale), in the one buffer in which `gram` gives its lower triangle,
+    and the diagonal of P.
+    """
     n = len(ridge)
     for precision in PRECISIONS:
         size = 4 if precision is np.float32 else 12
@@ -38,9 +40,10 @@ def dense_weights(
         matrix = gram(precision)
         algebra.diagonal(matrix, plus=ridge)
         if invert_negated(matrix, algebra):
-            algebra.mirror(matrix, scale, -1 / (scale * algebra.diagonal(matrix)))
+            diagonal = -algebra.diagonal(matrix).astype(np.float64)
+            algebra.mirror(matrix, scale, 1 / (scale * diagonal))
             algebra.diagonal(matrix, plus=-algebra.diagonal(matrix))
-            return matrix
+            return matrix, diagonal
         del matrix
     raise singular()
 

@@ -86,6 +86,15 @@ class Rows(NamedTuple):
         values = np.concatenate([block.values for block in blocks])
         return Rows.from_lengths(lengths, indices, values, blocks[0].width)
 
+    @staticmethod
+    def side_by_side(blocks: Sequence["Rows"], height: int) -> "Rows":
+        width = sum(block.width for block in blocks)
+        joined, first = Rows.empty(height, width), 0
+        for block in blocks:
+            joined = joined.union(block._replace(indices=block.indices + np.int32(first)))
+            first += block.width
+        return joined
+
     @property
     def height(self) -> int:
         return len(self.indptr) - 1
@@ -139,6 +148,10 @@ class Rows(NamedTuple):
     def scale_rows(self, factors: Array) -> "Rows":
         return self.with_values(self.values * np.repeat(_as(factors, np.float32), self.lengths))
 
+    def at_unit_length(self) -> "Rows":
+        squares = self.row_sums(2)
+        return self.scale_rows(np.where(squares > 0, squares, 1) ** -0.5)
+
     def scale_columns(self, factors: Array) -> "Rows":
         return self.with_values(self.values * _as(factors, np.float32)[self.indices])
 
@@ -147,6 +160,11 @@ class Rows(NamedTuple):
         return Rows(
             *csr.select(self.indptr, self.indices, self.values, _as(keep, np.bool_)), self.width
         )
+
+    def resized(self, width: int) -> "Rows":
+        """With empty columns added, or the last ones cut off."""
+        rows = self if width >= self.width else self.select(self.indices < width)
+        return rows._replace(width=width)
 
     def union(self, other: "Rows", add: bool = False) -> "Rows":
         """The entries of both. Where both have one, the larger value, or their sum."""

@@ -66,14 +66,22 @@ def top_of_product(
 @kernel
 def top_of_listed(scores: Floats, listed: Rows, best: Longs) -> bool:
     """The best among each row's `listed` columns."""
-    keys = np.empty(scores.shape[1], np.int64)
     for row in range(len(scores)):
         columns = listed.indices[listed.indptr[row] : listed.indptr[row + 1]]
-        for at, column in enumerate(columns):
-            if not np.isfinite(scores[row, column]):
-                return False
-            keys[at] = pack(scores[row, column], column)
-        _store(keys, len(columns), best[row])
+        if not top_of_few(scores[row][columns], columns, best[row]):
+            return False
+    return True
+
+
+@kernel
+def top_of_few(scores: Floats, columns: Indices, best: Longs) -> bool:
+    """The best of one row, which has a score for each of `columns`."""
+    keys = np.empty(len(columns), np.int64)
+    for at, column in enumerate(columns):
+        if not np.isfinite(scores[at]):
+            return False
+        keys[at] = pack(scores[at], column)
+    _store(keys, len(columns), best)
     return True
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from recsmith.data.recency import Weighting
 from recsmith.errors import SettingError
-from recsmith.models.denoising import AutoencoderModel, as_tuple, layer_sizes
-from recsmith.models.settings import inherited, one_of, setting
+from recsmith.models.denoising import AutoencoderModel
+from recsmith.models.settings import as_tuple, inherited, layer_sizes, one_of, setting
 from recsmith.neural.design import Design
 from recsmith.scoring.encoders import Activation
 

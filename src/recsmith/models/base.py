@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from recsmith.data.interactions import Interactions
 from recsmith.data.recency import Weighting, recent_popularity, trend_factors
+from recsmith.data.split import Split
 from recsmith.errors import SettingError, suggest
 from recsmith.evaluation.judge import Judge
 from recsmith.kernels.rows import Rows
@@ -39,8 +40,18 @@ class Shared:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """The fit that an update goes on from. `epochs` is how long a network trains on."""
+
+    data: Interactions
+    scorer: Scorer
+    state: dict[str, Any]
+    epochs: int | None = None
+
+
+@dataclass(frozen=True)
 class Training:
-    """What a model is fitted with. The last four are set by a search over settings."""
+    """What a model is fitted with. `shared` to `rival` are set by a search over settings."""
 
     data: Interactions
     run: Run = field(default_factory=Run)
@@ -49,6 +60,8 @@ class Training:
     validation: Judge | None = None
     k: int = 20
     rival: dict[int, float] = field(default_factory=dict)  # the best trial's curve
+    for_new_items: bool = False  # it will be judged on items that have no likes
+    earlier: Earlier | None = None
 
     def share(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, or what an earlier trial made for the same key."""
@@ -64,6 +77,8 @@ class Fitted:
     found: dict[str, Any] = field(default_factory=dict)
     curve: dict[int, float] = field(default_factory=dict)
     cut_short: bool = False  # by the time limit, while it was still improving
+    state: dict[str, Any] = field(default_factory=dict)  # what an update needs beyond the scorer
+    losses: dict[int, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,9 +142,13 @@ class Model(ABC):
         return x, self.fit(x, training)
 
     @classmethod
-    def suits(cls, data: Interactions, repeats: bool) -> bool:
+    def suits(cls, split: Split, repeats: bool) -> bool:
         """Whether `compare` tries it unasked."""
         return cls.compared
+
+    def without_effect(self, split: Split) -> set[str]:
+        """The settings that do nothing beside the others, and so are not searched."""
+        return set()
 
     def require_extras(self) -> None:  # noqa: B027
         """Raise if an optional dependency is missing."""
@@ -149,6 +168,7 @@ class Model(ABC):
         return (self.weighting,)
 
     def ranker(self, scorer: Scorer, data: Interactions) -> Ranker:
+        data = self.weighting.scope(data)
         return Ranker(
             scorer, recent_popularity(data), trend_factors(data, self.trend, self.trend_days)
         )

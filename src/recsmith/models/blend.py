@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,23 +7,17 @@ from recsmith.errors import SettingError
 from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.mixing import mixture_weights
 from recsmith.kernels.rows import Rows
-from recsmith.models.base import Fitted, Model, Training
-from recsmith.models.settings import setting
+from recsmith.models.base import Earlier, Fitted, Model, Training
+from recsmith.models.settings import listed, setting
 from recsmith.scoring.mixture import Mixture
 
 WEIGHING_USERS = 10_000
 
 
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return value.split(",")
-    return list(value) if isinstance(value, Sequence) else [value]
-
-
 def _members(value: Any) -> tuple[Model, ...]:
     from recsmith.models.registry import as_model  # the registry lists this model too
 
-    members = tuple(map(as_model, _parts(value)))
+    members = tuple(map(as_model, listed(value)))
     if not members or any(isinstance(member, Blend) for member in members):
         raise SettingError(
             "A blend needs one or more members that are not blends, as members=ease,cdae."
@@ -34,7 +27,7 @@ def _members(value: Any) -> tuple[Model, ...]:
 
 def _weights(value: Any) -> tuple[float, ...] | None:
     try:
-        weights = None if value is None else tuple(map(float, _parts(value)))
+        weights = None if value is None else tuple(map(float, listed(value)))
         if weights is None or (all(0 <= weight < 1e6 for weight in weights) and any(weights)):
             return weights
     except (TypeError, ValueError):
@@ -66,6 +59,11 @@ class Blend(Model):
         return any(member.stochastic for member in self.members)
 
     @property
+    def weighting(self) -> Weighting:
+        new_items = any(member.weighting.new_items for member in self.members)
+        return Weighting(self.half_life, new_items=new_items)
+
+    @property
     def weightings(self) -> tuple[Weighting, ...]:
         return (self.weighting, *(member.weighting for member in self._decayed_members()))
 
@@ -75,9 +73,10 @@ class Blend(Model):
             judge = Judge(part, training.repeats, WEIGHING_USERS)
             found = self.fit(x, replace(training, data=part.train, validation=judge))
             return self.as_fitted(found).fit(x, training)
-        members, rankers, data = [], [], training.data
-        for member in self._decayed_members():
-            _, fitted = member.fit_to(training)
+        members, rankers, state, data = [], [], {}, training.data
+        for at, member in enumerate(self._decayed_members()):
+            _, fitted = member.fit_to(replace(training, earlier=_of_member(training.earlier, at)))
+            state[str(at)] = fitted.state
             members.append(member.as_fitted(fitted))
             rankers.append(member.ranker(fitted.scorer, data))
         weights = self.weights
@@ -85,7 +84,9 @@ class Blend(Model):
             best = mixture_weights(rankers, self.weightings[1:], training.validation, training.k)
             weights = tuple(best.tolist())
         return Fitted(
-            Mixture(tuple(rankers), weights), found={"members": members, "weights": weights}
+            Mixture(tuple(rankers), weights),
+            found={"members": members, "weights": weights},
+            state=state,
         )
 
     def describe_settings(self) -> str:
@@ -98,4 +99,14 @@ class Blend(Model):
 
     def _decayed_members(self) -> list[Model]:
         """The blend's own half-life holds for the members that have none."""
-        return [replace(m, half_life=m.half_life or self.half_life) for m in self.members]
+        return [
+            m if m.weighting.ordered else replace(m, half_life=m.half_life or self.half_life)
+            for m in self.members
+        ]
+
+
+def _of_member(earlier: Earlier | None, at: int) -> Earlier | None:
+    if earlier is None or not isinstance(earlier.scorer, Mixture):
+        return None
+    scorer = earlier.scorer.members[at].scorer
+    return replace(earlier, scorer=scorer, state=earlier.state.get(str(at), {}))

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
-from recsmith.data.interactions import Interactions
 from recsmith.data.recency import recent_popularity
+from recsmith.data.split import Split
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.scoring.counts import OwnItems
@@ -15,7 +15,7 @@ class BuyAgain(Model):
     counts_repeats = True
 
     @classmethod
-    def suits(cls, data: Interactions, repeats: bool) -> bool:
+    def suits(cls, split: Split, repeats: bool) -> bool:
         return repeats
 
     def fit(self, x: Rows, training: Training) -> Fitted:

@@ -1,14 +1,12 @@
 """The parts that every autoencoder can combine: noise, loss and the sampling of zeros."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from recsmith.errors import SettingError
 from recsmith.kernels.rows import Rows
-from recsmith.models.neural import NeuralModel
+from recsmith.models.neural import MOST_FULL_OUTPUT, NeuralModel
 from recsmith.models.settings import Range, setting
 from recsmith.neural.design import Design, LossName
 from recsmith.runtime.memory import require_memory
@@ -16,31 +14,7 @@ from recsmith.runtime.memory import require_memory
 if TYPE_CHECKING:
     from recsmith.neural.network import Network
 
-MOST_FULL_OUTPUT, UNIFORM_SAMPLE = 25_000, 1024
-
-
-def layer_sizes(value: Any) -> int | tuple[int, ...]:
-    """One size, or several as a list or as 600,200."""
-    parts = (
-        value.split(",")
-        if isinstance(value, str)
-        else value
-        if isinstance(value, Sequence)
-        else [value]
-    )
-    sizes = tuple(
-        int(p) if isinstance(p, Integral) or str(p).strip().isdecimal() else 0 for p in parts
-    )
-    if not sizes or min(sizes) < 1:
-        raise SettingError(
-            "The setting hidden must be whole numbers of 1 or more, as 200 or 600,200, "
-            f"not {value!r}."
-        )
-    return sizes if len(sizes) > 1 else sizes[0]
-
-
-def as_tuple(sizes: int | tuple[int, ...]) -> tuple[int, ...]:
-    return sizes if isinstance(sizes, tuple) else (sizes,)
+UNIFORM_SAMPLE = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +62,10 @@ class AutoencoderModel(Reconstructing):
             UNIFORM_SAMPLE * (x.width > MOST_FULL_OUTPUT) if self.sampled is None else self.sampled
         )
         design = replace(
-            self.architecture(), **self._parts(), tied=self.tied, sampled=min(sampled, 10 * x.width)
+            self.architecture(),
+            **self._parts(),
+            tied=self.tied,
+            sampled=min(sampled, 10 * x.width),
         )
         size = design.training_bytes(x, self.batch_size, keeps_best=self.epochs is None)
         require_memory(

@@ -14,22 +14,24 @@ from typing import Literal
 import numpy as np
 
 from recsmith.arrays import Doubles
+from recsmith.data.interactions import Interactions
 from recsmith.errors import TooLargeError
 from recsmith.kernels import ridge as solvers
 from recsmith.kernels.host_algebra import HOST
+from recsmith.kernels.ridge_update import System, updated_weights
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.models.gram import gram_of
 from recsmith.models.settings import Range, log_range, one_of, setting
 from recsmith.runtime.devices import resolve_device
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
-from recsmith.scoring.scorer import Scorer
 
 # The arithmetic of about a minute on two cores.
 MOST_EXACT_OPERATIONS = 22_000**3
 # Less than this is done before PyTorch has been imported and a GPU set up.
 LEAST_DEVICE_OPERATIONS = 10_000**3
 MOST_WEIGHTS = 150_000_000
+DIAGONAL = "inverse_diagonal"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,22 +68,43 @@ class EASE(Model):
     )
 
     def fit(self, x: Rows, training: Training) -> Fitted:
-        ridge = (
-            self.l2 + self.dropout / (1 - self.dropout) * x.column_sums(2)
-            if self.dropout
-            else np.full(x.width, self.l2)
-        )
-        scale = training.data.item_counts.astype(np.float64) ** self.item_norm
-        if self.user_norm:
-            x = x.scale_rows(np.maximum(x.lengths, 1) ** (-self.user_norm / 2))
+        system = self._system(x, training.data)
+        x, ridge, scale = system
         if self.solver != "sparse":
             try:
-                if fitted := self._exact(x, ridge, scale, training):
+                if fitted := self._updated(system, training) or self._exact(
+                    x, ridge, scale, training
+                ):
                     return fitted
             except TooLargeError:
                 if self.solver == "exact":
                     raise
         return self._sparse(x, ridge, scale)
+
+    def _system(self, x: Rows, data: Interactions) -> System:
+        ridge = np.full(x.width, self.l2)
+        if self.dropout:
+            ridge += self.dropout / (1 - self.dropout) * x.column_sums(2)
+        if self.user_norm:
+            x = x.scale_rows(np.maximum(x.lengths, 1) ** (-self.user_norm / 2))
+        return System(x, ridge, data.item_counts.astype(np.float64) ** self.item_norm)
+
+    def _updated(self, system: System, training: Training) -> Fitted | None:
+        """From the earlier weights, where there are any and few users have changed."""
+        earlier, data = training.earlier, training.data
+        if not (
+            earlier
+            and earlier.state
+            and isinstance(scorer := earlier.scorer.portable(), DenseWeights)
+        ):
+            return None
+        before = earlier.data
+        moves = data.users.locate(before.users), data.items.locate(before.items)
+        old = self._system(self.weighting.matrix(before), before)
+        found = updated_weights(scorer.weights, earlier.state[DIAGONAL], old, system, *moves)
+        return found and Fitted(
+            DenseWeights(found[0]), "EASE was updated exactly.", state={DIAGONAL: found[1]}
+        )
 
     def _exact(self, x: Rows, ridge: Doubles, scale: Doubles, training: Training) -> Fitted | None:
         """None where the solver is auto and this would take too long."""
@@ -91,17 +114,16 @@ class EASE(Model):
         if device == "auto" and (few_users or operations < LEAST_DEVICE_OPERATIONS):
             device = "cpu"
         if (device := resolve_device(device)) != "cpu":
-            return Fitted(
-                on_device(x, ridge, scale, device), f"EASE took the exact solver, on {device}."
-            )
+            return on_device(x, ridge, scale, device)
         if self.solver == "auto" and operations > MOST_EXACT_OPERATIONS:
             return None
         if few_users:
             scorer = FactoredWeights(*solvers.factored_weights(x, ridge, scale))
             return Fitted(scorer, f"EASE took the exact solver, over its {x.height:,} users.")
         gram = partial(gram_of, x, (self.weighting, self.user_norm), training)
-        weights = solvers.dense_weights(gram, ridge, scale, HOST).astype(np.float32, copy=False)
-        return Fitted(DenseWeights(weights), "EASE took the exact solver.")
+        weights, diagonal = solvers.dense_weights(gram, ridge, scale, HOST)
+        dense = DenseWeights(weights.astype(np.float32, copy=False))
+        return Fitted(dense, "EASE took the exact solver.", state={DIAGONAL: diagonal})
 
     def _sparse(self, x: Rows, ridge: Doubles, scale: Doubles) -> Fitted:
         kept = self.neighbours or max(20, min(400, MOST_WEIGHTS // x.width))
@@ -113,11 +135,14 @@ class EASE(Model):
         )
 
 
-def on_device(x: Rows, ridge: Doubles, scale: Doubles, device: str) -> Scorer:
+def on_device(x: Rows, ridge: Doubles, scale: Doubles, device: str) -> Fitted:
     from recsmith.kernels.device_algebra import DeviceAlgebra, full_precision
     from recsmith.scoring.on_device import OnDevice
 
     algebra = DeviceAlgebra(device)
     with full_precision():
-        weights = solvers.dense_weights(partial(algebra.lower_gram, x), ridge, scale, algebra)
-    return OnDevice.of_weights(weights.float())
+        weights, diagonal = solvers.dense_weights(
+            partial(algebra.lower_gram, x), ridge, scale, algebra
+        )
+    note = f"EASE took the exact solver, on {device}."
+    return Fitted(OnDevice.of_weights(weights.float()), note, state={DIAGONAL: diagonal})

@@ -5,8 +5,8 @@ x~ is the history at unit length after dropout. The layers are hidden, latent, h
 
 from dataclasses import dataclass
 
-from recsmith.models.denoising import AutoencoderModel, as_tuple, layer_sizes
-from recsmith.models.settings import inherited, log_range, one_of, setting
+from recsmith.models.denoising import AutoencoderModel
+from recsmith.models.settings import as_tuple, inherited, layer_sizes, log_range, one_of, setting
 from recsmith.neural.design import Design, LossName
 
 

@@ -8,9 +8,8 @@ with beta rising from 0 to its cap. Prediction uses mu.
 
 from dataclasses import dataclass, replace
 
-from recsmith.models.denoising import as_tuple
 from recsmith.models.mult_dae import MultDAE
-from recsmith.models.settings import log_range, setting
+from recsmith.models.settings import as_tuple, log_range, setting
 from recsmith.neural.design import Design
 
 

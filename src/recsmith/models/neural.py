@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from xxhash import xxh3_64
 
 from recsmith.data import split
+from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError
 from recsmith.evaluation.judge import Judge
 from recsmith.kernels.rows import Rows
@@ -24,10 +25,12 @@ if TYPE_CHECKING:
 
 STOPPING_SHARE = 0.1
 STOPPING_USERS = 10_000
+MOST_FULL_OUTPUT = 25_000  # items; past it, a step scores only a sample
+FURTHER_TRAINING = 5  # an update trains for this part of the epochs
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeuralModel(Model):
+class TrainedModel(Model):
     simple = False
 
     epochs: int | None = setting(
@@ -44,8 +47,18 @@ class NeuralModel(Model):
     )
 
     @abstractmethod
-    def network(self, x: Rows) -> "Network":
+    def build(self, x: Rows, training: Training) -> "Network":
         """A new network for this matrix. PyTorch is seeded by then."""
+
+    def users_per_step(self, x: Rows) -> int:
+        return self.batch_size
+
+    def stopping_split(self, training: Training) -> split.Split:
+        return split.holdout(training.data, STOPPING_SHARE, seed=training.run.seed)
+
+    def training_matrix(self, x: Rows, data: Interactions) -> Rows:
+        """Without the users and items that are only listed: there is nothing to learn of them."""
+        return x.block(0, len(data.users)).resized(len(data.items))
 
     def require_extras(self) -> None:
         require_extra("deep", "A neural model")
@@ -71,24 +84,28 @@ class NeuralModel(Model):
 
     def _find_stopping_point(
         self, training: Training, checkpoints: list[Path]
-    ) -> tuple["NeuralModel", dict[int, float]]:
+    ) -> tuple["TrainedModel", dict[int, float]]:
         try:
-            part = split.holdout(training.data, STOPPING_SHARE, seed=training.run.seed)
+            part = self.stopping_split(training)
             judge = Judge(part, most_users=STOPPING_USERS)
         except DataError as error:
             raise DataError(
                 f"No user has two items, so {self.name} cannot find when to stop; set its epochs."
             ) from error
-        on_part = replace(training, data=part.train, validation=judge)
+        on_part = replace(training, data=part.train, validation=judge, shared=None)
         fitted = self._train(self.weighting.matrix(part.train), on_part, checkpoints)
         return self.as_fitted(fitted), fitted.curve
 
     def _train(self, x: Rows, training: Training, checkpoints: list[Path]) -> Fitted:
         from recsmith.neural.trainer import Schedule, train
 
+        x, earlier = self.training_matrix(x, training.data), training.earlier
         schedule = Schedule(
-            self.name, self.batch_size, self.learning_rate, self.weight_decay, self.epochs
+            self.name, self.users_per_step(x), self.learning_rate, self.weight_decay, self.epochs
         )
+        if earlier is not None and earlier.state and self.epochs:
+            further = earlier.epochs or -(-self.epochs // FURTHER_TRAINING)
+            schedule = replace(schedule, epochs=further)
         if self.epochs is None and (judge := training.validation) is not None:
 
             def quality(scorer: Scorer) -> float:
@@ -99,16 +116,29 @@ class NeuralModel(Model):
         if training.run.checkpoints is not None:
             checkpoints.append(Path(training.run.checkpoints) / self._checkpoint_name(x, training))
             schedule = replace(schedule, checkpoint=checkpoints[-1])
-        network, epochs, curve, cut_short = train(
-            lambda: self.network(x), x, schedule, training.run
+        network, epochs, curve, cut_short, losses = train(
+            lambda: self._start(x, training), x, schedule, training.run
         )
         return Fitted(
             network.scorer(),
             f"Trained {self.name} for {epochs} epochs.",
-            {"epochs": epochs},
+            {"epochs": self.epochs or epochs},
             curve,
             cut_short,
+            network.state(),
+            losses,
         )
+
+    def _start(self, x: Rows, training: Training) -> "Network":
+        network, data, earlier = self.build(x, training), training.data, training.earlier
+        if earlier is not None and earlier.state:
+            before = earlier.data
+            moves = {
+                "users": data.users.locate(before.users),
+                "items": data.items.locate(before.items),
+            }
+            network.take_over(earlier.state, moves)
+        return network
 
     def _checkpoint_name(self, x: Rows, training: Training) -> str:
         """Only the same settings, seed and data find it again."""
@@ -118,3 +148,15 @@ class NeuralModel(Model):
         for part in x[:3]:
             digest.update(part.data)
         return f"{self.name}-{digest.hexdigest()}.pt"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralModel(TrainedModel):
+    """One whose network needs nothing but the matrix."""
+
+    @abstractmethod
+    def network(self, x: Rows) -> "Network":
+        """A new network for this matrix. PyTorch is seeded by then."""
+
+    def build(self, x: Rows, training: Training) -> "Network":
+        return self.network(x)

@@ -9,19 +9,23 @@ from recsmith.models.base import Model
 from recsmith.models.blend import Blend
 from recsmith.models.buy_again import BuyAgain
 from recsmith.models.cdae import CDAE
+from recsmith.models.content_knn import ContentKNN
 from recsmith.models.dae import DAE
 from recsmith.models.ease import EASE
 from recsmith.models.ials import IALS
 from recsmith.models.item_item import ItemItem
 from recsmith.models.item_knn import ItemKNN
 from recsmith.models.linear_ae import LinearAE
+from recsmith.models.mf import MF
 from recsmith.models.mult_dae import MultDAE
 from recsmith.models.mult_vae import MultVAE
 from recsmith.models.popular import Popular
 from recsmith.models.pure_svd import PureSVD
 from recsmith.models.rp3beta import RP3Beta
+from recsmith.models.sequence_tower import SequenceTower
 from recsmith.models.settings import settings_of
 from recsmith.models.slim import SLIM
+from recsmith.models.two_tower import TwoTower
 from recsmith.models.user_knn import UserKNN
 
 _ALL: tuple[type[Model], ...] = (
@@ -30,6 +34,7 @@ _ALL: tuple[type[Model], ...] = (
     ItemKNN,
     RP3Beta,
     UserKNN,
+    ContentKNN,
     EASE,
     SLIM,
     PureSVD,
@@ -37,10 +42,13 @@ _ALL: tuple[type[Model], ...] = (
     LinearAE,
     Autoencoder,
     DAE,
+    TwoTower,
     CDAE,
+    SequenceTower,
     MultDAE,
     MultVAE,
     ItemItem,
+    MF,
     Blend,
 )
 MODELS = {model.name: model for model in _ALL}

@@ -3,7 +3,7 @@
 import inspect
 import math
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
@@ -147,6 +147,29 @@ def settings_of(model: type) -> dict[str, Setting]:
         )
         for each in sorted(fields(model), key=lambda each: depth[each.name])
     }
+
+
+def listed(value: Any) -> list[Any]:
+    """One value, or several as a list or as a,b."""
+    if isinstance(value, str):
+        return value.split(",")
+    return list(value) if isinstance(value, Sequence | Set) else [value]
+
+
+def layer_sizes(value: Any) -> int | tuple[int, ...]:
+    sizes = tuple(
+        int(each) if isinstance(each, Integral) or str(each).strip().isdecimal() else 0
+        for each in listed(value)
+    )
+    if not sizes or min(sizes) < 1:
+        raise SettingError(
+            f"Hidden layers must be whole numbers of 1 or more, as 200 or 600,200, not {value!r}."
+        )
+    return sizes if len(sizes) > 1 else sizes[0]
+
+
+def as_tuple(sizes: int | tuple[int, ...] | None) -> tuple[int, ...]:
+    return sizes if isinstance(sizes, tuple) else () if sizes is None else (sizes,)
 
 
 def spell(value: Any) -> str:

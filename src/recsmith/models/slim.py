@@ -15,8 +15,8 @@ from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.models.gram import gram_of
 from recsmith.models.settings import log_range, setting
+from recsmith.runtime.cluster import spread
 from recsmith.runtime.memory import fits
-from recsmith.runtime.threads import in_blocks
 from recsmith.scoring.linear import SparseWeights
 
 MOST_DENSE_ITEMS = 12_000
@@ -50,21 +50,22 @@ class SLIM(Model):
 
     def _on_whole_gram(self, x: Rows, training: Training) -> Rows:
         gram = _mirrored(gram_of(x, (self.weighting, 0.0), training))
-        earlier = training.shared and training.shared.swap("slim", None)
+        earlier = training.shared.swap("slim", None) if training.shared else None
 
-        def solve(start: int, stop: int) -> Rows:
-            weights = (
-                earlier.block(start, stop).to_dense()
-                if earlier
-                else np.zeros((stop - start, x.width), np.float32)
-            )
-            descend(gram, start, self.l1, self.l2, weights)
-            return Rows.from_dense(weights)
-
-        by_target = Rows.stacked(in_blocks(solve, x.width, 32))
+        blocks: dict[int, Rows] = {}
+        spread(self._on_block, (gram, earlier), x.width, 32, blocks.__setitem__)
+        by_target = Rows.stacked([blocks[start] for start in sorted(blocks)])
         if training.shared is not None:
             training.shared.swap("slim", by_target)  # the next trial starts from here
         return by_target.transposed()
+
+    def _on_block(self, shared: tuple[Floats, Rows | None], start: int, stop: int) -> Rows:
+        gram, earlier = shared
+        weights = (
+            earlier.block(start, stop) if earlier else Rows.empty(stop - start, len(gram))
+        ).to_dense()
+        descend(gram, start, self.l1, self.l2, weights)
+        return Rows.from_dense(weights)
 
     def _on_local_gram(self, gram: Doubles, items: Indices, targets: int) -> Floats:
         weights = np.zeros((targets, len(items)), np.float32)

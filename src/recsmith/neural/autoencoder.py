@@ -10,12 +10,13 @@ from recsmith.neural import noise
 from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batch
 from recsmith.neural.design import Design
+from recsmith.neural.layers import exported_layer, linear
 from recsmith.neural.losses import LOSSES, output_loss
 from recsmith.neural.negatives import SampledOutput, sampled_zeros
 from recsmith.neural.network import Network, exported
 from recsmith.neural.table import Table
 from recsmith.scoring.embedding import Embedding
-from recsmith.scoring.encoders import Activation, Encoder, Layer, Layers, Variational
+from recsmith.scoring.encoders import Encoder, Layer, Layers, Variational
 from recsmith.scoring.on_device import OnDevice
 from recsmith.scoring.scorer import Request, Scorer
 
@@ -33,21 +34,23 @@ class AutoencoderNetwork(Network):
         self.users, self.items = x.shape
         self.capturable = not design.sampled
         self.activate = ACTIVATIONS[design.activation]()
-        self.encoder = Table(_glorot(x.width, sizes[0]))
-        self.decoder = None if design.tied else Table(_glorot(x.width, sizes[-1]))
+        self.encoder = Table(_glorot(x.width, sizes[0]), "items")
+        self.decoder = None if design.tied else Table(_glorot(x.width, sizes[-1]), "items")
         self.user_vectors = (
-            None if design.user_decay is None else Table(torch.zeros(x.height, sizes[0]))
+            None if design.user_decay is None else Table(torch.zeros(x.height, sizes[0]), "users")
         )
-        self.inner = nn.ModuleList(_linear(*pair, design.bias) for pair in pairwise(sizes))
+        self.inner = nn.ModuleList(linear(*pair, design.bias) for pair in pairwise(sizes))
         code = design.code
-        self.log_variance = None if code is None else _linear(sizes[code - 1], sizes[code], True)
+        self.log_variance = None if code is None else linear(sizes[code - 1], sizes[code])
         self.first_bias = nn.Parameter(torch.zeros(sizes[0])) if design.bias else None
         self.rating_scale = _rating_scale(x) if design.ratings else None
         start = self.objective.start(
             torch.from_numpy((x.column_counts() + 0.5) / (x.height + 1)).float()
         )
         self.item_bias = (
-            Table((0 * start if design.ratings else start)[:, None]) if design.bias else None
+            Table((0 * start if design.ratings else start)[:, None], "items")
+            if design.bias
+            else None
         )
         self.sampler = SampledOutput(x, design.sampled) if design.sampled else None
         self.register_buffer("users_seen", torch.zeros((), dtype=torch.int64))
@@ -101,15 +104,17 @@ class AutoencoderNetwork(Network):
             None if self.first_bias is None else exported(self.first_bias),
         )
         layers = [Layer(*first, design.activation)]
-        for at, linear in enumerate(self.inner, 1):
-            layers.append(_layer(linear, "identity" if at == design.code else design.activation))
+        for at, layer in enumerate(self.inner, 1):
+            layers.append(
+                exported_layer(layer, "identity" if at == design.code else design.activation)
+            )
         own = None if self.user_vectors is None else exported(self.user_vectors.weight)
         centre = 0.0 if self.rating_scale is None else self.rating_scale[1]
         encoder: Encoder = Layers(tuple(layers[: design.code]), design.unit_length, own, centre)
         if design.code is not None and self.log_variance is not None:
             mean, *later = layers[design.code :]
             encoder = Variational(
-                encoder, mean, _layer(self.log_variance, "identity"), tuple(later)
+                encoder, mean, exported_layer(self.log_variance, "identity"), tuple(later)
             )
         table = first[0] if self.decoder is None else exported(self.decoder.weight)
         bias = None if self.item_bias is None else exported(self._output_bias())
@@ -142,11 +147,11 @@ class AutoencoderNetwork(Network):
         for extra in (own, self.first_bias):
             product = product if extra is None else product + extra
         hidden, divergence = self.activate(product), None
-        for at, linear in enumerate(self.inner, 1):
+        for at, layer in enumerate(self.inner, 1):
             if at != self.design.code or self.log_variance is None:
-                hidden = self.activate(linear(hidden))
+                hidden = self.activate(layer(hidden))
                 continue
-            mean, log_variance = linear(hidden), self.log_variance(hidden)
+            mean, log_variance = layer(hidden), self.log_variance(hidden)
             divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / (
                 2 * len(mean)
             )
@@ -197,20 +202,3 @@ def _rating_scale(x: Rows) -> tuple[float, float, float]:
 
 def _glorot(rows: int, columns: int) -> Tensor:
     return nn.init.xavier_uniform_(torch.empty(rows, columns))
-
-
-def _linear(inputs: int, outputs: int, bias: bool) -> nn.Linear:
-    linear = nn.Linear(inputs, outputs, bias)
-    nn.init.xavier_uniform_(linear.weight)
-    if bias:
-        nn.init.zeros_(linear.bias)
-    return linear
-
-
-def _layer(linear: nn.Module, activation: Activation) -> Layer:
-    assert isinstance(linear, nn.Linear)
-    return Layer(
-        exported(linear.weight.T),
-        None if linear.bias is None else exported(linear.bias),
-        activation,
-    )

@@ -11,6 +11,7 @@ from recsmith.kernels.products import times_dense
 from recsmith.kernels.rows import Rows
 from recsmith.neural.batches import Batch
 from recsmith.neural.buffers import new_matrix
+from recsmith.neural.table import Table
 
 
 def bag_product(batch: Batch, table: Tensor) -> Tensor:
@@ -32,6 +33,13 @@ def bag_product(batch: Batch, table: Tensor) -> Tensor:
     )
     product: Tensor = _BagProduct.apply(table, rows.select(rows.values != 0))  # type: ignore[no-untyped-call]
     return product
+
+
+def bag_of_rows(batch: Batch, table: Table) -> Tensor:
+    """The same through only the rows that the batch names, so that only those are updated."""
+    batch = batch.without_zeros()
+    named, places = torch.unique(batch.items, return_inverse=True)
+    return bag_product(batch._replace(items=places), table.rows(named))
 
 
 class _BagProduct(torch.autograd.Function):

@@ -33,7 +33,10 @@ class Batch(NamedTuple):
         return self._replace(values=values)
 
     def without_zeros(self) -> "Batch":
-        kept = self.values.nonzero()[:, 0]
+        return self.select(self.values != 0)
+
+    def select(self, keep: Tensor) -> "Batch":
+        kept = keep.nonzero()[:, 0]
         rows, items, values = (part.index_select(0, kept) for part in self[2:])
         return Batch(self.users, torch.searchsorted(kept, self.offsets), rows, items, values)
 
@@ -43,15 +46,44 @@ class Batch(NamedTuple):
         return zeros.index_put_((self.rows, self.items), self.values, accumulate=True)
 
 
-class Batches:
+class Matrix:
+    """A sparse matrix whose rows are cut as batches, on the device that asks for them."""
+
+    def __init__(self, x: Rows) -> None:
+        self.x, self._copies = x, dict[torch.device, list[Tensor]]()
+
+    def __deepcopy__(self, memo: object) -> "Matrix":
+        return self  # it never changes, so copies of a network can share it
+
+    def cut(self, rows: Tensor, entries: int | None = None) -> Batch:
+        """Knowing the number of `entries` spares a wait for the device."""
+        if rows.device.type == "cpu":
+            return Batch.of(self.x.take(rows.numpy()), rows)
+        return self.padded(rows, entries)
+
+    def padded(self, users: Tensor, entries: int | None) -> Batch:
+        """With zeros in the last row up to `entries`. No shape depends on the data."""
+        if (device := users.device) not in self._copies:
+            self._copies[device] = [torch.from_numpy(part).to(device) for part in self.x[:3]]
+        indptr, items, values = self._copies[device]
+        starts = indptr[users]
+        ends = (indptr[users + 1] - starts).cumsum(0)
+        entries = int(ends[-1]) if entries is None else entries
+        slots = torch.arange(entries, device=device)
+        rows, real = torch.searchsorted(ends[:-1], slots, right=True), slots < ends[-1]
+        offsets = torch.cat((ends.new_zeros(1), ends[:-1], ends.new_full((1,), entries)))
+        source = ((starts - offsets[:-1])[rows] + slots) * real
+        return Batch(users, offsets, rows, items[source].long(), values[source] * real)
+
+
+class Batches(Matrix):
     """Each pass gives all users who have a history, in a new random order, in even batches."""
 
     def __init__(self, x: Rows, size: int, device: torch.device) -> None:
-        self.x, self.device = x, device
-        self.lengths = torch.from_numpy(x.lengths)
+        super().__init__(x)
+        self.device, self.lengths = device, torch.from_numpy(x.lengths)
         self.users = torch.from_numpy(np.flatnonzero(x.lengths))
         self.count = -(-len(self.users) // size)
-        self.indptr, self.items, self.values = (torch.from_numpy(part).to(device) for part in x[:3])
 
     def __len__(self) -> int:
         return self.count
@@ -64,18 +96,3 @@ class Batches:
         order = self.users[torch.randperm(len(self.users))]
         entries = [int(part.sum()) for part in self.lengths[order].tensor_split(self.count)]
         return list(zip(order.to(self.device).tensor_split(self.count), entries, strict=True))
-
-    def cut(self, users: Tensor, entries: int) -> Batch:
-        if self.device.type == "cpu":
-            return Batch.of(self.x.take(users.numpy()), users)
-        return self.padded(users, entries)
-
-    def padded(self, users: Tensor, entries: int) -> Batch:
-        """With zeros in the last row up to `entries`. No shape depends on the data."""
-        starts = self.indptr[users]
-        ends = (self.indptr[users + 1] - starts).cumsum(0)
-        slots = torch.arange(entries, device=self.device)
-        rows, real = torch.searchsorted(ends[:-1], slots, right=True), slots < ends[-1]
-        offsets = torch.cat((ends.new_zeros(1), ends[:-1], ends.new_full((1,), entries)))
-        source = ((starts - offsets[:-1])[rows] + slots) * real
-        return Batch(users, offsets, rows, self.items[source].long(), self.values[source] * real)

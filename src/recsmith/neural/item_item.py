@@ -11,6 +11,7 @@ from recsmith.neural.design import Design
 from recsmith.neural.losses import LOSSES
 from recsmith.neural.negatives import sampled_zeros
 from recsmith.neural.network import Network, exported
+from recsmith.neural.table import Axis
 from recsmith.scoring.linear import DenseWeights
 
 
@@ -33,6 +34,9 @@ class ItemItemNetwork(Network):
         zeros = None if design.negatives is None else sampled_zeros(batch, design.negatives, items)
         scores = scores if self.bias is None else scores + self.bias
         return self.objective.value(scores, self.objective.target(batch), zeros) / len(scores)
+
+    def axes(self) -> dict[str, tuple[Axis, ...]]:
+        return {"weights": ("items", "items"), "bias": ("items",)}
 
     def scorer(self) -> DenseWeights:
         bias = None if self.bias is None else exported(self.bias)

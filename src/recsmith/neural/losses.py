@@ -19,6 +19,8 @@ from recsmith.neural.buffers import product
 class Loss(ABC):
     #: Whether the scores that it trains are on a log scale.
     logits = True
+    #: A score that adds nothing to the loss, where the target is 0.
+    nothing = -1e4
 
     def target(self, batch: Batch) -> Batch:
         return batch
@@ -39,7 +41,7 @@ class Loss(ABC):
 class Squared(Loss):
     """(s - x)^2 / 2 for every place."""
 
-    logits = False
+    logits, nothing = False, 0.0
 
     def start(self, shares: Tensor) -> Tensor:
         return shares
@@ -100,12 +102,15 @@ def output_loss(
     loss: Loss,
     zeros: Tensor | None = None,
     measure: bool = True,
+    void: Batch | None = None,
 ) -> Tensor:
-    """The mean loss a row of `hidden @ table.T + bias`.
+    """The mean loss a row of `hidden @ table.T + bias`, leaving out the places of `void`.
 
     Its value costs a third of a step and training does not need it, so it is 0 unless `measure`.
     """
-    result: Tensor = _Output.apply(hidden, table, bias, (loss.target(target), zeros), loss, measure)  # type: ignore[no-untyped-call]
+    result: Tensor = _Output.apply(
+        hidden, table, bias, (loss.target(target), zeros), loss, measure, void
+    )  # type: ignore[no-untyped-call]
     return result
 
 
@@ -126,12 +131,15 @@ class _Output(torch.autograd.Function):
         wanted: tuple[Batch, Tensor | None],
         loss: Loss,
         measure: bool,
+        void: Batch | None,
     ) -> Tensor:
         full, fast = table.dtype, product_precision(table)
         hidden, table = hidden.to(fast), table.to(fast)
         scores = product(hidden, table.T).to(full)
         if bias is not None:
             scores += bias
+        if void is not None:
+            _add_(scores, void, loss.nothing * (void.values != 0) - _own(scores, void))
         value = loss.value(scores, *wanted) / len(hidden) if measure else scores.new_zeros(())
         ctx.save_for_backward(hidden, table, loss.gradient_(scores, *wanted).to(fast))
         return value
@@ -143,7 +151,7 @@ class _Output(torch.autograd.Function):
         of_hidden = (gradient @ table).to(full).mul_(scale)
         of_table = product(gradient.T, hidden * scale).to(full)
         of_bias = gradient.sum(0, dtype=full).mul_(scale) if ctx.needs_input_grad[2] else None
-        return of_hidden, of_table, of_bias, None, None, None
+        return of_hidden, of_table, of_bias, None, None, None, None
 
 
 def _own(matrix: Tensor, target: Batch) -> Tensor:

@@ -1,11 +1,14 @@
 """What the trainer needs of a network."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
+import numpy as np
 from torch import Tensor, nn
 
-from recsmith.arrays import Floats
+from recsmith.arrays import Array, Floats, Indices
 from recsmith.neural.batches import Batch
+from recsmith.neural.table import Axis, Table
 from recsmith.scoring.scorer import Scorer
 
 
@@ -31,6 +34,24 @@ class Network(nn.Module, ABC):
     def decay_of(self, name: str, usual: float) -> float:
         """The weight decay of a parameter, by its name. Biases have none."""
         return 0.0 if "bias" in name else usual
+
+    def axes(self) -> dict[str, tuple[Axis, ...]]:
+        """The weights whose first dimensions run over users or items."""
+        tables = ((n, each) for n, each in self.named_modules() if isinstance(each, Table))
+        return {f"{name}.weight": (table.axis,) for name, table in tables if table.axis}
+
+    def state(self) -> dict[str, Array]:
+        """All the weights, for `take_over`. They may share the network's memory."""
+        return {name: each.cpu().numpy() for name, each in self.state_dict().items()}
+
+    def take_over(self, state: Mapping[str, Array], moves: Mapping[str, Indices]) -> None:
+        """Start from an earlier network's weights. `moves` has its users' and items' new places."""
+        axes = self.axes()
+        for name, weights in self.state().items():
+            if name in axes:
+                weights[np.ix_(*(moves[axis] for axis in axes[name]))] = state[name]
+            elif name in state and state[name].size == weights.size:
+                weights[...] = state[name]
 
 
 def exported(weights: Tensor) -> Floats:

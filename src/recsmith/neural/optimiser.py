@@ -26,11 +26,8 @@ class Optimiser:
         self, network: Network, learning_rate: float, weight_decay: float, steps_per_epoch: int
     ) -> None:
         self.learning_rate = learning_rate
-        weight_decay *= min(1, steps_per_epoch / LEAST_STEPS)
         self.parameters = dict(network.named_parameters())
-        self.decays = {
-            name: network.decay_of(name, weight_decay) / steps_per_epoch for name in self.parameters
-        }
+        self.decays = _decays_per_step(network, weight_decay, steps_per_epoch)
         self.tables = {
             f"{name}.weight": each
             for name, each in network.named_modules()
@@ -81,7 +78,7 @@ class Optimiser:
             lr=self.learning_rate,
             beta1=BETAS[0],
             beta2=BETAS[1],
-            weight_decay=-math.expm1(-decay) / self.learning_rate,
+            weight_decay=_for_adamw(decay, self.learning_rate),
             eps=EPSILON,
             amsgrad=False,
             maximize=False,
@@ -107,3 +104,31 @@ class Optimiser:
             self.state[name], (squares, self.steps.expand_as(last)), strict=True
         ):
             whole.index_copy_(0, rows, part)
+
+
+def adamw_groups(
+    network: Network, learning_rate: float, weight_decay: float, steps_per_epoch: float
+) -> list[dict[str, Any]]:
+    """The parameter groups with which `torch.optim.AdamW` decays weights as `Optimiser` does."""
+    decays = _decays_per_step(network, weight_decay, steps_per_epoch)
+    return [
+        {
+            "params": [each for name, each in network.named_parameters() if decays[name] == decay],
+            "weight_decay": _for_adamw(decay, learning_rate),
+        }
+        for decay in dict.fromkeys(decays.values())
+    ]
+
+
+def _decays_per_step(
+    network: Network, weight_decay: float, steps_per_epoch: float
+) -> dict[str, float]:
+    weight_decay *= min(1, steps_per_epoch / LEAST_STEPS)
+    return {
+        name: network.decay_of(name, weight_decay) / steps_per_epoch
+        for name, _ in network.named_parameters()
+    }
+
+
+def _for_adamw(decay: float, learning_rate: float) -> float:
+    return -math.expm1(-decay) / learning_rate

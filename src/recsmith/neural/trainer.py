@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import copy
 import math
 import threading
 from collections.abc import Callable, Iterator
@@ -15,21 +14,19 @@ from torch import Tensor
 from recsmith.errors import TooLargeError, TrainingError
 from recsmith.kernels.rows import Rows
 from recsmith.neural import stopping
+from recsmith.neural.average import new_average, update_average
 from recsmith.neural.batches import Batches
 from recsmith.neural.checkpoint import Checkpoint
-from recsmith.neural.design import MOST_AVERAGED_WEIGHTS
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
+from recsmith.neural.threads import torch_threads
 from recsmith.runtime.clock import check_time, now, seconds_left
 from recsmith.runtime.devices import resolve_device
 from recsmith.runtime.options import Run, log
 from recsmith.runtime.progress import progress_bar
-from recsmith.runtime.threads import thread_count
 from recsmith.scoring.scorer import Scorer
 
-# What is served is a running average of the weights, mostly over the last sixth of the epochs.
-AVERAGING = 5
 # A loss this many times that of the untrained network is no noise.
 EXPLOSION = 1000
 
@@ -55,6 +52,7 @@ class Trained(NamedTuple):
     epochs: int
     curve: stopping.Curve
     cut_short: bool
+    losses: stopping.Curve
 
 
 def train(build: Callable[[], Network], x: Rows, schedule: Schedule, run: Run) -> Trained:
@@ -74,14 +72,14 @@ class _Training:
     def __init__(self, network: Network, batches: Batches, schedule: Schedule) -> None:
         self.network, self.batches, self.schedule = network, batches, schedule
         self.usual_loss = self._untrained_loss()
-        averaged = sum(weights.numel() for weights in network.parameters()) <= MOST_AVERAGED_WEIGHTS
-        self.served = copy.deepcopy(network) if averaged else network
+        self.served = new_average(network)
         self.optimiser = Optimiser(
             network, schedule.learning_rate, schedule.weight_decay, len(batches)
         )
         self.last = schedule.epochs or stopping.most_epochs(len(batches))
         self.epoch = 0
         self.curve: stopping.Curve = {}
+        self.losses: stopping.Curve = {}
         self.best: dict[str, Tensor] = {}
 
     def run(self, progress: bool) -> Trained:
@@ -98,7 +96,7 @@ class _Training:
                 check_time()
                 self.epoch += 1
                 self.network.train()
-                loss = self._sound(steps.epoch())
+                loss = self.losses[self.epoch] = self._sound(steps.epoch())
                 advance(f"epoch {self.epoch}, loss {loss:.4g}")
                 if self.schedule.quality is not None:
                     late = seconds_left() < 3 * (now() - started) / (self.epoch - first)
@@ -109,7 +107,9 @@ class _Training:
         if self.best:
             self.served.load_state_dict(self.best)
         epochs = stopping.best_epoch(self.curve) if self.curve else self.epoch
-        return Trained(self.served.eval(), epochs, self.curve, late and not self._is_done())
+        return Trained(
+            self.served.eval(), epochs, self.curve, late and not self._is_done(), self.losses
+        )
 
     def _is_done(self) -> bool:
         curve, rival = self.curve, self.schedule.rival
@@ -127,12 +127,7 @@ class _Training:
     @torch.no_grad()
     def _sound(self, loss: Tensor) -> float:
         """Update the average and return the loss. This is an epoch's one wait for the device."""
-        if self.served is not self.network:
-            share = (AVERAGING + 1) / (self.epoch + AVERAGING)
-            for mean, weights in zip(
-                self.served.state_dict().values(), self.network.state_dict().values(), strict=True
-            ):
-                mean.lerp_(weights, share) if mean.is_floating_point() else mean.copy_(weights)
+        update_average(self.served, self.network, self.epoch)
         value = float(loss + sum(0 * weights.sum() for weights in self.served.parameters()))
         if not math.isfinite(value) or value > EXPLOSION * max(self.usual_loss, 1):
             raise TrainingError(
@@ -180,12 +175,8 @@ def _isolated(seed: int, device: torch.device) -> Iterator[None]:
     on_gpu = device.type == "cuda"
     current = torch.cuda.device(device) if on_gpu else nullcontext()
     with _turn, current, torch.random.fork_rng([device] if on_gpu else []), torch.enable_grad():
-        usual = torch.get_num_threads()
-        torch.set_num_threads(min(usual, thread_count()))
         torch.default_generator.manual_seed(seed % 2**63)
         if on_gpu:
             torch.cuda.manual_seed(seed % 2**63)
-        try:
+        with torch_threads():
             yield
-        finally:
-            torch.set_num_threads(usual)

@@ -22,7 +22,7 @@ _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
 class Pauses:
-    """Time that counts against no limit and no model: that of compiling, which is paid once."""
+    """Time that counts against no limit and no model: work that is paid once, such as compiling."""
 
     def __init__(self) -> None:
         self._lock, self._open = threading.Lock(), 0
@@ -36,6 +36,14 @@ class Pauses:
         with self._lock:
             self._open += 1
             self._state = self._state[0], self.now()
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.start()
+        try:
+            yield
+        finally:
+            self.end()
 
     def end(self) -> None:
         with self._lock:
@@ -55,6 +63,15 @@ class OutOfTimeError(Exception):
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     token = _deadline.set(min(_deadline.get(), now() + seconds))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+@contextmanager
+def no_time_limit() -> Iterator[None]:
+    token = _deadline.set(math.inf)
     try:
         yield
     finally:

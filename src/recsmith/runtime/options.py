@@ -12,6 +12,8 @@ from recsmith.errors import SettingError, suggest
 
 log = logging.getLogger("recsmith")
 
+ENGINES = ("optuna", "ray")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
@@ -22,7 +24,19 @@ class Run:
 
     checkpoints: Path | None = field(
         default=None,
-        metadata={"help": "A folder where long trainings keep their state, to resume from."},
+        metadata={
+            "help": "A folder where trainings and searches keep their state, to resume from."
+        },
+    )
+    engine: str = field(
+        default="optuna", metadata={"help": "optuna is this process; ray spreads the work."}
+    )
+    address: str | None = field(
+        default=None, metadata={"help": "Of a Ray cluster; by default, a private one here."}
+    )
+    trial_cpus: int = field(default=1, metadata={"help": "CPUs for each trial or task on Ray."})
+    trial_gpus: float = field(
+        default=0.0, metadata={"help": "GPUs for each, which may be a part of one."}
     )
 
     @staticmethod
@@ -36,6 +50,19 @@ class Run:
             require_count("threads", self.threads)
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(self.device)):
             raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+        if self.engine not in ENGINES:
+            raise SettingError(
+                f"There is no engine {self.engine!r}; {suggest(str(self.engine), ENGINES)}"
+            )
+        require_count("trial_cpus", self.trial_cpus)
+        if not (isinstance(self.trial_gpus, int | float) and 0 <= self.trial_gpus < 1000):
+            raise SettingError(
+                f"trial_gpus must be a number of 0 or more, not {self.trial_gpus!r}."
+            )
+        if self.engine != "ray" and (self.address or self.trial_cpus > 1 or self.trial_gpus):
+            raise SettingError(
+                "--address, --trial-cpus and --trial-gpus are for Ray; add --engine ray."
+            )
 
 
 class RunOptions(TypedDict, total=False):
@@ -46,6 +73,10 @@ class RunOptions(TypedDict, total=False):
     device: str
     progress: bool
     checkpoints: Path | None
+    engine: str
+    address: str | None
+    trial_cpus: int
+    trial_gpus: float
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

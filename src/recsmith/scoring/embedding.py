@@ -1,17 +1,22 @@
 """Scores that are `encode(user) . item_vectors + bias`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices, Longs
-from recsmith.kernels.topk import top_of_dense
+from recsmith.arrays import Floats, Indices, Longs, at_unit_length
+from recsmith.kernels.keys import NO_KEY
+from recsmith.kernels.topk import top_of_dense, top_of_few
 from recsmith.scoring.encoders import Encoder, Layer, Layers
+from recsmith.scoring.index import Index
+from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import Request, Scorer
 
 SCORES_PER_TILE = 1 << 19
 PAIRS_AT_ONCE = 1 << 14
+SHORTLIST = 2  # times k, which makes up for the rounding within an index
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,21 +28,86 @@ class Embedding(Scorer):
     bias: Floats | None = None
     logits: bool = False
     rating_scale: tuple[float, float, float] | None = None
+    index: Index | None = None
     uses_blas = True
+
+    @property
+    def linear(self) -> bool:
+        encoder = self.encoder
+        return (
+            isinstance(encoder, Layers)
+            and not (encoder.unit_length or encoder.centre or encoder.user_vectors is not None)
+            and self.bias is None
+            and all(each.bias is None and each.activation == "identity" for each in encoder.layers)
+        )
 
     def scores(self, request: Request) -> Floats:
         return self._decode(self.encoder.encode(request.histories, request.users), slice(None))
 
+    def scores_of(self, request: Request, items: Indices) -> Floats:
+        return self._decode(self.encoder.encode(request.histories, request.users), items)
+
     def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
-        vectors = self.encoder.encode(request.histories, request.users)
+        vectors, start = self.encoder.encode(request.histories, request.users), 0
+        if (
+            self.index is not None
+            and self.index.usable
+            and self._shortlisted(self.index, vectors, request, trend, keys)
+        ):
+            start = self.index.items  # any items after those were added later
         width = SCORES_PER_TILE // len(vectors)
-        for first in range(0, len(self.item_vectors), width):
+        for first in range(start, len(self.item_vectors), width):
             items = slice(first, first + width)
             scores = self._decode(vectors, items)
             if trend is not None:
                 self.apply_trend(scores, trend[items])
             if not top_of_dense(scores, first, request.blocked, request.allowed, keys):
                 return False
+        return True
+
+    def indexed(self, request: Request, trend: Floats | None, recall: float) -> Self:
+        """With an index that reads as few lists as give that recall at 10 for `request`."""
+        bias = np.zeros(len(self.item_vectors), np.float32) if self.bias is None else self.bias
+        table = np.column_stack((self.item_vectors, bias))
+        if trend is not None:
+            self.apply_trend(table[:, -1] if self.logits else table.T, trend)
+        index, exact = Index.of(_padded(table), recall), top(self, request, 10, trend)[0]
+        while True:
+            found = top(replace(self, index=index), request, 10, trend)[0]
+            shares = (exact[:, :, None] == found[:, None, :]).any(axis=2).mean(axis=1)
+            # The margin is for the users who are not in this sample.
+            if (
+                shares.mean() - 2 * shares.std() / len(shares) ** 0.5 >= recall
+                or index.probes >= index.lists
+            ):
+                return replace(self, index=replace(index, recall=float(shares.mean())))
+            index = replace(index, probes=min(index.lists, index.probes + 1 + index.probes // 4))
+
+    def _shortlisted(
+        self, index: Index, vectors: Floats, request: Request, trend: Floats | None, keys: Longs
+    ) -> bool:
+        """Fill `keys` from the exact scores of a shortlist; False if that leaves a list short."""
+        queries = _padded(np.column_stack((vectors, np.ones(len(vectors), np.float32))))
+        lengths = SHORTLIST * keys.shape[1] + request.blocked.lengths
+        if lengths.max() > index.items // 4 or not np.isfinite(queries).all():
+            return False
+        sizes = 2 ** np.ceil(np.log2(lengths)).astype(
+            int
+        )  # one long history must not slow the rest
+        for size in np.unique(sizes):
+            rows = np.flatnonzero(sizes == size)
+            for row, items in zip(
+                rows, index.shortlists(queries[rows], int(size), request.allowed), strict=True
+            ):
+                items = items[
+                    (items >= 0) & (request.blocked.find(np.full(len(items), row), items) < 0)
+                ]
+                scores = self._decode(vectors[row : row + 1], items)
+                if trend is not None:
+                    self.apply_trend(scores, trend[items])
+                if len(items) < keys.shape[1] or not top_of_few(scores[0], items, keys[row]):
+                    keys[:] = NO_KEY
+                    return False
         return True
 
     def ratings(self, request: Request, rows: Indices, items: Indices) -> Floats:
@@ -64,12 +134,18 @@ class Embedding(Scorer):
 
     @cached_property
     def _cosine(self) -> Scorer:
-        norms = np.linalg.norm(self.item_vectors, axis=1, keepdims=True)
-        directions = self.item_vectors / np.maximum(norms, np.float32(1e-30))
+        directions = at_unit_length(self.item_vectors)
         return Embedding(Layers((Layer(directions),)), directions)
 
-    def _decode(self, vectors: Floats, items: slice) -> Floats:
+    def _decode(self, vectors: Floats, items: slice | Indices) -> Floats:
         scores = vectors @ self.item_vectors[items].T
         if self.bias is not None:
             scores += self.bias[items]
         return scores
+
+
+def _padded(vectors: Floats) -> Floats:
+    """faiss vectorises only multiples of 8 dimensions."""
+    padded = np.zeros((len(vectors), -(-vectors.shape[1] // 8) * 8), np.float32)
+    padded[:, : vectors.shape[1]] = vectors
+    return padded

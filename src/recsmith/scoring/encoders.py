@@ -53,11 +53,11 @@ class Layers(Encoder):
         if self.centre:
             histories = histories.with_values(histories.values - np.float32(self.centre))
         product = times_dense(
-            unit_rows(histories) if self.unit_length else histories, first.weights
+            histories.at_unit_length() if self.unit_length else histories, first.weights
         )
         if self.user_vectors is not None:
             product[users >= 0] += self.user_vectors[users[users >= 0]]
-        return _through(later, first.finish(product))
+        return through(later, first.finish(product))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,20 +74,20 @@ class Variational(Encoder):
     def distribution(self, histories: Rows, users: Indices) -> tuple[Floats, Floats]:
         """The means and the standard deviations."""
         hidden = self.trunk.encode(histories, users)
-        return _through([self.mean], hidden), np.exp(_through([self.log_variance], hidden) / 2)
+        return through([self.mean], hidden), np.exp(through([self.log_variance], hidden) / 2)
 
     def encode(self, histories: Rows, users: Indices) -> Floats:
         if self.seed is None:
-            return _through([self.mean, *self.later], self.trunk.encode(histories, users))
+            return through([self.mean, *self.later], self.trunk.encode(histories, users))
         codes, deviations = self.distribution(histories, users)
         for row, items in enumerate(np.split(histories.indices, histories.indptr[1:-1])):
             # Seeded by the history too, so that a draw does not depend on who else is asked for.
             random = np.random.default_rng([self.seed, *items])
             codes[row] += self.spread * deviations[row] * random.standard_normal(codes.shape[1])
-        return _through(self.later, codes)
+        return through(self.later, codes)
 
 
-def _through(layers: Iterable[Layer], hidden: Floats) -> Floats:
+def through(layers: Iterable[Layer], hidden: Floats) -> Floats:
     for layer in layers:
         hidden = layer.finish(hidden @ layer.weights)
     return hidden
@@ -114,8 +114,3 @@ class LeastSquares(Encoder):
                 histories.take(new), self.item_vectors, self.spectrum, self.penalty
             )
         return vectors
-
-
-def unit_rows(rows: Rows) -> Rows:
-    squares = rows.row_sums(2)
-    return rows.scale_rows(np.where(squares > 0, squares, 1) ** -0.5)

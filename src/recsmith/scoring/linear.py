@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsmith.arrays import Array, Floats, Longs
+from recsmith.arrays import Array, Floats, Indices, Longs
 from recsmith.kernels.products import times_dense, times_sparse
 from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import top_of_product
@@ -18,12 +18,19 @@ class DenseWeights(Scorer):
     weights: Floats
     bias: Floats | None = None
     logits: bool = False
+    linear = True
 
     def scores(self, request: Request) -> Floats:
         scores = times_dense(request.histories, self.weights)
         if self.bias is not None:
             scores += self.bias
         return scores
+
+    def scores_of(self, request: Request, items: Indices) -> Floats:
+        rows = request.histories
+        by_entry = rows._replace(indices=np.arange(len(rows.indices), dtype=np.int32))
+        scores = times_dense(by_entry, self.weights[np.ix_(rows.indices, items)])
+        return scores if self.bias is None else scores + self.bias[items]
 
     def for_similar_items(self) -> Scorer:
         return DenseWeights(self.weights)
@@ -32,6 +39,7 @@ class DenseWeights(Scorer):
 @dataclass(frozen=True, eq=False)
 class SparseWeights(Scorer):
     weights: Rows
+    linear = True
 
     def inputs(self, request: Request) -> Rows:
         """What multiplies the weights."""
@@ -57,6 +65,7 @@ class FactoredWeights(Scorer):
     outputs: Rows  # items x users
     scale: Array  # of each column of W
     own: Array
+    linear = True
 
     def scores(self, request: Request) -> Floats:
         histories = request.histories

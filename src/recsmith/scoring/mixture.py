@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsmith.arrays import Floats
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.ids import Ids
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request, Scorer
 
@@ -31,16 +33,23 @@ class Mixture(Scorer):
         scores = member.scorer.as_chances(member.scorer.trended_scores(own, member.trend))
         lengths = np.sqrt(np.einsum("ui,ui->u", scores, scores))
         scores *= (np.float32(weight) / np.maximum(lengths, np.float32(1e-18)))[:, None]
-        return scores
+        unknown = request.histories.width - scores.shape[1]  # new items, which it cannot place
+        return np.pad(scores, ((0, 0), (0, unknown))) if unknown else scores
+
+    def with_items(self, table: Catalogue, new: Ids) -> "Mixture | None":
+        grown = [member.with_items(table, new) for member in self.members]
+        members = tuple(a or b for a, b in zip(grown, self.members, strict=True))
+        return Mixture(members, self.weights) if any(grown) else None
 
     def rows_at_once(self, items: int) -> int:
         return max(member.scorer.rows_at_once(items) for member in self.members)
 
     def for_similar_items(self) -> Scorer:
-        """The weightiest member that relates items speaks for all."""
+        """The weightiest member that relates all items speaks for all."""
+        widest = max(len(member.popularity) for member in self.members)
         able = [
             pair
             for pair in zip(self.weights, self.members, strict=True)
-            if pair[1].scorer.relates_items
+            if pair[1].scorer.relates_items and len(pair[1].popularity) == widest
         ]
         return max(able, key=lambda pair: pair[0])[1].scorer.for_similar_items() if able else self

@@ -77,7 +77,7 @@ class ThroughNeighbours(SparseWeights):
     """The sum of the nearest users' rows, each times its similarity. `weights` holds those rows."""
 
     neighbours: Neighbours
-    relates_items = False
+    relates_items = linear = False
 
     def inputs(self, request: Request) -> Rows:
         return self.neighbours.nearest(request.histories, skip=request.users)

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from recsmith.arrays import Array, Mask
 from recsmith.data.ids import Ids, id_text
@@ -68,7 +67,11 @@ class Query:
                     "Given both users and histories, there must be one history a user."
                 )
             views = tuple(
-                w.extended(view, fresh, audience.top_rating if w.ratings else 1)
+                w.extended(
+                    view,
+                    fresh.select(fresh.item < view.width),
+                    audience.top_rating if w.ratings else 1,
+                )
                 for w, view in zip(audience.weightings, views, strict=True)
             )
         self.request = Request(views, positions, audience.dislikes.take(positions))
@@ -78,6 +81,8 @@ class Query:
         positions = self.request.users
         if self.names is None or not np.count_nonzero(positions < 0):
             return self.audience.users.labels(positions[rows])
+        import pandas as pd
+
         names = list(self.names)
         for at in np.flatnonzero(positions >= 0):
             names[at] = self.audience.users.values[positions[at]].as_py()

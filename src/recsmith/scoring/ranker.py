@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.ids import Ids
 from recsmith.errors import TrainingError
 from recsmith.kernels.keys import NO_KEY, unpack_sorted
 from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import top_of_listed
+from recsmith.runtime.cluster import current_cluster, spread
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import blas_threads, in_blocks
+from recsmith.runtime.threads import blas_threads
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.scorer import Request, Scorer
 
@@ -30,15 +33,14 @@ class Lists(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """`popularity` ranks for empty histories; `trend` holds a factor for each item."""
+    """`popularity` ranks for whom the scorer cannot place; `trend` has a factor for each item."""
 
     scorer: Scorer
     popularity: Floats
     trend: Floats | None = None
 
     def rank(self, request: Request, k: int) -> Lists:
-        indptr = request.histories.indptr
-        fallback = indptr[1:] == indptr[:-1]
+        fallback = ~self.scorer.places(request)
         if not np.count_nonzero(fallback):
             return Lists(*top(self.scorer, request, k, self.trend), fallback)
         cold, warm = (np.flatnonzero(mask).astype(np.int32) for mask in (fallback, ~fallback))
@@ -47,6 +49,13 @@ class Ranker:
         keys[cold] = _best(SameForAll(self.popularity), request.take(cold), k, None)
         keys[warm] = _best(self.scorer, request.take(warm), k, self.trend)
         return Lists(*unpack_sorted(keys), fallback)
+
+    def with_items(self, table: Catalogue, new: Ids) -> "Ranker | None":
+        """New items have no buyers, and the middle trend."""
+        if (scorer := self.scorer.with_items(table, new)) is None:
+            return None
+        trend = None if self.trend is None else np.pad(self.trend, (0, len(new)), "median")
+        return Ranker(scorer, np.pad(self.popularity, (0, len(new))), trend)
 
 
 def top(
@@ -69,28 +78,40 @@ def _longest_list(request: Request, k: int) -> int:
 
 
 def _best(scorer: Scorer, request: Request, k: int, trend: Floats | None) -> Longs:
-    keys = np.full((len(request.users), k), NO_KEY)
+    users = len(request.users)
+    keys, finite = np.empty((users, k), np.int64), True
 
-    def fill(start: int, stop: int) -> bool:
-        block = request.block(start, stop)
-        if block.candidates is None:
-            return stop == start or scorer.best(block, trend, keys[start:stop])
-        return all(
-            top_of_listed(
-                scorer.trended_scores(piece, trend), _open_candidates(piece), keys[start:stop][rows]
-            )
-            for rows, piece in block.pieces(scorer.rows_at_once(block.histories.width))
-        )
+    def keep(start: int, found: Longs | None) -> None:
+        nonlocal finite
+        if found is None:
+            finite = False
+        else:
+            keys[start : start + len(found)] = found
 
-    pooled = scorer.uses_blas and len(keys) > USERS_PER_TASK
-    with blas_threads(1) if pooled else nullcontext():
-        finite = all(in_blocks(fill, len(keys), USERS_PER_TASK))
+    shared = scorer.portable() if current_cluster() else scorer, request, k, trend
+    with blas_threads(1) if scorer.uses_blas and users > USERS_PER_TASK else nullcontext():
+        spread(_best_of_block, shared, users, USERS_PER_TASK, keep)
     if not finite:
         raise TrainingError(
             "The model gave scores that are NaN or infinite; fit it again with smaller weights "
             "or stronger regularisation."
         )
     return keys
+
+
+def _best_of_block(
+    shared: tuple[Scorer, Request, int, Floats | None], start: int, stop: int
+) -> Longs | None:
+    """None if a score was not finite."""
+    scorer, request, k, trend = shared
+    block, keys = request.block(start, stop), np.full((stop - start, k), NO_KEY)
+    if block.candidates is None:
+        return keys if stop == start or scorer.best(block, trend, keys) else None
+    finite = all(
+        top_of_listed(scorer.trended_scores(piece, trend), _open_candidates(piece), keys[rows])
+        for rows, piece in block.pieces(scorer.rows_at_once(block.histories.width))
+    )
+    return keys if finite else None
 
 
 def _open_candidates(request: Request) -> Rows:

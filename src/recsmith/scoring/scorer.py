@@ -6,7 +6,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.arrays import Array, Floats, Indices, Longs, Mask
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.ids import Ids
 from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import top_of_dense
 from recsmith.scoring.encoders import ACTIVATIONS
@@ -28,9 +30,22 @@ class Request(NamedTuple):
     allowed: Mask = EVERYTHING
     candidates: Rows | None = None
 
+    @staticmethod
+    def of_items(items: Array, width: int) -> "Request":
+        """A history of each single item, for someone unknown."""
+        units = Rows.units(items, width)
+        return Request((units,), np.full(len(items), -1, np.int32), units)
+
     @property
     def histories(self) -> Rows:
         return self.views[0]
+
+    def through(self, view: int) -> "Request":
+        """For a model that reads this view alone, and may know fewer items."""
+        width = self.views[view].width
+        candidates = None if self.candidates is None else self.candidates.resized(width)
+        blocked, allowed = self.blocked.resized(width), self.allowed[:width]
+        return Request((self.views[view],), self.users, blocked, allowed, candidates)
 
     def block(self, start: int, stop: int) -> "Request":
         if stop - start == len(self.users):
@@ -62,9 +77,32 @@ class Scorer(ABC):
     #: True where scores are on a log scale.
     logits = False
 
+    @property
+    def linear(self) -> bool:
+        """Whether scores are `history @ S`, and perhaps a bias that is the same for all."""
+        return False
+
     @abstractmethod
     def scores(self, request: Request) -> Floats:
         """A new array with a score for every item, a row for each history."""
+
+    def scores_of(self, request: Request, items: Indices) -> Floats:
+        """Just these columns of `scores`."""
+        pieces = request.pieces(self.rows_at_once(request.histories.width))
+        return np.vstack([self.scores(piece)[:, items] for _, piece in pieces])
+
+    def places(self, request: Request) -> Mask:
+        """Marks the rows that it knows enough of. The others get the fallback."""
+        indptr = request.histories.indptr
+        return np.not_equal(indptr[1:], indptr[:-1])
+
+    def with_items(self, table: Catalogue, new: Ids) -> "Scorer | None":
+        """With `new` items after the others, placed by their features. None if it cannot."""
+        return None
+
+    def with_users(self, table: Catalogue, new: Ids) -> "Scorer | None":
+        """The same for users."""
+        return None
 
     def apply_trend(self, scores: Floats, factors: Floats) -> None:
         if self.logits:

@@ -2,15 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from recsmith.arrays import Array, Floats
 from recsmith.errors import SettingError
-from recsmith.kernels.rows import Rows
 from recsmith.runtime.memory import require_memory
 from recsmith.scoring.embedding import Embedding
-from recsmith.scoring.encoders import Layers, Variational
-from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
+from recsmith.scoring.encoders import Variational
+from recsmith.scoring.linear import DenseWeights
 from recsmith.scoring.scorer import Request, Scorer
 
 
@@ -21,9 +18,13 @@ class Vectors(NamedTuple):
     values: Floats
 
 
+def predicts_ratings(scorer: Scorer) -> bool:
+    return isinstance(scorer, Embedding) and scorer.rating_scale is not None
+
+
 def as_embedding(scorer: Scorer, name: str) -> Embedding:
     if not isinstance(scorer, Embedding):
-        raise SettingError(f"{name} has no vectors; fit pure-svd, ials or an autoencoder.")
+        raise SettingError(f"{name} has no vectors; fit ials, two-tower or an autoencoder.")
     return scorer
 
 
@@ -36,26 +37,12 @@ def as_variational(scorer: Scorer, name: str) -> Variational:
 def item_item(scorer: Scorer, name: str, rows: Array, items: int) -> Floats:
     """The given rows of the S for which scores are `history @ S`, less any bias."""
     scorer = scorer.portable()
-    if not _is_linear(scorer):
+    if not scorer.linear:
         raise SettingError(
             f"{name} is not linear in the history; fit linear-ae, ease, slim or item-knn."
         )
     require_memory(
         8.0 * len(rows) * items, "The item-item matrix", "ask for the rows of some items"
     )
-    units = Rows.units(rows, items)
     scorer = DenseWeights(scorer.weights) if isinstance(scorer, DenseWeights) else scorer
-    return scorer.scores(Request((units,), np.full(len(rows), -1, np.int32), units))
-
-
-def _is_linear(scorer: Scorer) -> bool:
-    if not isinstance(scorer, Embedding):
-        return type(scorer) in (DenseWeights, SparseWeights, FactoredWeights)
-    encoder = scorer.encoder
-    plain = isinstance(encoder, Layers) and not encoder.unit_length and encoder.user_vectors is None
-    return (
-        isinstance(encoder, Layers)
-        and plain
-        and scorer.bias is None
-        and all(layer.bias is None and layer.activation == "identity" for layer in encoder.layers)
-    )
+    return scorer.scores(Request.of_items(rows, items))

@@ -1,6 +1,8 @@
-"""Reading the titles and attributes of items."""
+"""Reading a table of items or of users."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,25 +13,28 @@ from recsmith.arrays import Indices
 from recsmith.data import columns
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.ids import Ids
+from recsmith.data.kinds import with_located_images
 from recsmith.data.labels import encode, encode_ids
+from recsmith.data.options import absolute_path
 from recsmith.data.sources import open_table, reading
 from recsmith.errors import DataError
 
 
-def read_catalogue(source: Any, item_column: str) -> Catalogue:
-    """Read a table of items. Where an item is listed twice, its first row counts."""
+def read_catalogue(source: Any, role: str, id_column: str) -> Catalogue:
+    """`role` is item or user. Where one is listed twice, its first row counts."""
     with reading(source):
-        table = open_table(source, hints=[item_column, "id"])
-        key = _key_column(table.names, item_column)
+        table = open_table(source, hints=[id_column, "id"])
+        key = _key_column(table.names, role, id_column)
         loaded = table.load(table.names)
         if broken := sum(loaded.unreadable.values()):
             raise DataError(
-                f"{broken:,} rows of the items table have more cells than it has columns; "
+                f"{broken:,} rows of the {role}s table have more cells than it has columns; "
                 "put quotes around titles that hold the delimiter."
             )
         items, positions = encode_ids(loaded.pop(key), key, table.typed)
         names = [name for name in table.names if name != key]
-        title = next(iter(columns.usual(names, TITLE) or (names if table.guesses else [])), None)
+        titles = columns.usual(names, TITLE) or (names if table.guesses else [])
+        title = titles[0] if titles and role == "item" else None
         attributes = {}
         for name in names:
             column = loaded.pop(name)
@@ -39,7 +44,21 @@ def read_catalogue(source: Any, item_column: str) -> Catalogue:
     listed, first = np.unique(positions, return_index=True)
     rows = first[listed >= 0]
     taken = {name: column.take(rows) for name, column in attributes.items()}
-    return Catalogue(items.subset(listed[listed >= 0]), pa.table(taken))
+    path = absolute_path(source)
+    return Catalogue(
+        items.subset(listed[listed >= 0]),
+        pa.table(taken),
+        folder=path and str(Path(path).parent),
+        title_column=title,
+    )
+
+
+def read_more(source: Any, role: str, id_column: str, earlier: Catalogue | None) -> Catalogue:
+    """More rows for a table, whose columns keep their kinds."""
+    added = read_catalogue(source, role, id_column)
+    if earlier is not None:
+        added = replace(added, kinds=earlier.kinds, models=earlier.models)
+    return with_located_images(added)
 
 
 def catalogue_from_log(items: Ids, positions: Indices, titles: pa.ChunkedArray) -> Catalogue:
@@ -59,10 +78,10 @@ def tidy_text(column: pa.ChunkedArray) -> pa.Array:
     return texts.take(pa.array(coded.codes, mask=coded.codes < 0))
 
 
-def _key_column(names: Sequence[str], item_column: str) -> str:
-    same = [name for name in names if columns.plain(name) == columns.plain(item_column)]
+def _key_column(names: Sequence[str], role: str, id_column: str) -> str:
+    same = [name for name in names if columns.plain(name) == columns.plain(id_column)]
     by_name = [
-        name for name in columns.usual(names, "item") if name not in columns.usual(names, TITLE)
+        name for name in columns.usual(names, role) if name not in columns.usual(names, TITLE)
     ]
     ids = [name for name in names if columns.plain(name) == "id"]
-    return next(iter((not item_column.isdecimal() and same) or by_name or ids or names))
+    return next(iter((not id_column.isdecimal() and same) or by_name or ids or names))

@@ -1,0 +1,78 @@
+"""Adding new rows to a log, so that rows given twice count once."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recsmith.arrays import Mask
+from recsmith.data.interactions import Events, Interactions
+from recsmith.data.options import ReadOptions
+from recsmith.data.read import read_rows
+from recsmith.data.read_catalogue import read_more
+from recsmith.errors import DataError
+from recsmith.runtime.options import require_known
+
+# These are of the first file as a whole, and do not say how to read more rows.
+NOT_KEPT = {"min_per_user", "min_per_item", "header"}
+
+
+def appended(data: Interactions, source: Any, given: dict[str, Any]) -> Interactions:
+    """`data` itself if there is nothing new. `given` overrides how `data` was read."""
+    require_known(given, ReadOptions)
+    options = {n: v for n, v in data.report.options.items() if n not in NOT_KEPT} | given
+    fresh = source
+    if not isinstance(source, Interactions):
+        fresh = read_rows(source, ReadOptions(**options), data.report.min_rating)
+    likes, dislikes = (_with_columns_of(data.likes, each) for each in (fresh.likes, fresh.dislikes))
+    users = data.users.locate(fresh.users)
+    likes = likes.select(_unseen(likes, users, data.items.locate(fresh.items), data.likes))
+    low = data.disliked_items.locate(fresh.disliked_items)
+    dislikes = dislikes.select(_unseen(dislikes, users, low, data.dislikes))
+    if len(likes) or len(dislikes):
+        data = data.joined(replace(fresh, likes=likes, dislikes=dislikes).compacted())
+    return _with_tables(data, fresh, given)
+
+
+def _with_columns_of(log: Events, fresh: Events) -> Events:
+    """Rows with no time happened last, and those with no rating are rated highest."""
+    if (log.weight is None) != (fresh.weight is None):
+        raise DataError(
+            f"The model was fitted {'without' if log.weight is None else 'with'} weights; "
+            "give the new rows in the same way."
+        )
+    filled: dict[str, Any] = {}
+    for name in ("time", "rating"):
+        known, own = getattr(log, name), getattr(fresh, name)
+        if known is not None and own is None:
+            own = np.full(len(fresh), known.max())
+        filled[name] = None if known is None else own
+    return replace(fresh, **filled)
+
+
+def _unseen(fresh: Events, users: Any, items: Any, log: Events) -> Mask:
+    """A row that is there n times already is new only from its n + 1st time on."""
+    moved = replace(fresh, user=users[fresh.user], item=items[fresh.item])
+    theirs, ours = map(_numbered, (moved, log.select(np.isin(log.user, users))))
+    return np.asarray(~theirs.isin(ours))
+
+
+def _numbered(events: Events) -> pd.MultiIndex:
+    columns = {each.name: getattr(events, each.name) for each in fields(events)}
+    frame = pd.DataFrame({name: column for name, column in columns.items() if column is not None})
+    return pd.MultiIndex.from_frame(frame.assign(copy=frame.groupby(list(frame)).cumcount()))
+
+
+def _with_tables(data: Interactions, fresh: Interactions, given: dict[str, Any]) -> Interactions:
+    for role, name in (("item", "catalogue"), ("user", "people")):
+        earlier, added = getattr(data, name), getattr(fresh, name)
+        if (source := given.get(f"{role}s")) is not None:
+            added = read_more(source, role, data.report.columns.get(role, role), earlier)
+        elif earlier and added and not added.kinds:  # a log's own titles replace none that is known
+            added = added.among(added.ids.subset(np.flatnonzero(earlier.ids.locate(added.ids) < 0)))
+        if added is not None and len(added.ids):
+            merged = earlier.merged(added) if earlier else added
+            if not (earlier and merged.attributes.equals(earlier.attributes)):
+                data = replace(data, **{name: merged})
+    return data

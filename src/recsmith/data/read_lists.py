@@ -1,0 +1,40 @@
+"""Reading lists of items from a file or a frame."""
+
+from typing import Any
+
+import numpy as np
+
+from recsmith.data import columns
+from recsmith.data.ids import id_text
+from recsmith.data.labels import encode_ids
+from recsmith.data.sources import open_table, reading
+from recsmith.errors import DataError
+
+
+def read_item_list(source: Any) -> dict[str, Any] | list[Any]:
+    """Read a table with a column of items, and one of users if the lists differ by user."""
+    with reading(source):
+        table = open_table(source, hints=["id"])
+        users, items = columns.usual(table.names, "user"), columns.usual(table.names, "item")
+        if len(table.names) == 1 and not (table.typed or table.guesses or items):
+            if columns.plain(table.names[0]) != "id":  # a lone column of words has no header
+                table = open_table(source, header=False)
+        elif table.guesses and len(table.names) > 1:
+            users, items = table.names[:1], table.names[1:2]
+        names = [*users[:1], next(iter(items or [n for n in table.names if n not in users]), "")]
+        if not names[-1] or len(items) > 1:
+            raise DataError(f"Cannot tell which of {table.names} holds the items; name it 'item'.")
+        loaded = table.load(names)
+        if broken := sum(loaded.unreadable.values()):
+            raise DataError(
+                f"{broken:,} rows of a list of items have too many cells; correct them."
+            )
+        coded = [encode_ids(loaded.pop(name), name, table.typed) for name in names]
+    whole = np.logical_and.reduce([positions >= 0 for _, positions in coded])
+    *owners, listed = (ids.values.take(positions[whole]).to_pylist() for ids, positions in coded)
+    if not owners:
+        return list(listed)
+    lists: dict[str, Any] = {}
+    for user, item in zip(owners[0], listed, strict=True):
+        lists.setdefault(id_text(user), []).append(item)
+    return lists

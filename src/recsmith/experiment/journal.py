@@ -1,0 +1,60 @@
+"""Finished trials on disk, a line each, so that an interrupted search goes on where it was."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from xxhash import xxh3_64_hexdigest
+
+from recsmith.data.fingerprint import fingerprint
+from recsmith.experiment.search import Asked, Search
+from recsmith.experiment.trial import Trial, Trier
+from recsmith.runtime.files import writing
+from recsmith.runtime.options import log
+
+
+class Journal:
+    """Only the same data, split, seed and k find it again. With no folder, it keeps nothing."""
+
+    def __init__(self, trier: Trier) -> None:
+        self.path: Path | None = None
+        if (folder := trier.training.run.checkpoints) is not None:
+            split = trier.judge.split
+            task = [fingerprint(split.train), fingerprint(split.test), trier.judge.repeats, trier.k]
+            key = json.dumps([*task, trier.training.run.seed, version("recsmith")])
+            self.path = Path(folder) / f"trials-{xxh3_64_hexdigest(key.encode())}.jsonl"
+
+    def recall(self, searches: Sequence[Search]) -> float:
+        """Give each search its earlier trials, and return the seconds that they took."""
+        by_space = {_key(search): search for search in searches}
+        lines = self.path.read_bytes().splitlines() if self.path and self.path.exists() else []
+        for line in lines:
+            with suppress(ValueError, LookupError, TypeError):  # a line cut short, or another's
+                space, parameters, trial = json.loads(line)
+                search = by_space[space]
+                search.recall(parameters, Trial.from_dict(type(search.space.start), trial))
+        if trials := sum(search.started for search in searches):
+            log.info("Resuming after %s finished trials.", f"{trials:,}")
+        return sum(search.seconds for search in searches)
+
+    def write(self, search: Search, asked: Asked, trial: Trial) -> None:
+        """A trial that failed may do better another time."""
+        if self.path is not None and trial.quality is not None:
+            with writing(self.path):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                with self.path.open("a") as file:
+                    file.write(
+                        "\n" + json.dumps([_key(search), asked.ticket.params, trial.to_dict()])
+                    )
+
+    def discard(self) -> None:
+        if self.path is not None:
+            self.path.unlink(missing_ok=True)
+            with suppress(OSError):  # the folder holds something else
+                self.path.parent.rmdir()
+
+
+def _key(search: Search) -> str:
+    return xxh3_64_hexdigest(repr(search.space).encode())

@@ -1,0 +1,84 @@
+"""Repeating a comparison from its `results.json`."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from recsmith.data import split as splits
+from recsmith.data.fingerprint import fingerprint
+from recsmith.data.interactions import Interactions
+from recsmith.data.options import ReadOptions
+from recsmith.data.read import read_with
+from recsmith.data.split import Split
+from recsmith.errors import DataError, StoreError
+from recsmith.evaluation.judge import Judge
+from recsmith.experiment.entrants import external_entries
+from recsmith.experiment.entry import Entry
+from recsmith.experiment.final import Final
+from recsmith.experiment.verdict import RESULTS, Verdict
+from recsmith.runtime.options import Run, RunOptions, log
+from recsmith.runtime.threads import limit_threads
+
+SAME = 5e-4
+
+
+def rerun(results: str | os.PathLike[str], data: Any = None, **run: Unpack[RunOptions]) -> Verdict:
+    """Fit and test every model of a saved comparison again, with its settings, split and seeds.
+
+    The data is read from where it was, or is given as a path, a frame or the `Split` itself, and
+    must be the same. The search is not repeated: under a budget, it depends on the machine.
+    """
+    path = Path(results).expanduser()
+    try:
+        saved = json.loads((path / RESULTS if path.is_dir() else path).read_bytes())
+        options, ks = replace(Run.of(run), seed=saved["seed"]), tuple(saved["k"])
+        rows, sources = saved["models"], saved["data"]
+        entries = [Entry.from_dict(row) for row in rows if row["status"] != "external"]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise StoreError(
+            f"{path} holds no results that can be rerun ({error}); give the --out of compare."
+        ) from error
+    with limit_threads(options.threads):
+        split = data if isinstance(data, Split) else _split(sources, saved["split"]["recipe"], data)
+        if any(fingerprint(getattr(split, part)) != sources[part] for part in ("train", "test")):
+            raise DataError("The data is not what was compared; give the same, or run compare.")
+        judge = Judge(split, saved["repeats"])
+        final, seeds = Final(judge, ks, options), {row["name"]: row["seeds"] for row in rows}
+        entries = [final.with_seeds(entry, seeds[entry.name]) for entry in entries]
+        lists = {row["name"]: row["source"] for row in rows if row["source"]}
+        entries += external_entries(lists, judge, ks)
+        verdict = Verdict(
+            entries, judge, ks, options.seed, saved["seconds"], final.refitted(entries[0])
+        )
+    before = {row["name"]: row["metrics"].get(verdict.objective, 0) for row in rows}
+    moved = [
+        e.name for e in verdict.tested if abs(e.metrics[verdict.objective] - before[e.name]) > SAME
+    ]
+    if moved:
+        log.warning(
+            "The test %s differs from the saved one for: %s.", verdict.objective, ", ".join(moved)
+        )
+    else:
+        log.info("Every model's test %s is as saved.", verdict.objective)
+    return verdict
+
+
+def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any) -> Split:
+    def read(name: str, source: Any = None) -> Any:
+        if (origin := sources["read"].get(name)) is None:
+            return None
+        if source is None and origin["source"] is None:
+            raise DataError("That comparison was not of a file; pass its data, or its split.")
+        source = origin["source"] if source is None else source
+        if isinstance(source, Interactions):
+            return source
+        return read_with(source, ReadOptions(**origin["options"]), origin["min_rating"])
+
+    arguments = dict(recipe)
+    if (kind := arguments.pop("split", None)) not in splits.KINDS:
+        raise DataError("That comparison had a split of its own making; pass the split.")
+    if kind == "given":
+        arguments |= {"test": read("test"), "candidates": read("candidates")}
+    return splits.KINDS[kind](read("log", given), **arguments)

@@ -1,0 +1,50 @@
+"""Telling trackers of every trial and of the outcome."""
+
+from collections.abc import Iterable, Mapping
+
+from recsmith.experiment.search import Search
+from recsmith.experiment.verdict import Verdict
+from recsmith.integrations.trackers import Record, Trackers
+from recsmith.models.base import Model
+from recsmith.models.settings import listed
+
+
+class Tracking:
+    def __init__(self, names: str | Iterable[str], objective: str) -> None:
+        self.trackers, self.objective = Trackers(listed(names)), objective
+
+    def trial(self, search: Search) -> None:
+        trial, quality = search.trials[-1], f"validation_{self.objective}"
+
+        def measured(value: float) -> float:
+            return 1 / value if self.objective == "rmse" else value
+
+        metrics = {"seconds": trial.seconds}
+        if trial.quality is not None:
+            metrics[quality] = measured(trial.quality)
+        curves = {
+            f"epoch_{quality}": {e: measured(v) for e, v in trial.curve.items()},
+            "loss": trial.losses,
+        }
+        name = f"{search.name} trial {len(search.trials)}"
+        self.trackers.record(
+            Record(name, _settings(trial.model), metrics, curves, error=trial.error)
+        )
+
+    def best(self, model: Model, metrics: Mapping[str, float]) -> None:
+        named = {f"validation_{name}": value for name, value in metrics.items()}
+        self.trackers.record(Record(f"{model.name} best", _settings(model), named))
+
+    def verdict(self, verdict: Verdict) -> None:
+        """The report goes without its sample users, whose histories are the user's data."""
+        if not self.trackers.active:
+            return
+        for entry in verdict.tested:
+            metrics = {f"test_{name}": value for name, value in entry.metrics.items()}
+            settings = _settings(entry.model) if entry.model else {"model": entry.name}
+            report = verdict.html(samples=False) if entry is verdict.tested[0] else None
+            self.trackers.record(Record(f"{entry.name} test", settings, metrics, report=report))
+
+
+def _settings(model: Model) -> dict[str, object]:
+    return {"model": model.name, **model.settings}

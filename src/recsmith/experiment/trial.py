@@ -1,0 +1,142 @@
+"""Trying one choice of settings on validation data."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from recsmith.errors import RecsmithError, TooLargeError, TrainingError
+from recsmith.evaluation.judge import Judge
+from recsmith.evaluation.race import Race
+from recsmith.models.base import Fitted, Model, Shared, Training
+from recsmith.models.settings import Choice
+from recsmith.runtime.clock import OutOfTimeError, check_time, now, time_limit
+from recsmith.runtime.options import Run
+from recsmith.scoring.ranker import Ranker
+
+# A fit this near to the best gets its own search of the settings that need no new fit.
+NEAR_BEST = 0.97
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`quality` is the validation NDCG, or None with the reason in `error`."""
+
+    model: Model
+    quality: float | None
+    seconds: float
+    refit_seconds: float = 0.0  # what fitting `model` again would take
+    rank_seconds: float = 0.0
+    error: str = ""
+    curve: dict[int, float] = field(default_factory=dict)
+    losses: dict[int, float] = field(default_factory=dict)
+    cut_short: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {name: value for name, value in vars(self).items() if name != "model"}
+        return {"settings": self.model.settings, **values}
+
+    @staticmethod
+    def from_dict(kind: type[Model], values: dict[str, Any]) -> "Trial":
+        values = dict(values)
+        for name in ("curve", "losses"):  # JSON has made text of the epochs
+            values[name] = {int(epoch): value for epoch, value in values[name].items()}
+        return Trial(kind(**values.pop("settings")), **values)
+
+
+class Attempt(NamedTuple):
+    """`after_fit` has the settings to climb without fitting again, and `best` the trial to beat."""
+
+    model: Model
+    after_fit: dict[str, Choice]
+    best: Trial | None
+    seconds: float
+
+
+class Outcome(NamedTuple):
+    """There is a `ranker` only if the trial beat the best."""
+
+    trial: Trial
+    ranker: Ranker | None = None
+    failure: RecsmithError | None = None
+
+
+class Trier:
+    """Runs attempts one after another, and lets them share what they can."""
+
+    def __init__(self, judge: Judge, k: int, run: Run, by_ratings: bool = False) -> None:
+        self.judge, self.k, self.by_ratings = judge, k, by_ratings
+        self.training = Training(judge.split.train, run, judge.repeats, Shared(), judge, k)
+        self._races: dict[str, Race] = {}
+
+    def run(self, attempt: Attempt) -> Outcome:
+        """One that fails or runs out of time is recorded as such."""
+        model = attempt.model
+        model.require_extras()
+        started = now()
+        try:
+            with time_limit(attempt.seconds):
+                return self._try(attempt, started)
+        except OutOfTimeError:
+            return Outcome(
+                Trial(model, None, now() - started, error="Out of time.", cut_short=True)
+            )
+        except (TrainingError, TooLargeError) as error:
+            failed = Trial(model, None, now() - started, error=str(error))
+            return Outcome(failed, failure=error.with_traceback(None))
+
+    def refit(self, model: Model) -> Ranker:
+        return model.ranker(model.fit_to(self.training)[1].scorer, self.training.data)
+
+    def _try(self, attempt: Attempt, started: float) -> Outcome:
+        check_time()
+        model, best = attempt.model, attempt.best
+        _, fitted = model.fit_to(replace(self.training, rival=best.curve if best else {}))
+        fit_seconds = now() - started
+        quality, to_beat = self._quality(model, fitted), -1 if best is None else best.quality or 0
+        rank_seconds = now() - started - fit_seconds
+        if fitted.curve:  # a second fit stops at the best epoch, and checks none
+            fit_seconds *= fitted.found["epochs"] / max(fitted.curve)
+        if quality >= NEAR_BEST * to_beat:
+            model, quality = self._polish(model, fitted, quality, attempt.after_fit)
+        trial = Trial(
+            model.as_fitted(fitted),
+            quality,
+            now() - started,
+            fit_seconds,
+            rank_seconds,
+            curve=fitted.curve,
+            losses=fitted.losses,
+            cut_short=fitted.cut_short,
+        )
+        return Outcome(
+            trial, model.ranker(fitted.scorer, self.training.data) if quality > to_beat else None
+        )
+
+    def _polish(
+        self, model: Model, fitted: Fitted, quality: float, choices: dict[str, Choice]
+    ) -> tuple[Model, float]:
+        """Climb along each setting that needs no new fit, until no neighbouring value is better."""
+        seen = {model}
+
+        def better_neighbour() -> tuple[Model, float] | None:
+            for name, choice in choices.items():
+                at = choice.values.index(getattr(model, name))
+                for value in (*choice.values[at + 1 : at + 3], *choice.values[max(at - 1, 0) : at]):
+                    if (other := replace(model, **{name: value})) not in seen:
+                        seen.add(other)
+                        if (reached := self._quality(other, fitted)) > quality:
+                            return other, reached
+            return None
+
+        try:
+            while better := better_neighbour():
+                model, quality = better
+        except OutOfTimeError:
+            pass  # what was reached stands
+        return model, quality
+
+    def _quality(self, model: Model, fitted: Fitted) -> float:
+        ranker = model.ranker(fitted.scorer, self.training.data)
+        if self.by_ratings:
+            return self.judge.quality(ranker, model.weightings, self.k, by_ratings=True)
+        race = self._races.setdefault(model.name, Race(self.judge, self.k))
+        return race.quality(ranker, model.weightings)

@@ -1,0 +1,39 @@
+"""A number as a place among the quantiles of its column, so that no outlier or unit matters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from recsmith.arrays import Doubles
+from recsmith.data.numbers import read_numbers
+from recsmith.data.times import read_times
+from recsmith.kernels.rows import Rows
+
+KNOTS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A value is shared between the two knots around it. A gap is an empty row."""
+
+    column: str
+    knots: Doubles
+
+    @staticmethod
+    def learn(cells: pa.ChunkedArray, column: str) -> "Numbers":
+        values = _values(cells, column)
+        values = values[np.isfinite(values)]
+        knots = np.quantile(values, np.linspace(0, 1, KNOTS)) if len(values) else np.zeros(1)
+        return Numbers(column, np.unique(knots))
+
+    def encode(self, cells: pa.ChunkedArray) -> Rows:
+        values, places = _values(cells, self.column), np.arange(len(self.knots))
+        place = np.where(np.isfinite(values), np.interp(values, self.knots, places), -1)
+        shares = np.maximum(0, 1 - np.abs(place[:, None] - places))
+        return Rows.from_dense(shares.astype(np.float32)).at_unit_length()
+
+
+def _values(cells: pa.ChunkedArray, column: str) -> Doubles:
+    read = read_times if pa.types.is_temporal(cells.type) else read_numbers
+    return read(cells, column, None)

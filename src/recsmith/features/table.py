@@ -1,0 +1,82 @@
+"""All the feature columns of a table together."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recsmith.arrays import Array, Floats, Mask
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.ids import Ids
+from recsmith.errors import DataError
+from recsmith.features.numbers import Numbers
+from recsmith.features.terms import Terms
+from recsmith.features.vectors import Directions
+from recsmith.kernels.rows import Rows
+
+
+class Encoded(NamedTuple):
+    """A row for each item or user, of unit length over both parts, or zeros if all are gaps."""
+
+    sparse: Rows
+    dense: Floats
+
+    @property
+    def known(self) -> Mask:
+        return np.asarray((self.sparse.lengths > 0) | self.dense.any(axis=1))
+
+    def take(self, rows: Array) -> "Encoded":
+        return Encoded(self.sparse.take(rows), self.dense[rows])
+
+    def stacked(self, other: "Encoded") -> "Encoded":
+        return Encoded(
+            Rows.stacked([self.sparse, other.sparse]), np.vstack((self.dense, other.dense))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Every column that a row has filled counts the same."""
+
+    columns: tuple[Terms | Numbers | Directions, ...]
+
+    @staticmethod
+    def learn(table: Catalogue | None, ids: Ids, role: str) -> "Features":
+        """From the rows of `ids`. `role` is item or user."""
+        if table is None or not table.kinds:
+            raise DataError(
+                f"There are no features of {role}s; give a table of them with --{role}s."
+            )
+        rows = table.attributes_of(ids)
+        return Features(
+            tuple(
+                _learn(rows[n], n, kind, table.models.get(kind)) for n, kind in table.kinds.items()
+            )
+        )
+
+    def encode(self, table: Catalogue | None, ids: Ids) -> Encoded:
+        """A column that the table lacks counts as gaps."""
+        rows = pa.table({}) if table is None else table.attributes_of(ids)
+        gaps = pa.chunked_array([pa.nulls(len(ids), pa.large_string())])
+        blocks = [
+            each.encode(rows[each.column] if each.column in rows.column_names else gaps)
+            for each in self.columns
+        ]
+        sparse = Rows.side_by_side([b for b in blocks if isinstance(b, Rows)], len(ids))
+        dense = np.hstack(
+            [np.empty((len(ids), 0), np.float32), *(b for b in blocks if not isinstance(b, Rows))]
+        )
+        squares = sparse.row_sums(2) + np.einsum("ij,ij->i", dense, dense)
+        scale = np.where(squares > 0, squares, 1).astype(np.float32) ** -0.5
+        return Encoded(sparse.scale_rows(scale), dense * scale[:, None])
+
+
+def _learn(
+    cells: pa.ChunkedArray, column: str, kind: str, model: str | None
+) -> Terms | Numbers | Directions:
+    if kind == "number":
+        return Numbers.learn(cells, column)
+    if kind == "vector" or model is not None:
+        return Directions.learn(cells, column, kind, model)
+    return Terms.learn(cells, column, kind)

@@ -1,0 +1,1 @@
+"""Thin adapters to Lightning, Comet and MLflow. Ray is in `runtime.cluster`."""

@@ -1,0 +1,18 @@
+"""Holding PyTorch to the job's threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from recsmith.runtime.threads import thread_count
+
+
+@contextmanager
+def torch_threads() -> Iterator[None]:
+    usual = torch.get_num_threads()
+    torch.set_num_threads(min(usual, thread_count()))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)

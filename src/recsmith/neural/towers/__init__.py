@@ -1,0 +1,1 @@
+"""The two-tower network: its towers, sequence encoders and objectives."""

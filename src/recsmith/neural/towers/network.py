@@ -1,0 +1,179 @@
+"""score = user_tower(user) . item_tower(item)
+
+A step takes whole users, so a user's vector is made once for all their events, and the item tower
+runs only on those events and a pool of negatives.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsmith.kernels.rows import Rows
+from recsmith.neural import noise
+from recsmith.neural.bags import bag_product
+from recsmith.neural.batches import Batch
+from recsmith.neural.losses import LOSSES, output_loss, product_precision
+from recsmith.neural.network import Network, exported
+from recsmith.neural.towers.design import TowerDesign
+from recsmith.neural.towers.objectives import OBJECTIVES, Contest, Pool
+from recsmith.neural.towers.saved_sequence import SavedSequence
+from recsmith.neural.towers.sequences import SequenceEncoder, events_after, in_order
+from recsmith.neural.towers.tower import Tower, new_table
+from recsmith.scoring.on_device import OnDevice
+from recsmith.scoring.scorer import Request, Scorer
+from recsmith.scoring.towers import TwoTowers, UserTower
+
+# An item's profile is a sample of its users, or a step would cost as much as its items' fame.
+MOST_USERS_IN_PROFILE = 100
+
+
+class TwoTowerNetwork(Network):
+    """`x` has only the users who have events and the items that have likes."""
+
+    def __init__(self, x: Rows, design: TowerDesign) -> None:
+        super().__init__()
+        self.design, self.profile = design, "profile" in design.users.inputs
+        cosine = design.temperature is not None
+        self.users = Tower(
+            design.users, "users", x.height, design, design.temperature and 1 / design.temperature
+        )
+        columns = _sampled_columns(x) if "profile" in design.items.inputs else None
+        self.items = Tower(design.items, "items", x.width, design, 1.0 if cosine else None, columns)
+        self.sequence = None if design.sequence is None else SequenceEncoder(design.sequence)
+        self.reads_history = self.profile or self.sequence is not None
+        untied = self.reads_history and not design.tied
+        self.history = new_table(x.width, design.factors, "items") if untied else None
+        self.pool = Pool(x, design)
+        plain = self.users.terms is None and design.items.inputs == {"id"}
+        self.capturable = self.pool.whole and plain and self.sequence is None
+
+    def loss(self, batch: Batch) -> Tensor:
+        device, pool, columns = batch.items.device, self.pool(batch), None
+        log_draws = self.pool.log_draws[pool]
+        if not self.pool.whole:
+            columns, places = torch.unique(torch.cat((batch.items, pool)), return_inverse=True)
+            batch, pool = batch._replace(items=places[: -len(pool)]), places[-len(pool) :]
+        items = self.items.finish(self.items.inputs(columns, device))
+        table = items if self.history is None else self.history.rows(columns)
+        rows = self._whole_users if self.sequence is None else self._each_step
+        sums, events = rows(batch, self.users.inputs(batch.users, device), table)
+        users = self.users.finish(sums)
+        if self.design.loss == "softmax":
+            seen = None if self.sequence else batch.with_values(batch.values - events.values)
+            mean = output_loss(
+                users, items, None, events, LOSSES["multinomial"], None, self.measuring, seen
+            )
+            return mean * (len(users) / len(batch.users))
+        owned = batch.dense(len(items)) != 0
+        if self.pool.whole:
+            negatives = _product(users, items)
+            positives = negatives.view(-1).index_select(0, events.rows * len(items) + events.items)
+        else:
+            owned, negatives = (
+                owned.index_select(1, pool),
+                _product(users, items.index_select(0, pool)),
+            )
+            positives = (
+                users.index_select(0, events.rows) * items.index_select(0, events.items)
+            ).sum(1)
+        contest = Contest(
+            events, positives, negatives, owned.index_select(0, events.users), log_draws
+        )
+        return OBJECTIVES[self.design.loss](contest, self.design.negatives) / len(batch.users)
+
+    def _whole_users(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
+        """A row for each user, and the events to find. Their `users` are rows of the batch."""
+        events = batch._replace(users=torch.arange(len(own), device=own.device))
+        if not self.profile:
+            return own, events
+        seen = noise.drop(noise.unit_length(batch), self.design.corruption)
+        if self.design.corruption:  # what the tower saw would be too easy to find
+            events = events.with_values(events.values * (seen.values == 0))
+        return own + self.users.sometimes(bag_product(seen, table)), events
+
+    def _each_step(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
+        """A row for each event but a user's last, with the next event to find."""
+        assert self.sequence is not None
+        batch = in_order(batch)
+        goes_on = events_after(batch) > 0
+        past, following = batch.select(goes_on), batch.items[goes_on.roll(1)]
+        states = self.sequence(past, table)
+        if self.profile:
+            states = states + _running_profiles(past, table)
+        rows = torch.arange(len(states) + 1, device=own.device)
+        events = Batch(past.rows, rows, rows[:-1], following, past.values)
+        return own.index_select(0, past.rows) + self.users.sometimes(states), events
+
+    @torch.no_grad()
+    def scores(self, batch: Batch) -> Tensor:
+        """As it predicts, in `eval` mode, for users and items that it was trained on."""
+        device = batch.items.device
+        items = self.items.finish(self.items.inputs(None, device))
+        table = items if self.history is None else self.history.weight
+        sums = self.users.inputs(batch.users, device)
+        if self.sequence is not None:
+            sums = sums + self.sequence.last_states(batch, table)
+            batch = batch.with_values(torch.ones_like(batch.values))
+        if self.profile:
+            sums = sums + bag_product(noise.unit_length(batch), table)
+        return self.users.finish(sums) @ items.T
+
+    def scorer(self) -> TwoTowers:
+        (item_tower, sums), (user_tower, own) = self.items.exported(), self.users.exported()
+        assert sums is not None
+        vectors, knows, reader = item_tower.finish(sums), None, None
+        table = vectors if self.history is None else exported(self.history.weight)
+        if own is not None:
+            encoded = self.design.users.encoded
+            knows = np.zeros(len(own), bool) if encoded is None else encoded.known
+            knows[: self.users.count] |= self.users.ids is not None
+        if self.sequence is not None:
+            weights = {name: exported(each) for name, each in self.sequence.state_dict().items()}
+            reader = SavedSequence(self.sequence.design, weights)
+        encoder = UserTower(
+            user_tower, own, knows, table if self.reads_history else None, self.profile, reader
+        )
+        return TwoTowers(
+            item_vectors=vectors,
+            encoder=encoder,
+            logits=self.design.loss != "mse",
+            item_tower=item_tower,
+        )
+
+    def validation_scorer(self) -> Scorer:
+        return self.on_device() if self.pool.log_draws.is_cuda else self.scorer()
+
+    def on_device(self) -> OnDevice:
+        """Users are encoded on the host, and all items are scored and ranked on the device."""
+        host, device = self.scorer(), self.pool.log_draws.device
+        items = torch.from_numpy(host.item_vectors).to(device)
+
+        def score(request: Request) -> Tensor:
+            users = host.encoder.encode(request.histories, request.users)
+            return torch.from_numpy(users).to(device) @ items.T
+
+        return OnDevice(score, lambda: host, host.logits)
+
+    def decay_of(self, name: str, usual: float) -> float:
+        """Nor have the gains of normalising layers any."""
+        return usual if self.get_parameter(name).dim() > 1 else 0.0
+
+
+def _product(users: Tensor, items: Tensor) -> Tensor:
+    fast = product_precision(items)
+    return (users.to(fast) @ items.to(fast).T).to(items.dtype)
+
+
+def _running_profiles(past: Batch, table: Tensor) -> Tensor:
+    """The profile after each event: the sum of the n vectors so far, over the root of n."""
+    totals = table.index_select(0, past.items).double().cumsum(0)
+    firsts = past.offsets[past.rows]
+    sums = totals - totals.index_select(0, (firsts - 1).clamp_min(0)) * (firsts > 0)[:, None]
+    counts = torch.arange(1, len(firsts) + 1, device=firsts.device) - firsts
+    return sums.to(table.dtype) * counts.rsqrt()[:, None]
+
+
+def _sampled_columns(x: Rows) -> Rows:
+    columns = x.with_values(np.ones(len(x.values))).transposed()  # users are in random order
+    places = np.arange(len(columns.indices)) - columns.indptr[columns.row_numbers()]
+    return columns.select(places < MOST_USERS_IN_PROFILE).at_unit_length()

@@ -1,0 +1,52 @@
+"""A trained sequence encoder as plain arrays. Loading it needs no PyTorch, but answering does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recsmith.arrays import Floats
+from recsmith.kernels.rows import Rows
+from recsmith.neural.towers.design import SequenceDesign
+from recsmith.runtime.extras import require_extra
+from recsmith.scoring.towers import SequenceReader
+
+if TYPE_CHECKING:
+    from recsmith.neural.towers.sequences import SequenceEncoder
+
+HISTORIES_AT_ONCE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class SavedSequence(SequenceReader):
+    design: SequenceDesign
+    weights: dict[str, Floats]
+
+    def last_states(self, histories: Rows, table: Floats) -> Floats:
+        encoder = self._encoder
+        import torch
+
+        from recsmith.neural.batches import Batch
+        from recsmith.neural.threads import torch_threads
+
+        states = np.empty((histories.height, table.shape[1]), np.float32)
+        order = np.argsort(histories.lengths, kind="stable")  # those of like length pad little
+        with torch.no_grad(), torch_threads():
+            for start in range(0, len(order), HISTORIES_AT_ONCE):
+                rows = order[start : start + HISTORIES_AT_ONCE]
+                batch = Batch.of(histories.take(rows), torch.from_numpy(rows))
+                states[rows] = encoder.last_states(batch, torch.from_numpy(table)).numpy()
+        return states
+
+    @cached_property
+    def _encoder(self) -> "SequenceEncoder":
+        require_extra("deep", "A sequence model")
+        import torch
+
+        from recsmith.neural.towers.sequences import SequenceEncoder
+
+        with torch.device("meta"):  # draws no random numbers
+            encoder = SequenceEncoder(self.design)
+        encoder.load_state_dict({n: torch.tensor(w) for n, w in self.weights.items()}, assign=True)
+        return encoder.eval()

@@ -1,0 +1,130 @@
+"""Reading a history in order: causal self-attention (SASRec, Kang and McAuley 2018), GRU or LSTM.
+
+Events stay one flat list, and are padded only for the step that looks along a window.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recsmith.neural.batches import Batch
+from recsmith.neural.towers.design import SequenceDesign
+
+SLOWEST_TURN = 1000.0
+
+
+def in_order(batch: Batch) -> Batch:
+    """Each row's entries by their values, which number them."""
+    order = (batch.rows * 2**25 + batch.values.long()).argsort()
+    return batch._replace(items=batch.items[order], values=torch.ones_like(batch.values))
+
+
+def events_after(batch: Batch) -> Tensor:
+    """For each entry, how many follow it in its row."""
+    return (
+        batch.offsets[1:][batch.rows] - 1 - torch.arange(len(batch.rows), device=batch.rows.device)
+    )
+
+
+class Windows(NamedTuple):
+    """Histories cut into stretches, from the end, so that the last is as long as can be."""
+
+    places: Tensor  # of each event, within its window
+    slots: Tensor  # of each event, among the padded windows
+    shape: tuple[int, int]
+
+    @staticmethod
+    def of(batch: Batch, length: int) -> "Windows":
+        entries = torch.arange(len(batch.rows), device=batch.rows.device)
+        starts = (entries == batch.offsets[batch.rows]) | ((events_after(batch) + 1) % length == 0)
+        windows, firsts = starts.cumsum(0) - 1, entries[starts]
+        places = entries - firsts[windows]
+        longest = int(places.max()) + 1
+        return Windows(places, windows * longest + places, (len(firsts), longest))
+
+    def padded(self, flat: Tensor) -> Tensor:
+        zeros = flat.new_zeros(self.shape[0] * self.shape[1], *flat.shape[1:])
+        return zeros.index_copy_(0, self.slots, flat).view(*self.shape, *flat.shape[1:])
+
+    def flat(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self.slots)
+
+
+class SequenceEncoder(nn.Module):
+    """A state for each event, from it and those before it in its window."""
+
+    def __init__(self, design: SequenceDesign) -> None:
+        super().__init__()
+        self.design, width = design, design.width
+        self.before, self.after = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = nn.Dropout(design.dropout)
+        block = _Attention if design.kind == "attention" else _Recurrence
+        self.blocks = nn.ModuleList(block(design) for _ in range(design.layers))
+
+    def forward(self, batch: Batch, table: Tensor) -> Tensor:
+        """`batch` is in order, and its items are rows of `table`."""
+        states = table.index_select(0, batch.items)
+        if len(states) == 0:
+            return states
+        windows, states = Windows.of(batch, self.design.length), self.dropout(self.before(states))
+        for block in self.blocks:
+            states = block(states, windows)
+        result: Tensor = self.after(states)
+        return result
+
+    def last_states(self, batch: Batch, table: Tensor) -> Tensor:
+        """The state after each row's last event, or zeros. Values number the events."""
+        batch = in_order(batch)
+        batch = batch.select(events_after(batch) < self.design.length)
+        last = events_after(batch) == 0
+        zeros = table.new_zeros(len(batch.users), table.shape[1])
+        return zeros.index_copy_(0, batch.rows[last], self(batch, table)[last])
+
+
+class _Attention(nn.Module):
+    """Positions are rotary (Su et al. 2021): only distance counts, which is learnt much sooner."""
+
+    def __init__(self, design: SequenceDesign) -> None:
+        super().__init__()
+        width, self.heads = design.width, design.heads
+        self.ask = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.answer = nn.Sequential(nn.Linear(width, width), nn.Dropout(design.dropout))
+        self.think = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 2 * width),
+            nn.ReLU(),
+            nn.Linear(2 * width, width),
+            nn.Dropout(design.dropout),
+        )
+
+    def forward(self, states: Tensor, windows: Windows) -> Tensor:
+        parts = self.ask(states).view(len(states), 3, self.heads, -1, 2)
+        turned = torch.view_as_real(torch.view_as_complex(parts) * _turns(windows, parts.shape[3]))
+        query, key, value = windows.padded(turned.flatten(3)).permute(2, 0, 3, 1, 4).unbind()
+        seen = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        states = states + self.answer(windows.flat(seen.transpose(1, 2)).flatten(1))
+        result: Tensor = states + self.think(states)
+        return result
+
+
+def _turns(windows: Windows, pairs: int) -> Tensor:
+    """Unit complex numbers that turn each event's query and key by its place, and not its value."""
+    device = windows.places.device
+    speeds = SLOWEST_TURN ** -(torch.arange(pairs, device=device) / pairs)
+    by_part = torch.tensor([1.0, 1.0, 0.0], device=device)[:, None, None] * speeds
+    angles = torch.arange(windows.shape[1], device=device)[:, None, None, None] * by_part
+    return torch.polar(torch.ones_like(angles), angles).index_select(0, windows.places)
+
+
+class _Recurrence(nn.Module):
+    def __init__(self, design: SequenceDesign) -> None:
+        super().__init__()
+        cell, width = nn.GRU if design.kind == "gru" else nn.LSTM, design.width
+        self.cell = cell(width, width, batch_first=True)
+        self.answer = nn.Sequential(nn.Linear(width, width), nn.Dropout(design.dropout))
+
+    def forward(self, states: Tensor, windows: Windows) -> Tensor:
+        result: Tensor = states + self.answer(windows.flat(self.cell(windows.padded(states))[0]))
+        return result

@@ -1,0 +1,106 @@
+"""One tower: the sum of a vector from each of its inputs, and then any hidden layers."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recsmith.arrays import Floats
+from recsmith.kernels.products import times_dense
+from recsmith.kernels.rows import Rows
+from recsmith.neural import noise
+from recsmith.neural.bags import bag_of_rows
+from recsmith.neural.batches import Matrix
+from recsmith.neural.layers import exported_layer, linear
+from recsmith.neural.network import exported
+from recsmith.neural.table import Axis, Table
+from recsmith.neural.towers.design import Side, TowerDesign
+from recsmith.scoring import towers
+
+INITIAL_LENGTH = 0.3
+
+
+def new_table(rows: int, width: int, axis: Axis | None = None) -> Table:
+    return Table(INITIAL_LENGTH / width**0.5 * torch.randn(rows, width), axis)
+
+
+class Tower(nn.Module):
+    """`columns` is the profile of an item tower. A user's history is added by the network."""
+
+    dense: Tensor
+
+    def __init__(
+        self,
+        side: Side,
+        axis: Axis,
+        count: int,
+        design: TowerDesign,
+        length: float | None,
+        columns: Rows | None = None,
+    ) -> None:
+        super().__init__()
+        self.side, self.count, self.design, self.length = side, count, design, length
+        width, encoded = design.factors, side.encoded
+        self.ids = new_table(count, width, axis) if "id" in side.inputs else None
+        self.columns = None if columns is None else Matrix(columns)
+        self.by_column = None if columns is None else new_table(columns.width, width, "users")
+        self.terms = None if encoded is None else Matrix(encoded.sparse)
+        if encoded is not None:
+            self.by_term = new_table(encoded.sparse.width, width)
+            self.by_direction = new_table(encoded.dense.shape[1], width)
+            self.register_buffer("dense", torch.tensor(encoded.dense[:count]), persistent=False)
+        sizes = (width, *side.hidden, width) if side.hidden else ()
+        self.layers = nn.ModuleList(linear(*pair) for pair in pairwise(sizes))
+
+    def inputs(self, positions: Tensor | None, device: torch.device) -> Tensor:
+        """The sum for each of `positions`, which are distinct. None is all."""
+        every = torch.arange(self.count, device=device) if positions is None else positions
+        learnt = torch.zeros(len(every), self.design.factors, device=device)
+        if self.ids is not None:
+            learnt = self.ids.rows(positions)
+        if self.columns is not None and self.by_column is not None:
+            learnt = learnt + self._bag(self.columns, self.by_column, every)
+        if self.terms is None:
+            return learnt
+        described = self._bag(self.terms, self.by_term, every)
+        if self.dense.shape[1]:
+            dense = functional.dropout(self.dense[every], self.design.dropout, self.training)
+            described = described + dense @ self.by_direction.weight
+        return described + self.sometimes(learnt)
+
+    def sometimes(self, vectors: Tensor) -> Tensor:
+        """Some are left out in training, so that features learn to stand in for them."""
+        if not self.training or self.terms is None:
+            return vectors
+        return vectors * torch.rand_like(vectors[:, :1]).ge_(self.design.id_dropout)
+
+    def finish(self, sums: Tensor) -> Tensor:
+        for at, layer in enumerate(self.layers):
+            sums = layer(
+                functional.dropout(sums.relu(), self.design.dropout, self.training) if at else sums
+            )
+        return sums if self.length is None else self.length * functional.normalize(sums)
+
+    def exported(self) -> tuple[towers.Tower, Floats | None]:
+        """The tower in NumPy, and the sum of its inputs for everyone, if it has any."""
+        sums = None if self.ids is None else exported(self.ids.weight)
+        if self.columns is not None and self.by_column is not None:
+            by_column = times_dense(self.columns.x, exported(self.by_column.weight))
+            sums = by_column if sums is None else sums + by_column
+        given = None
+        if self.side.features is not None and self.side.encoded is not None:
+            tables = exported(self.by_term.weight), exported(self.by_direction.weight)
+            given = towers.FeatureInput(self.side.features, *tables)
+            learnt, sums = sums, given.vectors(self.side.encoded)
+            sums[: self.count] += np.float32(0) if learnt is None else learnt
+        layers = tuple(
+            exported_layer(layer, "relu" if at < len(self.layers) else "identity")
+            for at, layer in enumerate(self.layers, 1)
+        )
+        return towers.Tower(given, layers, self.length), sums
+
+    def _bag(self, matrix: Matrix, table: Table, positions: Tensor) -> Tensor:
+        rows = matrix.cut(positions)
+        return bag_of_rows(noise.drop(rows, self.design.corruption * self.training), table)

@@ -1,0 +1,75 @@
+"""Lists by position, which Python gets as a frame and the server as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Floats, Indices
+from recsmith.data.item_lists import by_user
+from recsmith.kernels.rows import Rows
+from recsmith.recommender.parts import Parts
+from recsmith.recommender.reranking import reranked
+from recsmith.runtime.options import require_count
+from recsmith.scoring.linear import SparseWeights
+from recsmith.scoring.neighbours import Neighbours
+from recsmith.scoring.query import Query
+from recsmith.scoring.ranker import Lists, top
+from recsmith.scoring.scorer import Request
+
+if TYPE_CHECKING:
+    from recsmith.data.item_lists import ItemList
+
+DEFAULT_K = 10
+
+
+class Wishes(NamedTuple):
+    """The options of `Recommender.recommend` that shape a list."""
+
+    k: int | None = None
+    allow: "ItemList | None" = None
+    exclude: "ItemList | None" = None
+    where: str | Sequence[str] | None = None
+    candidates: "ItemList | None" = None
+    repeats: bool | None = None
+    diversity: float = 0.0
+    cap: Mapping[str, int] | None = None
+
+
+def ranked(parts: Parts, users: Any, histories: Any, wishes: Wishes) -> tuple[Query, Lists]:
+    if wishes.k is not None:
+        require_count("k", wishes.k)
+    listed = None if wishes.candidates is None else by_user(wishes.candidates)
+    if isinstance(listed, dict) and users is None and histories is None:
+        users = list(listed)
+    asked = Query(parts.audience, parts.items, users, histories)
+    if not (parts.repeats if wishes.repeats is None else wishes.repeats):
+        asked.block(asked.request.histories)
+    if wishes.exclude is not None:
+        asked.exclude(by_user(wishes.exclude))
+    if wishes.allow is not None:
+        asked.allow(by_user(wishes.allow))
+    if listed is not None:
+        asked.allow(listed, report_unknown=True)
+    if where := wishes.where:
+        for condition in [where] if isinstance(where, str) else where:
+            asked.allow_only(parts.meeting(str(condition)))
+    k = wishes.k or (DEFAULT_K if listed is None else len(parts.items))
+    if wishes.diversity or wishes.cap:
+        return asked, reranked(parts, asked.request, k, wishes.diversity, wishes.cap or {})
+    return asked, parts.ranker.rank(asked.request, k)
+
+
+def most_alike(parts: Parts, items: Indices, k: int) -> tuple[Indices, Floats]:
+    require_count("k", k)
+    request = Request.of_items(items, len(parts.items))
+    scorer = parts.ranker.scorer.for_similar_items()
+    if not scorer.relates_items:
+        by_user, by_item = parts.pairs
+        index = Neighbours.among(by_item, by_user, k)
+        scorer = SparseWeights(index.nearest(by_item.take(items), items))
+        request = request._replace(views=(Rows.units(np.arange(len(items)), len(parts.items)),))
+    found, scores = top(scorer, request, k)
+    if isinstance(scorer, SparseWeights):  # a zero there is the absence of any relation
+        found[scores <= 0] = -1
+    return found, scores

@@ -1,0 +1,66 @@
+"""Which items of a history brought an item onto a list."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recsmith.arrays import Floats, Indices
+from recsmith.kernels.rows import Rows
+from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Request
+
+# Leaving items out takes the square of a history's length.
+MOST_LEFT_OUT, LEFT_OUT_AT_ONCE = 500, 50
+
+
+class Explanation(NamedTuple):
+    """`contributions` has a row for each of `history`, and a column for each item in question."""
+
+    history: Indices
+    contributions: Floats
+    scores: Floats
+    exact: bool = False
+    fallback: bool = False
+
+    def reasons(self, column: int, most: int | None = None) -> Indices:
+        """Rows of `contributions`, the largest first. With `most`, only positive ones."""
+        order = np.argsort(-self.contributions[:, column], kind="stable").astype(np.int32)
+        return order if most is None else order[:most][self.contributions[order[:most], column] > 0]
+
+
+def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
+    """For a request of one row. A linear model's contributions are the terms of its sum; any
+    other's are what the score loses when that item is left out.
+    """
+    scorer, history = ranker.scorer, request.histories
+
+    def scores(views: tuple[Rows, ...]) -> Floats:
+        users = np.repeat(request.users, views[0].height)
+        found = scorer.scores_of(Request(views, users, views[0]), items)
+        if ranker.trend is not None:
+            scorer.apply_trend(found, ranker.trend[items])
+        return found
+
+    nothing = history.indices[:0], np.empty((0, len(items)), np.float32)
+    if not scorer.places(request)[0]:
+        return Explanation(*nothing, ranker.popularity[items], fallback=True)
+    (whole,) = scores(request.views)
+    if len(history.indices) == 0:
+        return Explanation(*nothing, whole)
+    if scorer.linear:
+        alone = history._replace(indptr=np.arange(len(history.indices) + 1))
+        terms = scores((alone,)) - scores((Rows.empty(1, history.width),))
+        return Explanation(history.indices, terms, whole, exact=True)
+    weightiest = history.indices[np.argsort(-history.values, kind="stable")[:MOST_LEFT_OUT]]
+    rests = [
+        scores(tuple(_without_each(view, some) for view in request.views))
+        for some in np.array_split(weightiest, -(-len(weightiest) // LEFT_OUT_AT_ONCE))
+    ]
+    lost = whole - np.vstack(rests)
+    lost[np.abs(lost) <= 1e-6 * np.abs(whole)] = 0  # rounding, where the history plays no part
+    return Explanation(weightiest, lost, whole)
+
+
+def _without_each(history: Rows, items: Indices) -> Rows:
+    copies = history.take(np.zeros(len(items), np.int32))
+    return copies.select(copies.indices != items[copies.row_numbers()])

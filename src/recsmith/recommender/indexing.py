@@ -1,0 +1,56 @@
+"""When a recommender gets an approximate index, and on whom its recall is measured."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import TypeVar
+
+import numpy as np
+
+from recsmith.errors import SettingError
+from recsmith.kernels.rows import Rows
+from recsmith.recommender.parts import Parts
+from recsmith.runtime.extras import has_extra, require_extra
+from recsmith.runtime.options import log
+from recsmith.scoring import vectors
+from recsmith.scoring.embedding import Embedding
+from recsmith.scoring.index import Index
+from recsmith.scoring.scorer import Request
+
+P = TypeVar("P", bound=Parts)
+
+DEFAULT_RECALL, MEASURED_USERS = 0.95, 512
+# One user's exact search reads all the item vectors: about 50 ms for this many bytes.
+MOST_EXACT_BYTES = 1e9
+
+
+def index_of(parts: Parts) -> Index | None:
+    scorer = parts.ranker.scorer
+    return scorer.index if isinstance(scorer, Embedding) else None
+
+
+def with_index(parts: P, recall: float | None) -> P:
+    scorer = replace(vectors.as_embedding(parts.ranker.scorer, parts.name), index=None)
+    if recall is not None:
+        if not (isinstance(recall, Real) and 0 < recall < 1):
+            raise SettingError(f"recall must lie between 0 and 1, not {recall!r}.")
+        require_extra("index", "An approximate index")
+        histories = parts.audience.views[0]
+        users = np.flatnonzero(histories.lengths)[:MEASURED_USERS].astype(
+            np.int32
+        )  # a random sample
+        own = histories.take(users)
+        request = Request((own,), users, Rows.empty(*own.shape) if parts.repeats else own)
+        scorer = scorer.indexed(request, parts.ranker.trend, float(recall))
+        assert scorer.index is not None
+        log.info("The index finds %.1f%% of the exact top 10.", 100 * scorer.index.recall)
+    return replace(parts, ranker=replace(parts.ranker, scorer=scorer))
+
+
+def indexed_if_slow(parts: P) -> P:
+    scorer = parts.ranker.scorer
+    if not (isinstance(scorer, Embedding) and scorer.item_vectors.nbytes > MOST_EXACT_BYTES):
+        return parts
+    if has_extra("index"):
+        return with_index(parts, DEFAULT_RECALL)
+    log.info("With faiss-cpu installed, a model of this size gets an index and answers sooner.")
+    return parts

@@ -1,0 +1,98 @@
+"""Lists that trade a little score for variety. Each item keeps its own score."""
+
+from collections import Counter
+from collections.abc import Mapping
+from numbers import Real
+
+import numpy as np
+
+from recsmith.arrays import Array, Floats, Indices, at_unit_length
+from recsmith.errors import SettingError
+from recsmith.kernels.rows import Rows
+from recsmith.recommender.parts import Parts
+from recsmith.runtime.options import require_count
+from recsmith.scoring.embedding import Embedding
+from recsmith.scoring.ranker import Lists
+from recsmith.scoring.scorer import Request
+
+LEAST_POOL, MOST_DIVERSE_K, GROWTH = 100, 1000, 8
+# The likeness of two items is judged on this many of their users, at the most.
+MOST_USERS = 5000
+
+
+def reranked(
+    parts: Parts, request: Request, k: int, diversity: float, cap: Mapping[str, int]
+) -> Lists:
+    if not (isinstance(diversity, Real) and 0 <= diversity <= 1):
+        raise SettingError(f"diversity must lie between 0 and 1, not {diversity!r}.")
+    if not isinstance(cap, Mapping):
+        raise SettingError("cap gives the most items for each value of a column, as {'brand': 2}.")
+    for most in cap.values():
+        require_count("cap", most)
+    k = min(k, len(parts.items))
+    if diversity and k > MOST_DIVERSE_K:
+        raise SettingError(f"diversity is for lists of up to {MOST_DIVERSE_K:,} items; lower k.")
+    pool = max(LEAST_POOL, 2 * k)
+    items, scores, fallback = parts.ranker.rank(request, pool)
+    lists = Lists(np.full_like(items[:, :k], -1), np.zeros_like(scores[:, :k]), fallback)
+    groups = [(parts.groups(name), most) for name, most in cap.items()]
+    for row, (found, values) in enumerate(zip(items, scores, strict=True)):
+        size = pool
+        while True:
+            found, values = found[found >= 0], values[found >= 0]
+            order = _diverse(parts, found, values, diversity, pool)
+            chosen = _capped(found, order, groups, k)
+            if len(chosen) == k or len(found) < size:
+                break
+            size *= GROWTH  # the caps leave too few of these, so look further down
+            (found,), (values,), _ = parts.ranker.rank(request.block(row, row + 1), size)
+        lists.items[row, : len(chosen)], lists.scores[row, : len(chosen)] = (
+            found[chosen],
+            values[chosen],
+        )
+    return lists
+
+
+def _diverse(parts: Parts, items: Indices, scores: Floats, diversity: float, pool: int) -> Array:
+    """Maximal marginal relevance (Carbonell and Goldstein 1998) among the first `pool` items:
+    next is the highest (1 - diversity) * score - diversity * likeness to any item before it.
+    """
+    order, scores = np.arange(len(items)), scores[:pool]
+    if not diversity or len(scores) < 2:
+        return order
+    worth = (1 - diversity) * (scores - scores[-1]) / max(scores[0] - scores[-1], 1e-30)
+    likeness, nearest = diversity * _cosines(parts, items[:pool]), np.zeros(len(scores))
+    for place in range(len(scores)):
+        order[place] = best = (worth - nearest).argmax()
+        worth[best], nearest = -np.inf, np.maximum(nearest, likeness[best])
+    return order
+
+
+def _cosines(parts: Parts, items: Indices) -> Array:
+    """Of the items' vectors, or else of their users."""
+    if isinstance(scorer := parts.ranker.scorer, Embedding):
+        vectors = at_unit_length(scorer.item_vectors[items])
+        return np.asarray(vectors @ vectors.T)
+    rows = parts.pairs[1].take(items)
+    if rows.lengths.max() > MOST_USERS:  # users are in random order
+        rows = rows.resized(int(rows.width * MOST_USERS / rows.lengths.max()))
+    users = rows.at_unit_length().to_scipy()
+    return np.asarray((users @ users.T).toarray())
+
+
+def _capped(items: Indices, order: Array, groups: list[tuple[Rows, int]], k: int) -> list[int]:
+    """The first k of `order` that leave no group over its cap."""
+    chosen, counts = list[int](), Counter[tuple[int, int]]()
+    for at in order.tolist():
+        item = items[at]
+        own = [
+            (column, group)
+            for column, (rows, _) in enumerate(groups)
+            for group in rows.indices[rows.indptr[item] : rows.indptr[item + 1]].tolist()
+        ]
+        if all(counts[key] < groups[key[0]][1] for key in own):
+            counts.update(own)
+            chosen.append(at)
+            if len(chosen) == k:
+                break
+    return chosen

@@ -1,0 +1,87 @@
+"""Scores from the likeness of items' features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recsmith.arrays import Floats, Longs
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.ids import Ids
+from recsmith.features.table import Encoded, Features
+from recsmith.kernels.products import times_dense, times_sparse
+from recsmith.kernels.rows import Rows
+from recsmith.scoring.linear import SparseWeights
+from recsmith.scoring.ranker import top
+from recsmith.scoring.scorer import Request, Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Cosines(Scorer):
+    """The sum of the cosines of a history's items with each item: history @ F @ F'."""
+
+    encoded: Encoded
+    uses_blas = True
+
+    def scores(self, request: Request) -> Floats:
+        own, dense = self.encoded.sparse, self.encoded.dense
+        histories = request.histories
+        terms = own.take(histories.indices).scale_rows(histories.values)
+        scores = times_sparse(terms._replace(indptr=terms.indptr[histories.indptr]), self._by_term)
+        if dense.size:
+            scores += times_dense(histories, dense) @ dense.T
+        return scores
+
+    def rows_at_once(self, items: int) -> int:
+        return 64 if self.encoded.dense.size else super().rows_at_once(items)
+
+    @cached_property
+    def _by_term(self) -> Rows:
+        return self.encoded.sparse.transposed()
+
+
+@dataclass(frozen=True, eq=False)
+class ContentNeighbours(SparseWeights):
+    """Each item votes for the k whose features are nearest, with their cosine."""
+
+    features: Features
+    encoded: Encoded
+    k: int
+
+    @staticmethod
+    def of(features: Features, encoded: Encoded, k: int) -> "ContentNeighbours":
+        return ContentNeighbours(
+            _nearest(encoded, np.arange(len(encoded.dense)), k), features, encoded, k
+        )
+
+    def with_items(self, table: Catalogue, new: Ids) -> "ContentNeighbours":
+        """Only cosines with the new items are computed, and the result is that of a new fit."""
+        encoded, old = self.encoded.stacked(self.features.encode(table, new)), self.weights.height
+        items = len(encoded.dense)
+        weights, cosines = self.weights.resized(items), Cosines(encoded)
+        for _, piece in Request.of_items(np.arange(old, items), items).pieces(64):
+            towards = Rows.from_dense(np.maximum(cosines.scores(piece)[:, :old].T, 0))
+            moved = towards._replace(indices=piece.histories.indices[towards.indices], width=items)
+            weights = _strongest(weights, moved, self.k)
+        added = _nearest(encoded, np.arange(old, items), self.k)
+        return ContentNeighbours(Rows.stacked([weights, added]), self.features, encoded, self.k)
+
+
+def _nearest(encoded: Encoded, items: Longs, k: int) -> Rows:
+    width = len(encoded.dense)
+    found, cosines = top(Cosines(encoded), Request.of_items(items, width), k)
+    related = (found >= 0) & (cosines > 0)
+    return Rows.from_lengths(related.sum(axis=1), found[related], cosines[related], width)
+
+
+def _strongest(first: Rows, second: Rows, k: int) -> Rows:
+    """Each row's k largest entries of both."""
+    rows, items, values = (
+        np.concatenate(pair)
+        for pair in zip(
+            *((r.row_numbers(), r.indices, r.values) for r in (first, second)), strict=True
+        )
+    )
+    order, lengths = np.lexsort((items, -values, rows)), first.lengths + second.lengths
+    kept = order[np.arange(len(order)) - np.repeat(np.cumsum(lengths) - lengths, lengths) < k]
+    return Rows.from_lengths(np.minimum(lengths, k), items[kept], values[kept], first.width)

@@ -1,0 +1,112 @@
+"""A trained two-tower model. A tower sums a vector from each input, before any layers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recsmith.arrays import Floats, Indices, Mask, at_unit_length
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.ids import Ids
+from recsmith.features.table import Encoded, Features
+from recsmith.kernels.products import times_dense
+from recsmith.kernels.rows import Rows
+from recsmith.scoring.embedding import Embedding
+from recsmith.scoring.encoders import Encoder, Layer, through
+from recsmith.scoring.scorer import Request
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureInput:
+    features: Features
+    sparse: Floats
+    dense: Floats
+
+    def vectors(self, encoded: Encoded) -> Floats:
+        return np.asarray(times_dense(encoded.sparse, self.sparse) + encoded.dense @ self.dense)
+
+
+@dataclass(frozen=True, eq=False)
+class Tower:
+    """With `length`, its vectors are scaled to that."""
+
+    by_features: FeatureInput | None
+    layers: tuple[Layer, ...]
+    length: float | None
+
+    def finish(self, sums: Floats) -> Floats:
+        vectors = through(self.layers, sums)
+        return vectors if self.length is None else np.float32(self.length) * at_unit_length(vectors)
+
+
+class SequenceReader(ABC):
+    @abstractmethod
+    def last_states(self, histories: Rows, table: Floats) -> Floats:
+        """A vector for each history, whose values number its items. An empty one gets zeros."""
+
+
+@dataclass(frozen=True, eq=False)
+class UserTower(Encoder):
+    """`own` sums each user's ID and features, and `knows` marks those who have either.
+
+    `table` has a row for each item that a history can tell of.
+    """
+
+    tower: Tower
+    own: Floats | None = None
+    knows: Mask | None = None
+    table: Floats | None = None
+    profile: bool = False
+    sequence: SequenceReader | None = None
+
+    def encode(self, histories: Rows, users: Indices) -> Floats:
+        parts = []
+        if self.own is not None:
+            parts.append(self.own[users] * (users >= 0)[:, None])
+        if self.table is not None:
+            histories = histories.resized(len(self.table))
+            if self.sequence is not None:
+                parts.append(self.sequence.last_states(histories, self.table))
+                histories = histories.with_values(np.ones(len(histories.values)))
+            if self.profile:
+                parts.append(times_dense(histories.at_unit_length(), self.table))
+        return self.tower.finish(sum(parts[1:], parts[0]))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoTowers(Embedding):
+    encoder: UserTower
+    item_tower: Tower
+
+    def places(self, request: Request) -> Mask:
+        tower, users = self.encoder, request.users
+        placed = np.zeros(len(users), bool)
+        if tower.table is not None:
+            placed |= super().places(request._replace(views=(self._told(request.histories),)))
+        if tower.knows is not None:
+            placed |= tower.knows[users] & (users >= 0)
+        return placed
+
+    def with_items(self, table: Catalogue, new: Ids) -> "TwoTowers | None":
+        if (given := self.item_tower.by_features) is None:
+            return None
+        added = self.item_tower.finish(given.vectors(given.features.encode(table, new)))
+        vectors = np.vstack((self.item_vectors, added))
+        tied = self.encoder.table is self.item_vectors
+        encoder = replace(self.encoder, table=vectors) if tied else self.encoder
+        return replace(self, encoder=encoder, item_vectors=vectors)
+
+    def with_users(self, table: Catalogue, new: Ids) -> "TwoTowers | None":
+        tower = self.encoder
+        if (given := tower.tower.by_features) is None or tower.own is None or tower.knows is None:
+            return None
+        encoded = given.features.encode(table, new)
+        own, knows = (
+            np.vstack((tower.own, given.vectors(encoded))),
+            np.append(tower.knows, encoded.known),
+        )
+        return replace(self, encoder=replace(tower, own=own, knows=knows))
+
+    def _told(self, histories: Rows) -> Rows:
+        assert self.encoder.table is not None
+        return histories.resized(len(self.encoder.table))

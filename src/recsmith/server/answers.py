@@ -1,0 +1,102 @@
+"""A recommender's answers as plain values, with no data frame on the way."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recsmith.arrays import Array
+from recsmith.data.taking import taken
+from recsmith.recommender import Recommender
+from recsmith.recommender.answers import Wishes, most_alike, ranked
+from recsmith.recommender.explaining import Explanation, explained
+from recsmith.scoring.query import Query
+from recsmith.server import schemas
+from recsmith.server.metrics import FALLBACKS
+
+Json = dict[str, Any]
+
+
+def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping) -> Json:
+    wishes = Wishes(
+        shape.k,
+        shape.allow,
+        shape.exclude,
+        shape.where,
+        None,
+        shape.repeats,
+        shape.diversity,
+        shape.cap,
+    )
+    asked, found = ranked(model, users, histories, wishes)
+    answers = []
+    for row, fallback in enumerate(found.fallback.tolist()):
+        listed = found.items[row] >= 0
+        items = _items(model, found.items[row][listed], score=found.scores[row][listed])
+        if shape.reasons:
+            why = explained(
+                model.ranker, asked.request.block(row, row + 1), found.items[row][listed]
+            )
+            for at, item in enumerate(items):
+                item["reasons"] = _contributions(model, why, at, shape.reasons)
+        answers.append({"items": items, "fallback": fallback})
+    if fallbacks := int(np.count_nonzero(found.fallback)):
+        FALLBACKS.inc(fallbacks)
+    return {"lists": answers, "unknown_items": asked.unknown}
+
+
+def one_list(model: Recommender, asked: schemas.Recommend) -> Json:
+    answer = lists(model, *asked.as_batch(), asked)
+    return {**answer["lists"][0], "unknown_items": answer["unknown_items"]}
+
+
+def batch(model: Recommender, asked: schemas.RecommendBatch) -> Json:
+    return lists(model, asked.users, asked.histories, asked)
+
+
+def similar(model: Recommender, asked: schemas.Similar) -> Json:
+    (items,), (scores,) = most_alike(model, model.known_items([asked.item]), asked.k)
+    return {"items": _items(model, items[items >= 0], score=scores[items >= 0])}
+
+
+def explanation(model: Recommender, asked: schemas.Explain) -> Json:
+    query = Query(model.audience, model.items, *asked.as_batch())
+    found = explained(model.ranker, query.request, model.known_items([asked.item]))
+    return {
+        "score": float(found.scores[0]),
+        "exact": found.exact,
+        "fallback": found.fallback,
+        "contributions": _contributions(model, found, 0, None),
+        "unknown_items": query.unknown,
+    }
+
+
+def search(model: Recommender, asked: schemas.Search) -> Json:
+    """The most popular items whose title or ID holds every word."""
+    fields = [
+        model.items.values.cast("large_string"),
+        *([] if model.titles is None else [model.titles]),
+    ]
+    matches = np.ones(len(model.items), bool)
+    for word in asked.text.split():
+        found = (
+            pc.match_substring(each, word, ignore_case=True).fill_null(False) for each in fields
+        )
+        matches &= np.logical_or.reduce([np.asarray(each) for each in found])
+    items, popularity = np.flatnonzero(matches), model.ranker.popularity
+    items = items[np.argsort(-popularity[items], kind="stable")[: asked.k]]
+    return {"items": _items(model, items, score=popularity[items])}
+
+
+def _contributions(
+    model: Recommender, found: Explanation, column: int, most: int | None
+) -> list[Json]:
+    rows = found.reasons(column, most)
+    return _items(model, found.history[rows], contribution=found.contributions[rows, column])
+
+
+def _items(model: Recommender, positions: Array, **numbers: Array) -> list[Json]:
+    columns = {"item": model.items.listed(positions)} | {n: v.tolist() for n, v in numbers.items()}
+    if model.titles is not None:
+        columns["title"] = taken(model.titles, positions).to_pylist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,47 @@
+"""The OpenAPI description of the routes that parse their own bodies."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from recsmith.server.schemas import Refusal
+
+REFERENCE = "#/components/schemas/{model}"
+
+
+def described(
+    document: dict[str, Any],
+    bodies: Mapping[str, tuple[type[BaseModel], type[BaseModel]]],
+    guarded: bool,
+) -> dict[str, Any]:
+    """`document` with a POST for each path of `bodies`, which has what it asks and gives."""
+    models: list[type[BaseModel]] = [
+        Refusal,
+        *(model for pair in bodies.values() for model in pair),
+    ]
+    _, found = models_json_schema(
+        [(model, "validation") for model in models], ref_template=REFERENCE
+    )
+    components = document.setdefault("components", {})
+    components.setdefault("schemas", {}).update(found["$defs"])
+    if guarded:
+        components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+    for path, (asks, gives) in bodies.items():
+        responses = {
+            "200": {"description": "The answer.", **_json(gives)},
+            "4XX": {"description": "A refusal, with its cause.", **_json(Refusal)},
+        }
+        operation = {"operationId": asks.__name__, "requestBody": {"required": True, **_json(asks)}}
+        document["paths"][path] = {"post": {**operation, "responses": responses}}
+    return document
+
+
+def _json(model: type[BaseModel]) -> dict[str, Any]:
+    return {
+        "content": {
+            "application/json": {"schema": {"$ref": REFERENCE.format(model=model.__name__)}}
+        }
+    }

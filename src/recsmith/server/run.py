@@ -1,0 +1,95 @@
+"""Starting the server."""
+
+import logging
+import os
+import socket
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from recsmith.errors import SettingError
+from recsmith.runtime.extras import require_extra
+from recsmith.runtime.options import log, require_count
+
+
+def serve(
+    model: str | os.PathLike[str],
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    workers: int = 1,
+    token: str | None = None,
+    no_token: bool = False,
+) -> None:
+    """Serve a saved model until stopped. Any address but loopback needs `token` or `no_token`."""
+    require_extra("serve", "The server")
+    require_count("workers", workers)
+    import uvicorn
+
+    from recsmith.server.app import create_app
+    from recsmith.server.gate import is_loopback
+
+    if token is not None and not (
+        token.isascii() and token.isprintable() and token.split() == [token]
+    ):
+        raise SettingError("The token must be one or more ASCII characters, with no space.")
+    if not (is_loopback(host) or token or no_token):
+        raise SettingError(
+            f"On {host}, others could read what every user has; set --token (or RECSMITH_TOKEN), "
+            "or pass --no-token."
+        )
+    app = create_app(model, token, not no_token)
+    with _listening(host, port) as listener:
+        shown = f"[{host}]" if ":" in host else host
+        log.info(
+            "Serving %r at http://%s:%d",
+            app.state.watched.served.model,
+            shown,
+            listener.getsockname()[1],
+        )
+        options: dict[str, Any] = {"log_level": "warning", "access_log": False, "ws": "none"}
+        if workers == 1:
+            uvicorn.Server(uvicorn.Config(app, **options)).run([listener])
+        else:
+            del app  # each worker maps the model itself
+            factory = _Factory(Path(model).expanduser(), token, not no_token)
+            _supervise(uvicorn.Config(factory, factory=True, workers=workers, **options), listener)
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise SettingError(
+            f"Cannot listen on {host}:{port} ({error}); choose another --port."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _Factory:
+    """Makes the app in a worker's own process."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __call__(self) -> Any:
+        from recsmith.server.app import create_app
+
+        logging.basicConfig(format="%(message)s")
+        log.setLevel(logging.INFO)
+        return create_app(*self.arguments)
+
+
+def _supervise(config: Any, listener: socket.socket) -> None:
+    from uvicorn.supervisors import Multiprocess
+
+    from recsmith.server.metrics import SHARED_FOLDER
+
+    with tempfile.TemporaryDirectory(prefix="recsmith-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        try:
+            Multiprocess(config, sockets=[listener]).run()
+        finally:
+            del os.environ[SHARED_FOLDER]

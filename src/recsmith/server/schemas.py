@@ -1,0 +1,140 @@
+"""What may be asked, within which limits, and what is answered."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+MOST_BODY_BYTES = 4 << 20
+MOST_K, MOST_HISTORY, MOST_BATCH, MOST_LISTED, MOST_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
+# Each item of these is explained or reranked on its own.
+MOST_EXPLAINED, MOST_RERANKED = 200, 2000
+
+Text = Annotated[str, Field(max_length=1000)]
+Id = Text | int
+History = Annotated[list[Id], Field(max_length=MOST_HISTORY, fail_fast=True)]
+Listed = Annotated[list[Id], Field(max_length=MOST_LISTED, fail_fast=True)]
+K = Annotated[int, Field(ge=1, le=MOST_K)]
+
+
+class Asking(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Shaping(Asking):
+    k: K = 10
+    allow: Listed | None = Field(None, description="Recommend only these.")
+    exclude: Listed | None = Field(None, description="Never recommend these.")
+    where: Text | Annotated[list[Text], Field(max_length=MOST_CONDITIONS)] | None = Field(
+        None, description="Conditions on item attributes, such as stock>0."
+    )
+    repeats: bool | None = Field(None, description="Include items already had.")
+    diversity: float = Field(0, ge=0, le=1, description="Favour items unlike those above them.")
+    cap: dict[Text, K] | None = Field(
+        None, max_length=MOST_CONDITIONS, description="The most items for each value of a column."
+    )
+    reasons: int = Field(0, ge=0, le=20, description="Items of the history to name for each item.")
+
+    def _within_limits(self, lists: int) -> Self:
+        if self.reasons and lists * self.k > MOST_EXPLAINED:
+            raise ValueError(f"reasons are given for up to {MOST_EXPLAINED} items in all; lower k")
+        if (self.diversity or self.cap) and lists * max(self.k, 10) > MOST_RERANKED:
+            raise ValueError(
+                f"up to {MOST_RERANKED:,} items in all are reranked; lower k or the batch"
+            )
+        return self
+
+
+class Someone(Asking):
+    user: Id | None = None
+    history: History | None = Field(None, description="Oldest first. With a user, fresh events.")
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if self.user is None and self.history is None:
+            raise ValueError("give a user, a history or both")
+        return self
+
+    def as_batch(self) -> tuple[list[Id] | None, list[list[Id]] | None]:
+        return None if self.user is None else [self.user], None if self.history is None else [
+            self.history
+        ]
+
+
+class Recommend(Shaping, Someone):
+    @model_validator(mode="after")
+    def _limited(self) -> Self:
+        return self._within_limits(1)
+
+
+class RecommendBatch(Shaping):
+    users: Annotated[list[Id], Field(max_length=MOST_BATCH, fail_fast=True)] | None = None
+    histories: Annotated[list[History], Field(max_length=MOST_BATCH, fail_fast=True)] | None = None
+
+    @model_validator(mode="after")
+    def _limited(self) -> Self:
+        if self.users is None and self.histories is None:
+            raise ValueError("give users, histories or both")
+        return self._within_limits(len(self.users or self.histories or ()))
+
+
+class Similar(Asking):
+    item: Id
+    k: K = 10
+
+
+class Search(Asking):
+    text: str = Field("", max_length=200, description="Words that the title or ID must hold.")
+    k: K = 10
+
+
+class Explain(Someone):
+    item: Id
+
+
+class Item(BaseModel):
+    item: Id
+    title: str | None = None
+
+
+class Contribution(Item):
+    contribution: float
+
+
+class Scored(Item):
+    score: float
+    reasons: list[Contribution] | None = None
+
+
+class Items(BaseModel):
+    items: list[Scored]
+
+
+class Recommendation(Items):
+    fallback: bool = Field(description="The model could not place this user: these are popular.")
+    unknown_items: list[Id] = []
+
+
+class Recommendations(BaseModel):
+    lists: list[Recommendation]
+    unknown_items: list[Id]
+
+
+class Explanation(BaseModel):
+    score: float
+    exact: bool = Field(description="Whether the contributions are the terms of a sum.")
+    fallback: bool
+    contributions: list[Contribution]
+    unknown_items: list[Id]
+
+
+class Health(BaseModel):
+    status: str
+    model: str
+    version: str
+    users: int
+    items: int
+    refused: bool = Field(description="A newer save was refused, and this is the earlier model.")
+
+
+class Refusal(BaseModel):
+    detail: str

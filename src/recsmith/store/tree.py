@@ -1,0 +1,110 @@
+"""A tree of values as JSON, with each of its arrays in a file of its own."""
+
+from collections.abc import Hashable
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
+
+from recsmith.errors import StoreError
+from recsmith.runtime.files import replacing
+from recsmith.scoring.scorer import Scorer
+from recsmith.store.classes import constructed, is_storable
+
+# A file this large is not read through on loading while it is untouched since it was written.
+LARGE_BYTES = 64 << 20
+
+
+class Writer:
+    """An array that the tree holds twice is written once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._written: dict[Hashable, tuple[Any, dict[str, Any]]] = {}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, Scorer):
+            value = value.portable()
+        if isinstance(value, np.ndarray | pa.Array | pa.Table):
+            key = str(value.__array_interface__) if isinstance(value, np.ndarray) else id(value)
+            if key not in self._written:
+                self._written[key] = value, self._write(value)
+            return self._written[key][1]
+        if hasattr(value, "_fields") or is_dataclass(value):
+            if not is_storable(value):
+                raise StoreError(
+                    f"A {type(value).__name__} cannot be saved; end the model in one of "
+                    "recsmith's scorers."
+                )
+            names = getattr(value, "_fields", None) or [each.name for each in fields(value)]
+            return {
+                "class": type(value).__name__,
+                **self.encode({n: getattr(value, n) for n in names}),
+            }
+        if isinstance(value, dict):
+            return {"fields": {name: self.encode(each) for name, each in value.items()}}
+        if isinstance(value, tuple | list):
+            return [self.encode(each) for each in value]
+        return value.item() if isinstance(value, np.generic) else value
+
+    def _write(self, value: Any) -> dict[str, Any]:
+        path = (
+            self.folder
+            / f"{len(self._written)}.{'npy' if isinstance(value, np.ndarray) else 'arrow'}"
+        )
+        with replacing(path) as file:
+            if isinstance(value, np.ndarray):
+                np.save(file, np.ascontiguousarray(value), allow_pickle=False)
+            else:
+                table = value if isinstance(value, pa.Table) else pa.table({"values": value})
+                with pa.ipc.new_file(file, table.schema) as writer:
+                    writer.write_table(table.combine_chunks())
+        node = {
+            "column" if isinstance(value, pa.Array) else "file": path.name,
+            "checksum": _checksum(path),
+        }
+        return node | ({"stamp": _stamp(path)} if path.stat().st_size > LARGE_BYTES else {})
+
+
+class Reader:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._read: dict[str, Any] = {}
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return tuple(map(self.decode, node))
+        if not isinstance(node, dict):
+            return node
+        if "fields" in node:
+            values = {name: self.decode(each) for name, each in node["fields"].items()}
+            return constructed(node["class"], values) if "class" in node else values
+        name = Path(node.get("file") or node["column"]).name
+        if name not in self._read:
+            self._read[name] = _mapped(self.folder / name, node)
+        return self._read[name]
+
+
+def _mapped(path: Path, node: dict[str, Any]) -> Any:
+    if node.get("stamp") != _stamp(path) and _checksum(path) != node["checksum"]:
+        raise ValueError(f"{path.name} has been changed or cut short")
+    if path.suffix == ".npy":
+        # Copy-on-write pages are shared like read-only ones, and spare a second compilation.
+        return np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+    table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    if "file" in node:
+        return table
+    return table.column(0).chunk(0) if table.num_rows else table.column(0).combine_chunks()
+
+
+def _stamp(path: Path) -> list[int]:
+    """Any write to the file, and any copy of it, has another."""
+    status = path.stat()
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _checksum(path: Path) -> str:
+    return xxh3_64_hexdigest(np.memmap(path, mode="r").data if path.stat().st_size else b"")

@@ -1,0 +1,248 @@
+"""The HTTP server: in this process, and as a real one on loopback."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+from samples import planted_items
+
+import recsmith as rs
+from recsmith.server import schemas
+from recsmith.server.app import create_app
+
+NASTY = "<script>alert(1)</script><img src=x onerror=alert(2)> dog"
+
+
+@pytest.fixture(scope="module")
+def model(log):
+    items = planted_items()
+    items.loc[5, "title"] = NASTY
+    return rs.fit(rs.EASE(l2=20), rs.read(log, items=items))
+
+
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    model.save(folder := tmp_path_factory.mktemp("served") / "model")
+    return folder
+
+
+def client_of(folder, **options):
+    return TestClient(create_app(folder, **options), base_url="http://localhost")
+
+
+@pytest.fixture(scope="module")
+def client(saved):
+    return client_of(saved)
+
+
+@contextmanager
+def serving(folder, *flags):
+    command = [sys.executable, "-m", "recsmith", "serve", folder, "--port", "0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield next(
+                found[0] for line in process.stderr if (found := re.search(r"http://\S+", line))
+            )
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"user": "u1"},
+        {"user": "nobody", "k": 3},
+        {"history": ["i1", "what"]},
+        {"user": "u1", "history": ["i2"], "exclude": ["i6"], "where": "price>12", "repeats": True},
+        {"user": "u1", "allow": ["i1", "i2", "i3", "i7"], "cap": {"shelf": 1}, "diversity": 0.5},
+    ],
+    ids=str,
+)
+def test_answers_are_those_of_python(client, model, body):
+    answer, options = client.post("/recommend", json=body).json(), dict(body)
+    history = options.pop("history", None)
+    lists = model.recommend(options.pop("user", None), history and [history], **options)
+    assert answer["items"] == lists[["item", "score", "title"]].to_dict("records")
+    assert (answer["fallback"], answer["unknown_items"]) == (
+        lists["fallback"][0],
+        lists.attrs.get("unknown_items", []),
+    )
+
+
+def test_the_other_routes(client, model):
+    batch = client.post(
+        "/recommend/batch", json={"users": ["u1", "nobody"], "k": 2, "reasons": 1}
+    ).json()["lists"]
+    expected = model.recommend("u1", k=2, reasons=1)
+    assert [[r["item"] for r in each["reasons"]] for each in batch[0]["items"]] == expected[
+        "reasons"
+    ].tolist()
+    assert [each["fallback"] for each in batch] == [False, True]
+    similar = client.post("/similar", json={"item": "i1", "k": 3}).json()["items"]
+    assert [each["item"] for each in similar] == model.similar("i1", 3)["item"].tolist()
+    why = client.post("/explain", json={"user": "u1", "item": expected["item"][0]}).json()
+    assert sum(each["contribution"] for each in why["contributions"]) == pytest.approx(
+        expected["score"][0]
+    )
+    found = client.post("/search", json={"text": "TEA no1", "k": 100}).json()["items"]
+    assert {each["title"] for each in found} == {"green tea leaves no1"}
+    assert client.get("/health").json()["items"] == 60
+    assert (
+        'recsmith_request_seconds_count{path="/similar",status="200"}'
+        in client.get("/metrics").text
+    )
+    described = client.get("/openapi.json").json()
+    assert described["components"]["schemas"]["Recommend"]["properties"]["k"]["maximum"] == 1000
+    assert set(re.findall(r'schemas/(\w+)"', json.dumps(described))) <= set(
+        described["components"]["schemas"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "cause"),
+    [
+        ("/recommend", {}, 422, "a user, a history or both"),
+        ("/recommend", {"user": 1, "k": 1001}, 422, "k: .* 1000"),
+        ("/recommend", {"user": 1, "kk": 1}, 422, "kk: Extra"),
+        ("/recommend", {"history": [1] * 10_001}, 422, "history: .* 10000"),
+        ("/recommend", {"user": 1, "k": 500, "reasons": 1}, 422, "up to 200"),
+        ("/recommend", {"user": 1, "where": "colour=red"}, 422, "no column 'colour'"),
+        ("/recommend", {"user": "x" * 5_000_000}, 413, "4 MB"),
+        ("/recommend/batch", {"users": [1] * 1001}, 422, "users: .* 1000"),
+        ("/recommend/batch", {"users": [1], "histories": []}, 422, "one history a user"),
+        ("/similar", {"item": "what"}, 422, "'what'"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_refusal_names_its_cause(client, path, body, status, cause):
+    response = client.post(path, json=body)
+    assert (response.status_code, bool(re.search(cause, response.json()["detail"]))) == (
+        status,
+        True,
+    )
+
+
+def test_a_body_of_no_stated_length_is_limited_too(client):
+    assert client.post("/recommend", content=iter([b" " * 5_000_000])).status_code == 413
+
+
+WORDS = st.sampled_from(
+    ["u1", "i1", "price>1", "price>x", "title<3", "shelf~(", "shelf", "price", "", "\ud800", "\0"]
+)
+VALUES = st.recursive(
+    WORDS
+    | st.none()
+    | st.booleans()
+    | st.integers()
+    | st.integers(0, 3)
+    | st.floats()
+    | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=2),
+    max_leaves=4,
+)
+FIELDS = st.sampled_from([*schemas.Recommend.model_fields, "users", "histories", "item", "text"])
+VALID = {
+    "/recommend": {"user": "u1"},
+    "/recommend/batch": {"histories": [["i1"]]},
+    "/similar": {"item": "i1"},
+    "/explain": {"user": "u1", "item": "i1"},
+    "/search": {},
+}
+
+
+@settings(max_examples=600)
+@given(
+    st.sampled_from(sorted(VALID)),
+    st.dictionaries(FIELDS, VALUES, max_size=2) | st.binary(max_size=20),
+)
+def test_no_input_gives_a_500(client, path, change):
+    body = change if isinstance(change, bytes) else json.dumps(VALID[path] | change)
+    assert client.post(path, content=body).status_code in (200, 422)
+
+
+def test_only_loopback_is_open_without_a_token(saved, client, cli):
+    assert client.get("/health", headers={"host": "rebound.example"}).status_code == 403
+    assert client_of(saved, local=False).get("/health", headers={"host": "shop.example"}).is_success
+    guarded = client_of(saved, token="secret")
+    statuses = [
+        guarded.post("/recommend", json={"user": "u1"}, headers=headers).status_code
+        for headers in ({}, {"authorization": "Bearer wrong"}, {"authorization": "Bearer secret"})
+    ]
+    assert statuses == [401, 401, 200]
+    assert (guarded.get("/metrics").status_code, guarded.get("/health").status_code) == (401, 200)
+    assert "--token" in cli("serve", saved, "--host", "0.0.0.0").err
+    assert "token must be" in cli("serve", saved, "--token", "").err
+
+
+def test_a_damaged_model_is_refused_and_the_old_one_goes_on(model, log, tmp_path, caplog):
+    model.save(folder := tmp_path / "model")
+    client = client_of(folder)
+    watched, before = (
+        client.app.state.watched,
+        client.post("/recommend", json={"user": "u1"}).json(),
+    )
+    rs.fit(rs.Popular, log).save(folder)
+    next(folder.glob("arrays-*/*.npy")).write_bytes(b"damaged")
+    watched.look()
+    assert client.post("/recommend", json={"user": "u1"}).json() == before
+    assert client.get("/health").json()["refused"]
+    assert "is damaged" in caplog.text
+    rs.fit(rs.Popular, log).save(folder)
+    watched.look()
+    assert client.get("/health").json().items() >= {"model": "popular", "refused": False}.items()
+
+
+def test_workers_pick_up_new_models_with_no_failed_request(model, log, tmp_path):
+    model.save(folder := tmp_path / "model")
+    with (
+        serving(folder, "--workers", "2") as address,
+        httpx.Client(
+            base_url=address, timeout=60, headers={"connection": "close"}, trust_env=False
+        ) as web,
+    ):
+
+        def swap():
+            for other in (rs.ItemKNN(), rs.IALS(factors=3), rs.Popular()):
+                rs.fit(other, log).save(folder)
+                while {web.get("/health").json()["model"] for _ in range(10)} != {other.name}:
+                    time.sleep(0.05)
+
+        with ThreadPoolExecutor(1) as pool:
+            swapping, sizes = pool.submit(swap), []
+            while not swapping.done():
+                sizes.append(len(web.post("/recommend", json={"user": "u1"}).json()["items"]))
+        swapping.result()
+        assert set(sizes) == {10}
+        assert (
+            f'_count{{path="/recommend",status="200"}} {len(sizes)}.0' in web.get("/metrics").text
+        )
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_in_a_browser(saved, model, page, width):
+    with serving(saved, "--token", "secret") as address:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(address)
+        page.get_by_label("Token").fill("secret")
+        expect(page.locator("#fallback")).to_be_visible()
+        page.get_by_label("Search titles").fill("script")
+        page.locator("#found").get_by_role("button", name=NASTY).click()
+        first = page.locator("#list li").first
+        expect(first).to_have_text(
+            model.recommend(histories=[["i5"]])["title"][0] + f"Because of {NASTY}"
+        )
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        page.locator("#picked button").click()
+        expect(page.locator("#fallback")).to_be_visible()
+    assert page.problems == []
+    assert all(url.startswith(address) for url in page.asked)
