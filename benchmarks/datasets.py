@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 REAL = {"ml-1m": "ml-1m/{}.csv", "gowalla": "gowalla/{}.csv.gz"}
+SEQUENCES = "ml-1m-sequences"
 # Users, items and events.
 GENERATED = {
     "generated-10k": (50_000, 10_000, 2_500_000),
@@ -23,6 +24,20 @@ def real_part(name: str, part: str) -> Path:
     if not path.exists():
         raise FileNotFoundError(f"{REAL[name].format(part)} is not in the folder RECSMITH_DATA")
     return path
+
+
+def real_split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The sequences are all the ratings of ML-1M, 5-core, less each user's last."""
+    if name != SEQUENCES:
+        return pd.read_csv(real_part(name, "train")), pd.read_csv(real_part(name, "test"))
+    path = real_part("ml-1m", "train").with_name("ratings.dat")
+    log = pd.read_csv(path, sep=":", header=None, usecols=[0, 2, 6]).set_axis(
+        ["user", "item", "time"], axis=1
+    )
+    log = log[log.groupby("item")["user"].transform("size") >= 5].sort_values("time", kind="stable")
+    log = log.assign(step=log.groupby("user").cumcount() + 1).drop(columns="time")
+    last = ~log.duplicated("user", keep="last")
+    return log[~last], log[last]
 
 
 def generated(users: int, items: int, events: int) -> pd.DataFrame:
@@ -42,12 +57,14 @@ def prepared(name: str, folder: Path) -> Path:
     """A CSV file, or a binary matrix whose rows and columns are the IDs in rising order."""
     path = folder / (f"{name}.csv" if name.endswith("csv") else f"{name}.npz")
     if not path.exists():
-        log = pd.read_csv(real_part(name, "train")) if name in REAL else generated(*GENERATED[name])
+        log = generated(*GENERATED[name]) if name in GENERATED else real_split(name)[0]
         if path.suffix == ".csv":
             log.to_csv(path, index=False)
             return path
         rows, columns = (pd.factorize(log[side], sort=True)[0] for side in ("user", "item"))
-        matrix = scipy.sparse.csr_matrix((np.ones(len(log), np.float32), (rows, columns)))
-        matrix.data[:] = 1
+        values = np.asarray(log["step"] if name == SEQUENCES else np.ones(len(log)), np.float32)
+        matrix = scipy.sparse.csr_matrix((values, (rows, columns)))
+        if name != SEQUENCES:
+            matrix.data[:] = 1
         scipy.sparse.save_npz(path, matrix, compressed=False)
     return path

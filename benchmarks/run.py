@@ -13,8 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from datasets import REAL, prepared, real_part
+from datasets import REAL, SEQUENCES, prepared, real_split
 from peers import python_of
 
 import recsmith as rs
@@ -61,6 +60,14 @@ ROWS = {
         "mult_vae", "generated-20k-sample", "plain", {**VAE, "epochs": 2, "judged": False}, per=2
     ),
     "vae-epoch-1m": Row("mult_vae", "generated-1m", "", {"epochs": 1, "judged": False}),
+    "vae-quality": Row(
+        "vae_to_quality", "gowalla", "plain", {"hidden": 600, "latent": 200, "epochs": 4}
+    ),
+    "bpr": Row("bpr", "ml-1m", "implicit", {"factors": 64}),
+    "sasrec": Row("sasrec", SEQUENCES, "rectools", {"factors": 64, "length": 100}),
+    "lightning": Row(
+        "lightning", "ml-1m", "plain", {"hidden": 100, "epochs": 10, "batch_size": 256}, per=10
+    ),
     "tune": Row("tune", "ml-1m", "irspack", {"trials": 20}),
     "read": Row("read", "generated-csv", "plain"),
 }
@@ -74,16 +81,18 @@ def measure(row: Row, library: str) -> dict:
     command = [python_of(library, WORK), HERE / "workers" / "harness.py", *arguments]
     subprocess.run(command, cwd=WORK, check=True, capture_output=True, text=True)
     result = json.loads(out.read_text())
-    quality = ndcg(row.data, np.load(lists)) if lists.exists() and row.data in REAL else ""
+    quality = (
+        ndcg(row.data, np.load(lists)) if lists.exists() and row.data in (*REAL, SEQUENCES) else ""
+    )
     return {**result, "seconds": result["seconds"] / row.per, "ndcg": quality}
 
 
 def ndcg(data: str, lists: np.ndarray) -> str:
     """Every library's lists go through the one evaluator."""
-    train = pd.read_csv(real_part(data, "train"))
+    train, test = real_split(data)
     rows, places = np.nonzero(lists >= 0)
     users, items = np.unique(train["user"])[rows], np.unique(train["item"])[lists[rows, places]]
-    split = rs.split.given(train, real_part(data, "test"))
+    split = rs.split.given(train, test)
     return f"{rs.evaluate_lists({'user': users, 'item': items}, split, 20).metrics['ndcg@20']:.4f}"
 
 

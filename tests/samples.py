@@ -132,7 +132,7 @@ def run_python(code, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
-def run_offline(name, folder, **variables):
+def run_offline(name, folder, *arguments, **variables):
     """Run a script of `offline` in a network namespace that has only loopback."""
     unshare = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     start = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
@@ -146,7 +146,7 @@ def run_offline(name, folder, **variables):
     }
     environment = os.environ | quiet | {"PYTHONPATH": str(Path(__file__).parent)} | variables
     result = subprocess.run(
-        [*start, sys.executable, script],
+        [*start, sys.executable, script, *arguments],
         cwd=folder,
         env=environment,
         capture_output=True,

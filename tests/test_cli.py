@@ -257,3 +257,23 @@ def test_demo(tmp_path):
     assert result.returncode == 0, result.stderr
     assert "beats popularity" in result.stdout
     assert rs.load(tmp_path / "recsmith-demo" / "model").recommend(k=1)["title"].notna().all()
+
+
+def test_explain_update_and_add(shop, log):
+    best = shop("recommend", "model", "--user", "u1", "--k", "1", "--reasons", "2", "--json").json[
+        0
+    ]
+    why = shop("explain", "model", "--user", "u1", "--item", best["item"], "--json").json
+    assert sum(row["contribution"] for row in why) == pytest.approx(best["score"], rel=1e-4)
+    assert [row["item"] for row in why[:2]] == best["reasons"]
+    assert (
+        "|".join(best["reasons"])
+        in shop("recommend", "model", "--user", "u1", "--reasons", "2").out
+    )
+    Path("new.csv").write_text(f"user,item\nu1,{best['item']}\nfresh,i1\n")
+    assert shop("update", "model", "new.csv", "--out", "model", "--json").json["users"] == 241
+    assert best["item"] not in [
+        row["item"] for row in shop("recommend", "model", "--user", "u1", "--json").json
+    ]
+    Path("more.csv").write_text("item,title\nnew,Thing 1\n")
+    assert "cannot place" in shop("add", "model", "--items", "more.csv", "--out", "model").err

@@ -5,7 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+from samples import planted_items, quick, run_offline
+from typer.main import get_command
+
 import recsmith as rs
+from recsmith.cli.main import app
 from recsmith.models.registry import describe
 from recsmith.models.settings import spell
 
@@ -31,6 +36,79 @@ def test_the_linear_autoencoder_starts_to_overfit(tmp_path):
     assert list(errors) == sorted(errors, reverse=True)
     assert ndcgs[1] == max(ndcgs)
     assert (tmp_path / "rank.png").exists()
+
+
+@pytest.fixture
+def manual(tmp_path, monkeypatch, log):
+    """A folder with the files that the manual's examples name, and searches made short."""
+    monkeypatch.chdir(tmp_path)
+    names = {"i1": "a", "i5": "b", "i9": "c"}
+    log.replace(names).to_csv("events.csv", index=False)
+    log.replace(names).tail(9).assign(user="newcomer").to_csv("new.csv", index=False)
+    planted_items().replace({"item": names}).to_csv("products.csv", index=False)
+    log[["user"]].drop_duplicates().assign(region="north").to_csv("customers.csv", index=False)
+    compare, tune = rs.compare, rs.tune
+    monkeypatch.setattr(rs, "compare", lambda data, **_: compare(data, "popular,ease", trials=1))
+    monkeypatch.setattr(rs, "tune", lambda model, data, **_: tune(model, data, 2))
+    data = rs.read("events.csv", items="products.csv")
+    rs.fit(rs.EASE, data).save("run/model")
+    rec, linear = rs.fit(quick(rs.MultVAE), data), rs.fit(rs.EASE, data)
+    return {"rs": rs, "data": data, "split": rs.split.auto(data), "rec": rec, "linear": linear}
+
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
+def test_the_manuals_python_runs(page, manual):
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(block, manual)
+    assert len(manual["rec"].recommend(["u1"])) == 10
+
+
+def test_the_manuals_links_and_flags_exist():
+    for page in PAGES:
+        text = page.read_text()
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            linked = page.parent / target if target else page
+            headings = re.findall(r"^#+ (.*)", linked.read_text() if anchor else "", re.MULTILINE)
+            assert linked.exists(), target
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ]
+        for name, rest in re.findall(
+            r"^recsmith (\w+)(.*)", "".join(text.split("```")[1::2]), re.MULTILINE
+        ):
+            known = {flag for each in get_command(app).commands[name].params for flag in each.opts}
+            assert set(re.findall(r" (--[\w-]+)", rest)) <= known
+
+
+def test_the_notebook_runs(tmp_path):
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", 4)
+    nbclient.NotebookClient(
+        notebook, timeout=200, resources={"metadata": {"path": tmp_path}}
+    ).execute()
+    shown = [
+        output.get("data", {}).get("text/html", "")
+        for cell in notebook.cells
+        for output in cell.get("outputs", [])
+    ]
+    assert any("Ship " in each for each in shown)
+
+
+def test_the_movielens_example_runs(log, tmp_path):
+    log.assign(rating=5).to_csv(tmp_path / "ratings.csv", index=False)
+    output = run_offline(
+        ROOT / "examples" / "cdae_movielens.py", tmp_path, "ratings.csv", "3", "6"
+    ).stdout
+    assert all(each in output for each in ("gini_diversity", "popular", "mattered"))
+    assert len(list(tmp_path.glob(".cometml-runs/*.zip"))) == 4
 
 
 def settings_page():

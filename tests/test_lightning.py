@@ -63,7 +63,7 @@ def test_callbacks_loggers_and_checkpoints_work(log, tmp_path):
 
 def test_two_processes_reach_the_quality_of_one(tmp_path):
     lines = run_offline(
-        script, tmp_path, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo"
+        "two_processes.py", tmp_path, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo"
     ).stdout.splitlines()
     results = [json.loads(line[7:]) for line in lines if line.startswith("RESULT")]
     assert len(results) == 2

@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
-from samples import planted_items
+from samples import planted_items, quick, run_python
 
 import recsmith as rs
 from recsmith.server import schemas
@@ -170,7 +170,8 @@ def test_no_input_gives_a_500(client, path, change):
     assert client.post(path, content=body).status_code in (200, 422)
 
 
-def test_only_loopback_is_open_without_a_token(saved, client, cli):
+def test_only_loopback_is_open_without_a_token(saved, client, cli, monkeypatch):
+    monkeypatch.setattr("recsmith.server.run._listening", None)  # whatever happens, nothing listens
     assert client.get("/health", headers={"host": "rebound.example"}).status_code == 403
     assert client_of(saved, local=False).get("/health", headers={"host": "shop.example"}).is_success
     guarded = client_of(saved, token="secret")
@@ -246,3 +247,15 @@ def test_the_page_in_a_browser(saved, model, page, width):
         expect(page.locator("#fallback")).to_be_visible()
     assert page.problems == []
     assert all(url.startswith(address) for url in page.asked)
+
+
+def test_a_first_answer_needs_no_pandas_no_model_class_and_no_pytorch(log, tmp_path):
+    rs.fit(quick(rs.MultVAE), rs.read(log, items=planted_items())).save(tmp_path / "model")
+    result = run_python(f"""
+        import sys
+        sys.modules["torch"] = None  # as where it is not installed
+        from recsmith.server.app import create_app
+        create_app({str(tmp_path / "model")!r})
+        print(sorted({{"pandas", "recsmith.models"}} & sys.modules.keys()))
+    """)
+    assert result.stdout == "[]\n", result.stderr

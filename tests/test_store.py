@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from samples import quick, run_python
+from samples import planted_items, quick, run_python
 
 import recsmith as rs
 
@@ -133,9 +133,10 @@ def test_loading_while_others_save_always_gives_a_whole_model(saved, models):
     assert names <= {"ease", "item-knn"}
 
 
-def test_every_model_answers_without_pytorch(data, tmp_path):
+def test_every_model_but_a_sequence_answers_without_pytorch(log, tmp_path):
     for name, kind in rs.MODELS.items():
-        rs.fit(quick(kind), data).save(tmp_path / name)
+        if not kind().weighting.ordered:
+            rs.fit(quick(kind), rs.read(log, items=planted_items())).save(tmp_path / name)
     result = run_python(f"""
         import pathlib, sys, recsmith as rs
         for path in pathlib.Path({str(tmp_path)!r}).iterdir():

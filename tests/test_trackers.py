@@ -37,9 +37,7 @@ def test_comet_gets_the_values_and_nothing_of_the_code_host_or_data(tmp_path):
             messages = [
                 json.loads(line)["payload"] for line in archive.read("messages.json").splitlines()
             ]
-        (name,) = (
-            m["log_other"]["val"] for m in messages if m.get("log_other", {}).get("key") == "Name"
-        )
+        (name,) = (m["value"] for m in messages if m.get("key") == "Name")
         metrics[name] = {
             (m["metric"]["metricName"], m["metric"]["epoch"]): m["metric"]["metricValue"]
             for m in messages

@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse
 
 K = 20
+QUIET_TRAINER = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 ENOUGH_SECONDS, MOST_RUNS = 12, 9
 
 

@@ -1,5 +1,8 @@
+import sys
+from pathlib import Path
+
 from cornac.data import Dataset
-from cornac.models import VAECF
+from cornac.models import EASE, VAECF
 
 
 def mult_vae(x, hidden, latent, epochs, batch_size):
@@ -16,3 +19,11 @@ def mult_vae(x, hidden, latent, epochs, batch_size):
         ).fit(data)
 
     return fit, None
+
+
+if __name__ == "__main__":  # saves EASE for Cornac's own server
+    with Path(sys.argv[1]).open() as file:
+        pairs = [(*line.strip().split(","), 1) for line in list(file)[1:]]
+    EASE("EASE", lamb=500, posB=False, verbose=False).fit(Dataset.from_uir(pairs)).save(
+        sys.argv[2], save_trainset=True
+    )

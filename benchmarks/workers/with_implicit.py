@@ -3,6 +3,7 @@ import os
 import numpy as np
 from harness import K
 from implicit.als import AlternatingLeastSquares
+from implicit.bpr import BayesianPersonalizedRanking
 from implicit.nearest_neighbours import CosineRecommender
 from threadpoolctl import threadpool_limits
 
@@ -48,3 +49,12 @@ def top_knn(x, neighbours):
 
 def top_ials(x, **settings):
     return _top(*ials(x, **settings))
+
+
+def bpr(x, factors):
+    """With its own defaults: 100 epochs."""
+
+    def fit():
+        return _fitted(BayesianPersonalizedRanking(factors, num_threads=THREADS, random_state=0), x)
+
+    return fit, lambda model: _lists(model, x)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import best_unseen
+from harness import QUIET_TRAINER, best_unseen
 
 
 def read(path):
@@ -63,3 +63,39 @@ def mult_vae(x, hidden, latent, epochs, batch_size, judged=True, learning_rate=1
         )
 
     return fit, lists if judged else None
+
+
+def vae_to_quality(x, hidden, latent, epochs):
+    return mult_vae(x, hidden, latent, epochs, batch_size=500)
+
+
+def lightning(x, hidden, epochs, batch_size):
+    """CDAE as tutorials write it: a DataLoader that makes one row dense at each fetch."""
+    import torch
+    from lightning.pytorch import LightningModule, Trainer
+    from torch import nn
+
+    class Rows(torch.utils.data.Dataset):
+        def __len__(self):
+            return x.shape[0]
+
+        def __getitem__(self, user):
+            return user, torch.from_numpy(x[user].toarray()[0])
+
+    class Network(LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.users = nn.Embedding(x.shape[0], hidden)
+            self.encoder = nn.Sequential(nn.Dropout(0.5), nn.Linear(x.shape[1], hidden))
+            self.decoder = nn.Sequential(nn.Sigmoid(), nn.Linear(hidden, x.shape[1]))
+
+        def training_step(self, batch):
+            users, rows = batch
+            scores = self.decoder(self.encoder(rows) + self.users(users))
+            return nn.functional.binary_cross_entropy_with_logits(scores, rows)
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters(), 0.01)
+
+    loader = torch.utils.data.DataLoader(Rows(), batch_size, shuffle=True)
+    return lambda: Trainer(max_epochs=epochs, **QUIET_TRAINER).fit(Network(), loader), None

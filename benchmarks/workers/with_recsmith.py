@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from harness import K, padded
+from harness import QUIET_TRAINER, K, frame_of, padded
 
 import recsmith as rs
 
@@ -66,6 +66,37 @@ def cdae(x, **settings):
 
 def mult_vae(x, judged=True, **settings):
     return _fit(x, rs.MultVAE(**settings, corruption=0.5, beta=0.2, learning_rate=0.001), judged)
+
+
+def bpr(x, factors):
+    """For as many epochs as reach the peer's NDCG."""
+    return _fit(x, rs.MF(factors=factors, loss="bpr", negatives=4, learning_rate=0.02, epochs=4))
+
+
+def sasrec(x, factors, length):
+    """The same. The values of x number each user's events."""
+    data = rs.read(frame_of(x).assign(step=x.tocoo().data))
+    model = rs.SequenceTower(factors=factors, length=length, epochs=1)
+    rs.fit(model, x[:50])
+    return lambda: rs.fit(model, replace(data)), lambda r: _lists(x, r.recommend(k=K))
+
+
+def vae_to_quality(x, hidden, latent, epochs):
+    """With the sampled output layer, and the smaller steps that it makes cheap."""
+    return _fit(x, rs.MultVAE(hidden=hidden, latent=latent, epochs=epochs, batch_size=128))
+
+
+def lightning(x, hidden, epochs, batch_size):
+    from lightning.pytorch import Trainer
+
+    data = rs.lightning.DataModule(rs.split.given(x, x), refit=True, repeats=True)
+
+    def fit():
+        module = rs.lightning.Module(rs.CDAE(hidden=hidden, batch_size=batch_size), data)
+        Trainer(max_epochs=epochs, **QUIET_TRAINER).fit(module, data)
+        return module
+
+    return fit, lambda module: _lists(x, module.recommender().recommend(k=K, repeats=False))
 
 
 def tune(x, trials):

@@ -23,6 +23,7 @@ from .experiment.tune import Tuning as Tuning
 from .experiment.tune import tune as tune
 from .experiment.verdict import Verdict as Verdict
 from .fitting import fit as fit
+from .integrations.trackers import track as track
 from .models.autoencoder import Autoencoder as Autoencoder
 from .models.base import Model as Model
 from .models.blend import Blend as Blend
@@ -48,4 +49,5 @@ from .models.two_tower import TwoTower as TwoTower
 from .models.user_knn import UserKNN as UserKNN
 from .recommender import Recommender as Recommender
 from .recommender import load as load
+from .runtime.cluster import ray_cluster as ray_cluster
 from .server.run import serve as serve

@@ -20,7 +20,7 @@ here, lists = rs.tune(rs.EASE, log, grid=grid), [rs.fit(m, wide).recommend() for
 with running(Run(engine="ray")):
     there = rs.tune(rs.EASE, log, grid=grid, engine="ray")
     assert (len(there.trials), len(puts), there.metrics) == (36, 1, here.metrics)
-    for model, expected in zip(models, lists):
+    for model, expected in zip(models, lists, strict=True):
         puts.clear()
         assert_frame_equal(
             rs.fit(model, wide, engine="ray").recommend(engine="ray"), expected, check_exact=True

@@ -1,6 +1,7 @@
 """The commands that take a log."""
 
 import shlex
+import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +27,7 @@ Results = Annotated[
     Path | None, typer.Option("--out", help="A folder for the report and the winner.")
 ]
 
+CHECKPOINTS = ".recsmith-checkpoints"
 DEMO_BUDGET = "20s"
 DEMO_MODELS = "popular,item-knn,ease,cdae,blend"
 
@@ -106,7 +108,7 @@ def compare(
 
     if out is not None:
         check_target(out)
-        run = replace(run, checkpoints=run.checkpoints or out / ".recsmith-checkpoints")
+        run = replace(run, checkpoints=run.checkpoints or out / CHECKPOINTS)
     options = inputs.search_arguments(search) | parse_cutoffs(k) | vars(run)
     split, named = inputs.load_split(file, reading, splitting, run), inputs.named_files(lists)
     _conclude(rs.compare(split, models, repeats=repeats, lists=named, **options), out, as_json)
@@ -133,6 +135,7 @@ def _conclude(verdict: "rs.Verdict", out: Path | None, as_json: bool) -> None:
 
     if out is not None:
         verdict.save(out)
+        shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)  # of trainings that were abandoned
     output.print_json(verdict.to_dict()) if as_json else print(verdict)
     if out is not None:
         log.info(

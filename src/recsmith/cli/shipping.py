@@ -9,7 +9,7 @@ import typer
 import recsmith as rs
 from recsmith.cli.options import File, Json, ModelName, Repeats, Saved, Settings
 from recsmith.data.options import ReadOptions
-from recsmith.errors import SettingError
+from recsmith.errors import SettingError, TooLargeError
 from recsmith.runtime.options import Run, log
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def fit(
     if index is not None and index != (recommender.index_recall is not None):
         try:
             recommender = recommender.indexed() if index else recommender.indexed(None)
-        except SettingError as error:  # the fit is worth more than the index
+        except (SettingError, TooLargeError) as error:  # the fit is worth more than the index
             log.warning("There is no index: %s", error)
     _save(recommender, out, as_json)
 

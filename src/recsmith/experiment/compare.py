@@ -75,7 +75,7 @@ def compare(
         searches = [
             Search(s, options.seed) for s in spaces(chosen, trier.judge, ranges or {}, grid or {})
         ]
-        journal = Journal(trier)
+        journal = Journal(trier, options.checkpoints)
         started -= min(journal.recall(searches), (1 - LEAST_RESUMED_SHARE) * seconds)
         with (
             time_limit(started + seconds - now()),

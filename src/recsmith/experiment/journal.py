@@ -18,9 +18,9 @@ from recsmith.runtime.options import log
 class Journal:
     """Only the same data, split, seed and k find it again. With no folder, it keeps nothing."""
 
-    def __init__(self, trier: Trier) -> None:
+    def __init__(self, trier: Trier, folder: Path | None) -> None:
         self.path: Path | None = None
-        if (folder := trier.training.run.checkpoints) is not None:
+        if folder is not None:
             split = trier.judge.split
             task = [fingerprint(split.train), fingerprint(split.test), trier.judge.repeats, trier.k]
             key = json.dumps([*task, trier.training.run.seed, version("recsmith")])

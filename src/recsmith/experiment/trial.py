@@ -64,6 +64,7 @@ class Trier:
 
     def __init__(self, judge: Judge, k: int, run: Run, by_ratings: bool = False) -> None:
         self.judge, self.k, self.by_ratings = judge, k, by_ratings
+        run = replace(run, checkpoints=None) if run.engine == "ray" else run  # is not on every node
         self.training = Training(judge.split.train, run, judge.repeats, Shared(), judge, k)
         self._races: dict[str, Race] = {}
 

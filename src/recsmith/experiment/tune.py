@@ -79,7 +79,7 @@ def tune(
         judge = Judge(as_split(split, options).validation, repeats, MOST_VALIDATION_USERS)
         search = Search(Space.of(model, judge.split, repeats, ranges, grid), options.seed)
         trier = Trier(judge, ks[-1], options, by_ratings)
-        journal = Journal(trier)
+        journal = Journal(trier, options.checkpoints)
 
         def pick() -> tuple[Search, float] | None:
             late = seconds_left() <= 0 or (search.trials and search.trials[-1].cut_short)

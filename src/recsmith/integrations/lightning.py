@@ -192,4 +192,4 @@ class Module(LightningModule):
 
 
 def _loader(users: Any, size: int = USERS_PER_RANKING, shuffle: bool = False) -> DataLoader[int]:
-    return DataLoader(users.tolist(), size, shuffle)
+    return DataLoader(users.tolist(), batch_size=size, shuffle=shuffle)

@@ -1,5 +1,6 @@
 """Comet and MLflow. They are given settings and metrics, and nothing of the code, host or data."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -64,8 +65,9 @@ def to_comet(record: Record, online: bool) -> None:
     """To an archive in COMET_OFFLINE_DIRECTORY (.cometml-runs), or `online`."""
     os.environ.setdefault("COMET_ERROR_TRACKING_ENABLE", "false")
     os.environ.setdefault("COMET_DISABLE_AUTO_LOGGING", "1")  # it would patch other libraries
-    os.environ.setdefault("COMET_LOGGING_CONSOLE", "WARNING")
     import comet_ml
+
+    logging.getLogger("comet_ml").setLevel(logging.ERROR)  # it has six lines to say of each run
 
     unasked = (
         "log_code log_graph parse_args log_git_metadata log_git_patch log_env_details log_env_gpu "
@@ -126,3 +128,14 @@ class Trackers:
                 if self.active[name] >= MOST_FAILURES:
                     log.warning("Going on without %s.", name)
                     del self.active[name]
+
+
+def track(
+    tracker: str,
+    name: str,
+    settings: Mapping[str, object],
+    metrics: Mapping[str, float] | None = None,
+    curves: Mapping[str, Mapping[int, float]] | None = None,
+) -> None:
+    """Record a run of your own as `tune` would. `curves` has values by epoch."""
+    Trackers([tracker]).record(Record(name, settings, metrics or {}, curves or {}))

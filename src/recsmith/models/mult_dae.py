@@ -25,6 +25,7 @@ class MultDAE(AutoencoderModel):
     loss: LossName = inherited("multinomial")
     learning_rate: float = inherited(0.002, log_range(5e-4, 4e-3))
     weight_decay: float = inherited(0.1, log_range(0.02, 0.5))
+    tied: bool = inherited(False, one_of(False, True))
     corruption: float = inherited(0.7)
 
     def architecture(self) -> Design:

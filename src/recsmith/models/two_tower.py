@@ -113,12 +113,15 @@ class TwoTower(TrainedModel):
     )
     corruption: float = setting(
         0.5,
-        "The share of a profile, and of features' terms, dropped in training.",
+        "The share of a user's profile hidden in training.",
         Range(0.2, 0.8, step=0.1),
         below=1,
     )
     dropout: float = setting(
-        0.2, "The share of hidden units dropped in training.", Range(0, 0.6, step=0.1), below=1
+        0.2,
+        "The share of units and of features dropped in training.",
+        Range(0, 0.6, step=0.1),
+        below=1,
     )
     id_dropout: float = setting(
         0.5,
@@ -161,8 +164,8 @@ class TwoTower(TrainedModel):
         unused = {
             "half_life": self.in_order,
             "id_dropout": not described,
-            "dropout": not (self.in_order or self.user_hidden or self.item_hidden),
-            "corruption": not described and (self.in_order or self.user_input == "id"),
+            "dropout": not (described or self.in_order or self.user_hidden or self.item_hidden),
+            "corruption": self.in_order or "profile" not in (self.user_input or "profile"),
             "temperature": self.in_order or self.loss in ("bpr", "bce", "mse"),
         }
         return {name for name, is_unused in unused.items() if is_unused}

@@ -8,6 +8,8 @@ from itertools import count
 import torch
 from torch import Tensor
 
+BAND = 1024
+
 _step: ContextVar[tuple[dict[int, Tensor], Iterator[int]] | None] = ContextVar("step", default=None)
 
 
@@ -32,4 +34,9 @@ def new_matrix(rows: int, columns: int, like: Tensor) -> Tensor:
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    return torch.mm(left, right, out=new_matrix(len(left), right.shape[1], left))
+    out = new_matrix(len(left), right.shape[1], left)
+    # MKL takes a third longer over a wide result whose rows do not start on cache lines.
+    band = BAND if out.shape[1] % 16 and not left.is_cuda else max(out.shape[1], 1)
+    for part, into in zip(torch.split(right, band, 1), torch.split(out, band, 1), strict=True):
+        torch.mm(left, part, out=into)
+    return out

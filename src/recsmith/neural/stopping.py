@@ -4,7 +4,7 @@
 STEPS_BETWEEN_CHECKS = 48
 MOST_STEPS, LEAST_MOST_EPOCHS = 12_000, 100
 PATIENCE = 4  # checks without a gain, or a quarter of all checks so far if that is more
-LEAST_GAIN = 1.001
+LEAST_GAIN = 1.002
 TRAILING_SHARE = 0.9
 
 Curve = dict[int, float]

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 import torch
 
-from recsmith.runtime.threads import thread_count
+from recsmith.runtime.threads import openmp_threads
 
 
 @contextmanager
 def torch_threads() -> Iterator[None]:
     usual = torch.get_num_threads()
-    torch.set_num_threads(min(usual, thread_count()))
+    torch.set_num_threads(min(usual, openmp_threads()))
     try:
         yield
     finally:

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from recsmith.errors import SettingError
+from recsmith.errors import MissingExtraError, SettingError, TooLargeError
 from recsmith.kernels.rows import Rows
 from recsmith.recommender.parts import Parts
-from recsmith.runtime.extras import has_extra, require_extra
+from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log
 from recsmith.scoring import vectors
 from recsmith.scoring.embedding import Embedding
@@ -21,6 +21,7 @@ P = TypeVar("P", bound=Parts)
 DEFAULT_RECALL, MEASURED_USERS = 0.95, 512
 # One user's exact search reads all the item vectors: about 50 ms for this many bytes.
 MOST_EXACT_BYTES = 1e9
+MOST_DIMENSIONS = 256  # an index of longer vectors takes long to build, so it must be asked for
 
 
 def index_of(parts: Parts) -> Index | None:
@@ -48,9 +49,11 @@ def with_index(parts: P, recall: float | None) -> P:
 
 def indexed_if_slow(parts: P) -> P:
     scorer = parts.ranker.scorer
-    if not (isinstance(scorer, Embedding) and scorer.item_vectors.nbytes > MOST_EXACT_BYTES):
+    table = scorer.item_vectors if isinstance(scorer, Embedding) else np.empty((0, 0))
+    if table.nbytes <= MOST_EXACT_BYTES or table.shape[1] > MOST_DIMENSIONS:
         return parts
-    if has_extra("index"):
+    try:
         return with_index(parts, DEFAULT_RECALL)
-    log.info("With faiss-cpu installed, a model of this size gets an index and answers sooner.")
-    return parts
+    except (MissingExtraError, TooLargeError) as error:
+        log.info("Search stays exact. %s", error)
+        return parts

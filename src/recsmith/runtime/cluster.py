@@ -83,7 +83,7 @@ def running(run: Run) -> Iterator[None]:
         if run.engine != "ray" or current_cluster() is not None:
             yield
             return
-        with _connected(run.address):
+        with ray_cluster(run.address):
             token = _current.set(Cluster(run.trial_cpus, run.trial_gpus))
             try:
                 yield
@@ -157,8 +157,8 @@ def _fetched(placed: Any) -> Any:
 
 
 @contextmanager
-def _connected(address: str | None) -> Iterator[None]:
-    """To the given cluster, to the one that the caller has joined, or to a new private one."""
+def ray_cluster(address: str | None = None) -> Iterator[None]:
+    """Use the given Ray cluster, or the one already joined, or start a private one on loopback."""
     require_extra("ray", "The engine ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address is None:

@@ -22,12 +22,18 @@ from recsmith.runtime.options import require_count
 T = TypeVar("T")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_first_process = os.getpid()
 
 
 def thread_count() -> int:
     """The threads that the current job may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return _limit.get() or cores or 1
+
+
+def openmp_threads() -> int:
+    """The same for PyTorch and faiss. OpenMP's pool is lost in a fork, and using it would hang."""
+    return thread_count() if os.getpid() == _first_process else 1
 
 
 def limit_threads(threads: int | None) -> AbstractContextManager[None]:

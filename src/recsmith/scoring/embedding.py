@@ -67,11 +67,16 @@ class Embedding(Scorer):
 
     def indexed(self, request: Request, trend: Floats | None, recall: float) -> Self:
         """With an index that reads as few lists as give that recall at 10 for `request`."""
-        bias = np.zeros(len(self.item_vectors), np.float32) if self.bias is None else self.bias
-        table = np.column_stack((self.item_vectors, bias))
-        if trend is not None:
-            self.apply_trend(table[:, -1] if self.logits else table.T, trend)
-        index, exact = Index.of(_padded(table), recall), top(self, request, 10, trend)[0]
+
+        def with_bias(items: slice) -> Floats:
+            vectors = np.pad(self.item_vectors[items], ((0, 0), (0, 1)))
+            vectors[:, -1] = 0 if self.bias is None else self.bias[items]
+            if trend is not None:
+                self.apply_trend(vectors[:, -1] if self.logits else vectors.T, trend[items])
+            return vectors
+
+        index = Index.of(with_bias, len(self.item_vectors), recall)
+        exact = top(self, request, 10, trend)[0]
         while True:
             found = top(replace(self, index=index), request, 10, trend)[0]
             shares = (exact[:, :, None] == found[:, None, :]).any(axis=2).mean(axis=1)
@@ -87,7 +92,7 @@ class Embedding(Scorer):
         self, index: Index, vectors: Floats, request: Request, trend: Floats | None, keys: Longs
     ) -> bool:
         """Fill `keys` from the exact scores of a shortlist; False if that leaves a list short."""
-        queries = _padded(np.column_stack((vectors, np.ones(len(vectors), np.float32))))
+        queries = np.column_stack((vectors, np.ones(len(vectors), np.float32)))
         lengths = SHORTLIST * keys.shape[1] + request.blocked.lengths
         if lengths.max() > index.items // 4 or not np.isfinite(queries).all():
             return False
@@ -142,10 +147,3 @@ class Embedding(Scorer):
         if self.bias is not None:
             scores += self.bias[items]
         return scores
-
-
-def _padded(vectors: Floats) -> Floats:
-    """faiss vectorises only multiples of 8 dimensions."""
-    padded = np.zeros((len(vectors), -(-vectors.shape[1] // 8) * 8), np.float32)
-    padded[:, : vectors.shape[1]] = vectors
-    return padded

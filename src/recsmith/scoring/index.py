@@ -1,5 +1,6 @@
 """A shortlist of items with a large inner product, from an inverted file of faiss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, Mask
 from recsmith.runtime.extras import has_extra
-from recsmith.runtime.threads import thread_count
+from recsmith.runtime.memory import require_memory
+from recsmith.runtime.threads import openmp_threads
 
 ITEMS_PER_LIST, TRAINING_ITEMS_PER_LIST = 500, 48
+ITEMS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,21 +30,22 @@ class Index:
     recall: float = 0.0
 
     @staticmethod
-    def of(vectors: Floats, wanted: float) -> "Index":
+    def of(vectors: Callable[[slice], Floats], items: int, wanted: float) -> "Index":
+        """`vectors` gives those of a range of items, which are in random order."""
         import faiss
 
-        faiss.omp_set_num_threads(thread_count())
-        lists = max(1, min(len(vectors) // ITEMS_PER_LIST, 4 * int(len(vectors) ** 0.5)))
+        faiss.omp_set_num_threads(openmp_threads())
+        lists = max(1, min(items // ITEMS_PER_LIST, 4 * int(items**0.5)))
+        sample = _padded(vectors(slice(lists * TRAINING_ITEMS_PER_LIST)))
+        require_memory(3.0 * items * sample.shape[1], "The index", "pass --no-index")
         index: Any = faiss.index_factory(
-            vectors.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT
+            sample.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT
         )
-        index.cp.max_points_per_centroid, index.cp.min_points_per_centroid = (
-            TRAINING_ITEMS_PER_LIST,
-            1,
-        )
-        index.train(vectors)
-        index.add(vectors)
-        return Index(faiss.serialize_index(index), len(vectors), wanted)
+        index.cp.min_points_per_centroid = 1  # or it warns on a small catalogue
+        index.train(sample)
+        for start in range(0, items, ITEMS_AT_ONCE):
+            index.add(_padded(vectors(slice(start, start + ITEMS_AT_ONCE))))
+        return Index(faiss.serialize_index(index), items, wanted)
 
     @cached_property
     def usable(self) -> bool:
@@ -63,8 +67,8 @@ class Index:
             options.sel = selector = faiss.IDSelectorBitmap(bits)  # noqa: F841  # must outlive the search
             share = max(int(np.count_nonzero(allowed)), 1) / len(allowed)
             options.nprobe = min(self.lists, int(self.probes / share) + 1)
-        faiss.omp_set_num_threads(thread_count() if len(queries) > 1 else 1)
-        return np.asarray(self._index.search(queries, length, params=options)[1], np.int32)
+        faiss.omp_set_num_threads(openmp_threads() if len(queries) > 1 else 1)
+        return np.asarray(self._index.search(_padded(queries), length, params=options)[1], np.int32)
 
     @cached_property
     def _index(self) -> Any:
@@ -72,3 +76,10 @@ class Index:
 
         # Its lists stay in the mapped file, which workers share.
         return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(self.code), self.code.size))
+
+
+def _padded(vectors: Floats) -> Floats:
+    """faiss vectorises only multiples of 8 dimensions."""
+    padded = np.zeros((len(vectors), -(-vectors.shape[1] // 8) * 8), np.float32)
+    padded[:, : vectors.shape[1]] = vectors
+    return padded

@@ -1,5 +1,6 @@
 """Starting the server."""
 
+import gc
 import logging
 import os
 import socket
@@ -24,6 +25,22 @@ def serve(
     """Serve a saved model until stopped. Any address but loopback needs `token` or `no_token`."""
     require_extra("serve", "The server")
     require_count("workers", workers)
+    gc.disable()  # collecting while the libraries load would delay the first answer by a tenth
+    try:
+        _serve(model, host, port, workers, token, no_token)
+    finally:
+        gc.enable()
+        gc.unfreeze()
+
+
+def _serve(
+    model: str | os.PathLike[str],
+    host: str,
+    port: int,
+    workers: int,
+    token: str | None,
+    no_token: bool,
+) -> None:
     import uvicorn
 
     from recsmith.server.app import create_app
@@ -39,6 +56,8 @@ def serve(
             "or pass --no-token."
         )
     app = create_app(model, token, not no_token)
+    gc.freeze()  # and no later collection walks those, which would stall a request
+    gc.enable()
     with _listening(host, port) as listener:
         shown = f"[{host}]" if ":" in host else host
         log.info(

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MOST_BODY_BYTES = 4 << 20
 MOST_K, MOST_HISTORY, MOST_BATCH, MOST_LISTED, MOST_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
+MOST_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.
 MOST_EXPLAINED, MOST_RERANKED = 200, 2000
 
@@ -35,6 +36,10 @@ class Shaping(Asking):
     reasons: int = Field(0, ge=0, le=20, description="Items of the history to name for each item.")
 
     def _within_limits(self, lists: int) -> Self:
+        if lists * self.k > MOST_ANSWERED:
+            raise ValueError(
+                f"an answer has up to {MOST_ANSWERED:,} items in all; lower k or the batch"
+            )
         if self.reasons and lists * self.k > MOST_EXPLAINED:
             raise ValueError(f"reasons are given for up to {MOST_EXPLAINED} items in all; lower k")
         if (self.diversity or self.cap) and lists * max(self.k, 10) > MOST_RERANKED:

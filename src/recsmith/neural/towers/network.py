@@ -7,6 +7,7 @@ runs only on those events and a pool of negatives.
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from recsmith.kernels.rows import Rows
 from recsmith.neural import noise
@@ -25,6 +26,7 @@ from recsmith.scoring.towers import TwoTowers, UserTower
 
 # An item's profile is a sample of its users, or a step would cost as much as its items' fame.
 MOST_USERS_IN_PROFILE = 100
+MOST_MASKED = 300  # or a history would cost the square of its length
 
 
 class TwoTowerNetwork(Network):
@@ -55,11 +57,16 @@ class TwoTowerNetwork(Network):
             batch, pool = batch._replace(items=places[: -len(pool)]), places[-len(pool) :]
         items = self.items.finish(self.items.inputs(columns, device))
         table = items if self.history is None else self.history.rows(columns)
+        batch = batch if self.sequence is None else in_order(batch)
         rows = self._whole_users if self.sequence is None else self._each_step
         sums, events = rows(batch, self.users.inputs(batch.users, device), table)
         users = self.users.finish(sums)
         if self.design.loss == "softmax":
-            seen = None if self.sequence else batch.with_values(batch.values - events.values)
+            seen = (
+                _earlier(batch, events)
+                if self.sequence
+                else batch.with_values(batch.values - events.values)
+            )
             mean = output_loss(
                 users, items, None, events, LOSSES["multinomial"], None, self.measuring, seen
             )
@@ -94,7 +101,6 @@ class TwoTowerNetwork(Network):
     def _each_step(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
         """A row for each event but a user's last, with the next event to find."""
         assert self.sequence is not None
-        batch = in_order(batch)
         goes_on = events_after(batch) > 0
         past, following = batch.select(goes_on), batch.items[goes_on.roll(1)]
         states = self.sequence(past, table)
@@ -162,6 +168,19 @@ class TwoTowerNetwork(Network):
 def _product(users: Tensor, items: Tensor) -> Tensor:
     fast = product_precision(items)
     return (users.to(fast) @ items.to(fast).T).to(items.dtype)
+
+
+def _earlier(batch: Batch, events: Batch) -> Batch:
+    """For each event to find, the latest items before it. A list would never hold those."""
+    latest = (events_after(batch) > 0).nonzero()[:, 0]
+    counts = (latest + 1 - batch.offsets[events.users]).clamp_max(MOST_MASKED)
+    rows, offsets = torch.repeat_interleave(counts), functional.pad(counts.cumsum(0), (1, 0))
+    places = (latest + offsets[:-1]).index_select(0, rows) - torch.arange(
+        len(rows), device=rows.device
+    )
+    return Batch(
+        events.users, offsets, rows, batch.items.index_select(0, places), events.values[rows]
+    )
 
 
 def _running_profiles(past: Batch, table: Tensor) -> Tensor:

@@ -103,4 +103,4 @@ class Tower(nn.Module):
 
     def _bag(self, matrix: Matrix, table: Table, positions: Tensor) -> Tensor:
         rows = matrix.cut(positions)
-        return bag_of_rows(noise.drop(rows, self.design.corruption * self.training), table)
+        return bag_of_rows(noise.drop(rows, self.design.dropout * self.training), table)
