@@ -140,3 +140,9 @@ def test_images_go_through_a_vision_model_and_a_broken_one_is_named(log, hub, tm
     (tmp_path / "5.png").write_bytes(b"not a picture")
     with pytest.raises(rs.DataError, match=r"5\.png"):
         rs.fit(rs.ContentKNN, rs.read(log, items=file, image_model=folder))
+
+
+def test_a_total_or_a_remark_below_the_table_is_no_item(log, tmp_path):
+    text = planted_items().to_csv(index=False) + "Total,,,999\nExported on Monday\n"
+    (tmp_path / "items.csv").write_text(text)
+    assert len(rs.fit(rs.ContentKNN, rs.read(log, items=tmp_path / "items.csv")).items) == 60

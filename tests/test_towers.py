@@ -142,6 +142,10 @@ def test_a_state_depends_on_no_later_event_and_no_other_user(kind):
         return encoder(Batch.of(histories, torch.arange(len(rows))), table).detach()
 
     np.testing.assert_allclose(states([7, 8], [1, 2, 3, 4, 5])[2:5], states([1, 2, 3]), atol=1e-5)
+    encoder = SequenceEncoder(SequenceDesign(kind, 8, 2, 2, 30))
+    rows = [[1], [2, 3] * 20, [4, 5, 6], [7] * 9]  # padded in different groups, and one cut in two
+    np.testing.assert_allclose(states(*rows), np.vstack([states(row) for row in rows]), atol=1e-5)
+    np.testing.assert_allclose(states(rows[1])[10:], states(rows[1][10:]), atol=1e-5)
     assert not np.allclose(states([1, 2, 3])[-1], states([3, 1, 2])[-1], atol=1e-3)
 
 
@@ -176,3 +180,26 @@ def test_compare_brings_in_what_the_data_allows(log, described, walks):
     assert entered(rs.split.holdout(log)) == set()
     assert entered(rs.split.holdout(described)) == {"content-knn"}
     assert entered(rs.split.by_time(log)) == entered(rs.split.auto(walks)) == {"sequence-tower"}
+
+
+def test_someone_with_only_low_ratings_gets_the_fallback_from_mf(log):
+    rated = log.assign(rating=np.where(log["user"] == "u1", 1, 5))
+    assert rs.fit(rs.MF(epochs=2), rated).recommend(["u1", "u2"], k=1)["fallback"].tolist() == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("loss", ["softmax", "contrastive"])
+def test_batches_of_single_events_teach_a_sequence_nothing_and_break_nothing(loss):
+    log = {"user": [*range(20), 0], "item": [*range(20), 1]}
+    assert (
+        len(rs.fit(rs.SequenceTower(epochs=2, batch_size=2, loss=loss), log).recommend([5])) == 10
+    )
+
+
+def test_features_that_are_of_no_use_fail_only_the_model_that_needs_them(log):
+    data = rs.read(log, items={"item": ["i1", "i2"], "title": ["one", "two"]})
+    verdict = rs.compare(data, [rs.TwoTower(epochs=2)], trials=1)
+    assert verdict["two-tower"].tests
+    assert "in common" in verdict["content-knn"].reason

@@ -131,3 +131,9 @@ def test_a_model_saved_without_its_events_is_updated_where_that_can_be_right(log
     )
     with pytest.raises(rs.SettingError, match="fit it once more"):
         timed.update(NEWS)
+
+
+def test_rows_with_no_time_count_once_however_time_moves_on(log):
+    bare = {"user": ["u1"], "item": ["fresh"]}
+    later = rs.fit(rs.BuyAgain, log).update(bare).update(NEWS[2:])
+    assert later.update(bare) is later

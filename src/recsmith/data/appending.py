@@ -1,12 +1,12 @@
 """Adding new rows to a log, so that rows given twice count once."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recsmith.arrays import Mask
+from recsmith.arrays import Indices
 from recsmith.data.interactions import Events, Interactions
 from recsmith.data.options import ReadOptions
 from recsmith.data.read import read_rows
@@ -25,11 +25,11 @@ def appended(data: Interactions, source: Any, given: dict[str, Any]) -> Interact
     fresh = source
     if not isinstance(source, Interactions):
         fresh = read_rows(source, ReadOptions(**options), data.report.min_rating)
-    likes, dislikes = (_with_columns_of(data.likes, each) for each in (fresh.likes, fresh.dislikes))
     users = data.users.locate(fresh.users)
-    likes = likes.select(_unseen(likes, users, data.items.locate(fresh.items), data.likes))
+    likes = _unseen(fresh.likes, users, data.items.locate(fresh.items), data.likes)
     low = data.disliked_items.locate(fresh.disliked_items)
-    dislikes = dislikes.select(_unseen(dislikes, users, low, data.dislikes))
+    dislikes = _unseen(fresh.dislikes, users, low, data.dislikes)
+    likes, dislikes = (_with_columns_of(data.likes, each) for each in (likes, dislikes))
     if len(likes) or len(dislikes):
         data = data.joined(replace(fresh, likes=likes, dislikes=dislikes).compacted())
     return _with_tables(data, fresh, given)
@@ -51,17 +51,18 @@ def _with_columns_of(log: Events, fresh: Events) -> Events:
     return replace(fresh, **filled)
 
 
-def _unseen(fresh: Events, users: Any, items: Any, log: Events) -> Mask:
-    """A row that is there n times already is new only from its n + 1st time on."""
-    moved = replace(fresh, user=users[fresh.user], item=items[fresh.item])
-    theirs, ours = map(_numbered, (moved, log.select(np.isin(log.user, users))))
-    return np.asarray(~theirs.isin(ours))
+def _unseen(fresh: Events, users: Indices, items: Indices, log: Events) -> Events:
+    """By the columns that both have. A row that is there n times is new from its n + 1st on."""
+    shared = [
+        n for n, column in vars(fresh).items() if not (column is None or vars(log)[n] is None)
+    ]
 
+    def numbered(events: Events) -> pd.MultiIndex:
+        frame = pd.DataFrame({name: vars(events)[name] for name in shared})
+        return pd.MultiIndex.from_frame(frame.assign(copy=frame.groupby(shared).cumcount()))
 
-def _numbered(events: Events) -> pd.MultiIndex:
-    columns = {each.name: getattr(events, each.name) for each in fields(events)}
-    frame = pd.DataFrame({name: column for name, column in columns.items() if column is not None})
-    return pd.MultiIndex.from_frame(frame.assign(copy=frame.groupby(list(frame)).cumcount()))
+    theirs = numbered(replace(fresh, user=users[fresh.user], item=items[fresh.item]))
+    return fresh.select(~theirs.isin(numbered(log.select(np.isin(log.user, users)))))
 
 
 def _with_tables(data: Interactions, fresh: Interactions, given: dict[str, Any]) -> Interactions:

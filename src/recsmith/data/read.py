@@ -19,7 +19,7 @@ from recsmith.data.kinds import described
 from recsmith.data.labels import encode_ids
 from recsmith.data.numbers import read_numbers
 from recsmith.data.options import ReadOptions, absolute_path
-from recsmith.data.read_catalogue import catalogue_from_log, read_catalogue
+from recsmith.data.read_catalogue import catalogue_from_log, read_catalogue, without_stray_rows
 from recsmith.data.report import ReadReport
 from recsmith.data.sources import open_table, reading
 from recsmith.data.table import Table
@@ -107,7 +107,7 @@ def _table(data: Interactions, source: Any, role: str) -> Catalogue:
         )
     if missing:
         log.warning("%s of the log's %ss are not in the %ss table.", f"{missing:,}", role, role)
-    return table
+    return without_stray_rows(table, ids)
 
 
 class _Reader:

@@ -19,6 +19,8 @@ from recsmith.data.options import absolute_path
 from recsmith.data.sources import open_table, reading
 from recsmith.errors import DataError
 
+TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$"
+
 
 def read_catalogue(source: Any, role: str, id_column: str) -> Catalogue:
     """`role` is item or user. Where one is listed twice, its first row counts."""
@@ -59,6 +61,16 @@ def read_more(source: Any, role: str, id_column: str, earlier: Catalogue | None)
     if earlier is not None:
         added = replace(added, kinds=earlier.kinds, models=earlier.models)
     return with_located_images(added)
+
+
+def without_stray_rows(table: Catalogue, known: Ids) -> Catalogue:
+    """A total or a remark below the table would otherwise be a new item to recommend."""
+    filled = np.zeros(len(table.ids), bool)
+    for column in table.attributes.columns:
+        filled |= np.asarray(column.is_valid())
+    totals = pc.match_substring_regex(table.ids.values.cast(pa.large_string()), TOTAL)
+    real = (filled & ~np.asarray(totals)) | (known.locate(table.ids) >= 0)
+    return table if real.all() else table.among(table.ids.subset(np.flatnonzero(real)))
 
 
 def catalogue_from_log(items: Ids, positions: Indices, titles: pa.ChunkedArray) -> Catalogue:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recsmith.errors import TooLargeError, TrainingError
+from recsmith.errors import RecsmithError
 from recsmith.evaluation.judge import Judge
 from recsmith.experiment.entry import Entry
 from recsmith.experiment.evaluate import fit_and_time
@@ -81,7 +81,7 @@ class Final:
                 if entry.tests
                 else replace(entry, status="cut short", reason="No time was left to test it.")
             )
-        except (TrainingError, TooLargeError) as error:
+        except RecsmithError as error:
             return entry if entry.tests else replace(entry, status="failed", reason=str(error))
         if entry.tests:
             return replace(entry, tests=(*entry.tests, test))

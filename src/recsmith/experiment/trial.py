@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from recsmith.errors import RecsmithError, TooLargeError, TrainingError
+from recsmith.errors import RecsmithError
 from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.race import Race
 from recsmith.models.base import Fitted, Model, Shared, Training
@@ -80,7 +80,7 @@ class Trier:
             return Outcome(
                 Trial(model, None, now() - started, error="Out of time.", cut_short=True)
             )
-        except (TrainingError, TooLargeError) as error:
+        except RecsmithError as error:
             failed = Trial(model, None, now() - started, error=str(error))
             return Outcome(failed, failure=error.with_traceback(None))
 

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from recsmith.data.catalogue import has_features
 from recsmith.data.recency import Weighting
 from recsmith.data.split import Split
+from recsmith.errors import DataError
 from recsmith.features.table import Features
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
@@ -32,4 +33,6 @@ class ContentKNN(Model):
         table, items = training.data.catalogue, self.weighting.scope(training.data).items
         features = training.share("terms", None, lambda: Features.learn(table, items, "item"))
         encoded = training.share("content", None, lambda: features.encode(table, items))
+        if not encoded.known.any():
+            raise DataError("No two items have a feature in common; give --items more columns.")
         return Fitted(ContentNeighbours.of(features, encoded, self.neighbours))

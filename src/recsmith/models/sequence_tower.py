@@ -12,6 +12,9 @@ class SequenceTower(TwoTower):
     name = "sequence-tower"
 
     user_input: str | None = inherited("sequence")
+    factors: int = inherited(64)
+    learning_rate: float = inherited(0.004)
+    weight_decay: float = inherited(0.02)
 
     @classmethod
     def suits(cls, split: Split, repeats: bool) -> bool:

@@ -86,7 +86,9 @@ class TwoTower(TrainedModel):
         None, "The same for the item tower.", convert=_hidden
     )
     tied: bool | None = setting(
-        None, "Read a history by the item tower's vectors. By default, with features or a sequence."
+        None,
+        "Read a history by the item tower's vectors. By default, with features or a sequence.",
+        one_of(None, True),
     )
     loss: Literal["auto", "contrastive", "softmax", "bpr", "bce", "mse"] = setting(
         "auto",
@@ -163,6 +165,7 @@ class TwoTower(TrainedModel):
         described = has_features(data.catalogue) or has_features(data.people)
         unused = {
             "half_life": self.in_order,
+            "tied": self.in_order or has_features(data.catalogue),
             "id_dropout": not described,
             "dropout": not (described or self.in_order or self.user_hidden or self.item_hidden),
             "corruption": self.in_order or "profile" not in (self.user_input or "profile"),

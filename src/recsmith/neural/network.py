@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from recsmith.arrays import Array, Floats, Indices
+from recsmith.errors import SettingError
 from recsmith.neural.batches import Batch
 from recsmith.neural.table import Axis, Table
 from recsmith.scoring.scorer import Scorer
@@ -50,8 +51,13 @@ class Network(nn.Module, ABC):
         for name, weights in self.state().items():
             if name in axes:
                 weights[np.ix_(*(moves[axis] for axis in axes[name]))] = state[name]
-            elif name in state and state[name].size == weights.size:
+            elif state[name].size == weights.size:
                 weights[...] = state[name]
+            else:
+                raise SettingError(
+                    f"The weights {name} cannot grow with the new users or items; make them a "
+                    "Table with an axis, or fit again."
+                )
 
 
 def exported(weights: Tensor) -> Floats:

@@ -10,7 +10,7 @@ from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
 
 # Leaving items out takes the square of a history's length.
-MOST_LEFT_OUT, LEFT_OUT_AT_ONCE = 500, 50
+MOST_LEFT_OUT, MOST_ENTRIES, LEFT_OUT_AT_ONCE = 500, 500_000, 50
 
 
 class Explanation(NamedTuple):
@@ -51,7 +51,8 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
         alone = history._replace(indptr=np.arange(len(history.indices) + 1))
         terms = scores((alone,)) - scores((Rows.empty(1, history.width),))
         return Explanation(history.indices, terms, whole, exact=True)
-    weightiest = history.indices[np.argsort(-history.values, kind="stable")[:MOST_LEFT_OUT]]
+    most = min(MOST_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MOST_ENTRIES // len(history.indices)))
+    weightiest = history.indices[np.argsort(-history.values, kind="stable")[:most]]
     rests = [
         scores(tuple(_without_each(view, some) for view in request.views))
         for some in np.array_split(weightiest, -(-len(weightiest) // LEFT_OUT_AT_ONCE))

@@ -7,7 +7,7 @@ import numpy as np
 
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
-from recsmith.data.read_catalogue import read_more
+from recsmith.data.read_catalogue import read_more, without_stray_rows
 from recsmith.errors import DataError
 from recsmith.kernels.rows import Rows
 from recsmith.recommender.parts import Parts
@@ -76,7 +76,7 @@ def _table(
 ) -> tuple[Catalogue, Ids]:
     """The earlier table with these rows, and those of their IDs that the model does not know."""
     columns = {} if parts.data is None else parts.data.report.columns
-    added = read_more(source, role, columns.get(role, role), earlier)
+    added = without_stray_rows(read_more(source, role, columns.get(role, role), earlier), known)
     new = added.ids.subset(np.flatnonzero(known.locate(added.ids) < 0))
     if len(new) and added.kinds and not added.kinds.keys() & set(added.attributes.column_names):
         raise DataError(

@@ -1,9 +1,9 @@
 """What a recommender holds, and the look-ups that all its answers share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,9 @@ from recsmith.scoring.ranker import Ranker
 if TYPE_CHECKING:
     from recsmith.models.base import Fitted, Model, Training
 
-REMEMBERED_CONDITIONS = 32
+T = TypeVar("T")
+
+REMEMBERED_FILTERS = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,45 +87,27 @@ class Parts:
             )
         return positions
 
+    def meeting(self, text: str) -> Mask:
+        """Marks the items that meet a condition."""
+        from recsmith.data.conditions import parse_conditions
+
+        (condition,) = parse_conditions(text)
+        column = self._attributes[self._attribute_named(condition.column)]
+        return self._remembered(("where", text), lambda: condition.holds(column))
+
     def groups(self, name: str) -> Rows:
         """Each item's values in a column of the items table: one, or several if they are tags."""
         from recsmith.features.terms import counted
 
-        if self.catalogue is None or self._attributes.num_columns == 0:
-            raise SettingError("The model has no item attributes to cap by; fit it with --items.")
-        name = columns.named(self._attributes.column_names, name)
-        if name not in self._groups:
-            kind = "tags" if self.catalogue.kinds.get(name) == "tags" else "category"
-            self._groups[name] = counted(self._attributes[name], kind)[1]
-        return self._groups[name]
-
-    @cached_property
-    def _groups(self) -> dict[str, Rows]:
-        return {}
+        name = self._attribute_named(name)
+        tagged = self.catalogue is not None and self.catalogue.kinds.get(name) == "tags"
+        column, kind = self._attributes[name], "tags" if tagged else "category"
+        return self._remembered(("cap", name), lambda: counted(column, kind)[1])
 
     @cached_property
     def titles(self) -> pa.Array | None:
         has_titles = TITLE in self._attributes.column_names
         return self._attributes[TITLE].combine_chunks() if has_titles else None
-
-    @cached_property
-    def meeting(self) -> Callable[[str], Mask]:
-        """Marks the items that meet a condition. A server is asked the same few all day."""
-        from recsmith.data.conditions import parse_conditions
-
-        attributes = self._attributes  # not `self`, or a replaced model would linger in a cycle
-        if attributes.num_columns == 0:
-            raise SettingError(
-                "The model has no item attributes to filter by; fit it with --items."
-            )
-
-        def meeting(text: str) -> Mask:
-            (condition,) = parse_conditions(text)
-            return condition.holds(
-                attributes[columns.named(attributes.column_names, condition.column)]
-            )
-
-        return lru_cache(REMEMBERED_CONDITIONS)(meeting)
 
     @cached_property
     def pairs(self) -> tuple[Rows, Rows]:
@@ -135,3 +119,17 @@ class Parts:
     @cached_property
     def _attributes(self) -> pa.Table:
         return pa.table({}) if self.catalogue is None else self.catalogue.attributes_of(self.items)
+
+    def _attribute_named(self, name: str) -> str:
+        if self._attributes.num_columns == 0:
+            raise SettingError("The model has no item attributes to go by; fit it with --items.")
+        return columns.named(self._attributes.column_names, name)
+
+    def _remembered(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A server is asked for the same few filters all day."""
+        memory: dict[Hashable, T] = vars(self).setdefault("_memory", {})
+        if (found := memory.get(key)) is None:
+            if len(memory) >= REMEMBERED_FILTERS:
+                memory.clear()
+            found = memory[key] = make()
+        return found

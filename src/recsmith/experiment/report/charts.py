@@ -17,7 +17,7 @@ from recsmith.experiment.findings import Findings
 from recsmith.runtime.text import duration, printable
 
 WINNER, SIMPLE, OTHER, INK = "#0b7a5c", "#6b7787", "#2563c9", "#1d2530"
-WIDTH, HEIGHT, FONT = 4.9, 3.5, 10
+WIDTH, HEIGHT, FONT = 4.6, 3.4, 10
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "recsmith",
@@ -58,7 +58,7 @@ def charts(found: Findings) -> dict[str, list[Chart]]:
 def _margins(found: Findings) -> list[Chart]:
     if found.baseline is None or len(found.tested) < 2:
         return []
-    axes = _axes(0.9 + 0.27 * len(found.tested))
+    axes = _axes(max(HEIGHT, 0.7 + 0.22 * len(found.tested)))
     for place, entry in enumerate(found.tested):
         margin, colour = found.difference(entry, found.baseline), _colour(found, entry)
         if margin is not None and margin.low is not None and margin.high is not None:
@@ -71,8 +71,7 @@ def _margins(found: Findings) -> list[Chart]:
     return [
         _finished(
             axes,
-            f"Test {found.objective.upper()} less that of {found.baseline.name}, with "
-            "95% intervals",
+            f"{found.objective.upper()} less that of {found.baseline.name}",
         )
     ]
 
@@ -176,7 +175,7 @@ def _axes(height: float) -> Axes:
 def _with_legend(axes: Axes, across: str, title: str) -> Chart:
     axes.set_xlabel(across)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.legend(fontsize=FONT - 1, ncols=2)
+    axes.legend(fontsize=FONT - 1, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     return _finished(axes, title)
 
 

@@ -15,6 +15,7 @@ from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batch
 from recsmith.neural.losses import LOSSES, output_loss, product_precision
 from recsmith.neural.network import Network, exported
+from recsmith.neural.table import Table
 from recsmith.neural.towers.design import TowerDesign
 from recsmith.neural.towers.objectives import OBJECTIVES, Contest, Pool
 from recsmith.neural.towers.saved_sequence import SavedSequence
@@ -26,6 +27,7 @@ from recsmith.scoring.towers import TwoTowers, UserTower
 
 # An item's profile is a sample of its users, or a step would cost as much as its items' fame.
 MOST_USERS_IN_PROFILE = 100
+BIAS_START = 0.5  # times the log of popularity
 MOST_MASKED = 300  # or a history would cost the square of its length
 
 
@@ -36,15 +38,21 @@ class TwoTowerNetwork(Network):
         super().__init__()
         self.design, self.profile = design, "profile" in design.users.inputs
         cosine = design.temperature is not None
-        self.users = Tower(
-            design.users, "users", x.height, design, design.temperature and 1 / design.temperature
-        )
+        length = None if design.temperature is None else 1 / design.temperature
+        self.users = Tower(design.users, "users", x.height, design, length)
+        self.trains = x.lengths > 0  # someone with only low ratings has an ID, and no event
+        if self.users.ids is not None:
+            self.users.ids.weight.data[torch.from_numpy(~self.trains)] = 0
         columns = _sampled_columns(x) if "profile" in design.items.inputs else None
         self.items = Tower(design.items, "items", x.width, design, 1.0 if cosine else None, columns)
         self.sequence = None if design.sequence is None else SequenceEncoder(design.sequence)
         self.reads_history = self.profile or self.sequence is not None
         untied = self.reads_history and not design.tied
         self.history = new_table(x.width, design.factors, "items") if untied else None
+        # A cosine has no room for popularity. Items that features place could have no bias.
+        biased, logs = cosine and self.items.terms is None, np.log(x.column_counts() + 1.0)
+        start = torch.from_numpy(BIAS_START * (logs - logs.mean())).float()[:, None]
+        self.item_bias = Table(start, "items") if biased else None
         self.pool = Pool(x, design)
         plain = self.users.terms is None and design.items.inputs == {"id"}
         self.capturable = self.pool.whole and plain and self.sequence is None
@@ -60,33 +68,43 @@ class TwoTowerNetwork(Network):
         batch = batch if self.sequence is None else in_order(batch)
         rows = self._whole_users if self.sequence is None else self._each_step
         sums, events = rows(batch, self.users.inputs(batch.users, device), table)
-        users = self.users.finish(sums)
+        users, items = self._with_bias(self.users.finish(sums), items, columns)
+        if len(users) == 0:  # no history of this batch has a second event
+            return 0 * (users.sum() + items.sum())
         if self.design.loss == "softmax":
-            seen = (
-                _earlier(batch, events)
-                if self.sequence
-                else batch.with_values(batch.values - events.values)
-            )
-            mean = output_loss(
-                users, items, None, events, LOSSES["multinomial"], None, self.measuring, seen
-            )
-            return mean * (len(users) / len(batch.users))
+            return self._softmax(users, items, batch, events) / len(batch.users)
         owned = batch.dense(len(items)) != 0
         if self.pool.whole:
             negatives = _product(users, items)
             positives = negatives.view(-1).index_select(0, events.rows * len(items) + events.items)
         else:
-            owned, negatives = (
-                owned.index_select(1, pool),
-                _product(users, items.index_select(0, pool)),
-            )
-            positives = (
-                users.index_select(0, events.rows) * items.index_select(0, events.items)
-            ).sum(1)
-        contest = Contest(
-            events, positives, negatives, owned.index_select(0, events.users), log_draws
-        )
+            owned = owned.index_select(1, pool)
+            negatives = _product(users, items.index_select(0, pool))
+            pairs = users.index_select(0, events.rows) * items.index_select(0, events.items)
+            positives = pairs.sum(1)
+        owned = owned.index_select(0, events.users)
+        contest = Contest(events, positives, negatives, owned, log_draws)
         return OBJECTIVES[self.design.loss](contest, self.design.negatives) / len(batch.users)
+
+    def _softmax(self, users: Tensor, items: Tensor, batch: Batch, events: Batch) -> Tensor:
+        """Over all items but those that the user tower has seen."""
+        if self.sequence is None:
+            seen = batch.with_values(batch.values - events.values)
+        else:
+            seen = _earlier(batch, events)
+        loss = LOSSES["multinomial"]
+        return len(users) * output_loss(
+            users, items, None, events, loss, None, self.measuring, seen
+        )
+
+    def _with_bias(
+        self, users: Tensor, items: Tensor, columns: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        if self.item_bias is None:
+            return users, items
+        return functional.pad(users, (0, 1), value=1.0), torch.cat(
+            (items, self.item_bias.rows(columns)), 1
+        )
 
     def _whole_users(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
         """A row for each user, and the events to find. Their `users` are rows of the batch."""
@@ -122,7 +140,8 @@ class TwoTowerNetwork(Network):
             batch = batch.with_values(torch.ones_like(batch.values))
         if self.profile:
             sums = sums + bag_product(noise.unit_length(batch), table)
-        return self.users.finish(sums) @ items.T
+        users, items = self._with_bias(self.users.finish(sums), items, None)
+        return users @ items.T
 
     def scorer(self) -> TwoTowers:
         (item_tower, sums), (user_tower, own) = self.items.exported(), self.users.exported()
@@ -132,7 +151,7 @@ class TwoTowerNetwork(Network):
         if own is not None:
             encoded = self.design.users.encoded
             knows = np.zeros(len(own), bool) if encoded is None else encoded.known
-            knows[: self.users.count] |= self.users.ids is not None
+            knows[: self.users.count] |= self.trains & (self.users.ids is not None)
         if self.sequence is not None:
             weights = {name: exported(each) for name, each in self.sequence.state_dict().items()}
             reader = SavedSequence(self.sequence.design, weights)
@@ -142,6 +161,7 @@ class TwoTowerNetwork(Network):
         return TwoTowers(
             item_vectors=vectors,
             encoder=encoder,
+            bias=None if self.item_bias is None else exported(self.item_bias.weight[:, 0]),
             logits=self.design.loss != "mse",
             item_tower=item_tower,
         )
@@ -153,16 +173,17 @@ class TwoTowerNetwork(Network):
         """Users are encoded on the host, and all items are scored and ranked on the device."""
         host, device = self.scorer(), self.pool.log_draws.device
         items = torch.from_numpy(host.item_vectors).to(device)
+        bias = 0 if self.item_bias is None else self.item_bias.weight.detach()[:, 0]
 
         def score(request: Request) -> Tensor:
             users = host.encoder.encode(request.histories, request.users)
-            return torch.from_numpy(users).to(device) @ items.T
+            return torch.from_numpy(users).to(device) @ items.T + bias
 
         return OnDevice(score, lambda: host, host.logits)
 
     def decay_of(self, name: str, usual: float) -> float:
         """Nor have the gains of normalising layers any."""
-        return usual if self.get_parameter(name).dim() > 1 else 0.0
+        return super().decay_of(name, usual) if self.get_parameter(name).dim() > 1 else 0.0
 
 
 def _product(users: Tensor, items: Tensor) -> Tensor:

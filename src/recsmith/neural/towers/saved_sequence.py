@@ -15,7 +15,7 @@ from recsmith.scoring.towers import SequenceReader
 if TYPE_CHECKING:
     from recsmith.neural.towers.sequences import SequenceEncoder
 
-HISTORIES_AT_ONCE = 32
+EVENTS_AT_ONCE = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +31,9 @@ class SavedSequence(SequenceReader):
         from recsmith.neural.threads import torch_threads
 
         states = np.empty((histories.height, table.shape[1]), np.float32)
-        order = np.argsort(histories.lengths, kind="stable")  # those of like length pad little
+        chunks = np.minimum(histories.lengths, self.design.length).cumsum() // EVENTS_AT_ONCE
         with torch.no_grad(), torch_threads():
-            for start in range(0, len(order), HISTORIES_AT_ONCE):
-                rows = order[start : start + HISTORIES_AT_ONCE]
+            for rows in np.split(np.arange(histories.height), np.flatnonzero(np.diff(chunks)) + 1):
                 batch = Batch.of(histories.take(rows), torch.from_numpy(rows))
                 states[rows] = encoder.last_states(batch, torch.from_numpy(table)).numpy()
         return states

@@ -3,6 +3,8 @@
 Events stay one flat list, and are padded only for the step that looks along a window.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -13,6 +15,7 @@ from recsmith.neural.batches import Batch
 from recsmith.neural.towers.design import SequenceDesign
 
 SLOWEST_TURN = 1000.0
+SHORT, SIZE_RATIO = 8, 3
 
 
 def in_order(batch: Batch) -> Batch:
@@ -29,27 +32,38 @@ def events_after(batch: Batch) -> Tensor:
 
 
 class Windows(NamedTuple):
-    """Histories cut into stretches, from the end, so that the last is as long as can be."""
+    """Histories cut into stretches, from the end, so that the last is as long as can be.
+
+    Those of like length are padded together, or a few long ones would cost all the short ones.
+    """
 
     places: Tensor  # of each event, within its window
-    slots: Tensor  # of each event, among the padded windows
-    shape: tuple[int, int]
+    groups: list[Tensor]  # the event at each place of each window; past the end, any event
+    slots: Tensor  # of each event, among all the places of all the groups
+    longest: int
 
     @staticmethod
     def of(batch: Batch, length: int) -> "Windows":
         entries = torch.arange(len(batch.rows), device=batch.rows.device)
         starts = (entries == batch.offsets[batch.rows]) | ((events_after(batch) + 1) % length == 0)
         windows, firsts = starts.cumsum(0) - 1, entries[starts]
-        places = entries - firsts[windows]
-        longest = int(places.max()) + 1
-        return Windows(places, windows * longest + places, (len(firsts), longest))
+        lengths, places = windows.bincount(), entries - firsts[windows]
+        sizes = ((lengths.max() / lengths.clamp_min(SHORT)).log() / math.log(SIZE_RATIO)).long()
+        groups, first_slots, taken = [], torch.empty_like(firsts), 0
+        for size in sizes.unique():  # type: ignore[no-untyped-call]
+            (members,) = torch.where(sizes == size)
+            group = firsts[members, None] + entries[: int(lengths[members].max())]
+            first_slots[members] = taken + group.shape[1] * entries[: len(members)]
+            groups.append(group.clamp_max_(len(entries) - 1))
+            taken += group.numel()
+        return Windows(places, groups, first_slots[windows] + places, int(lengths.max()))
 
-    def padded(self, flat: Tensor) -> Tensor:
-        zeros = flat.new_zeros(self.shape[0] * self.shape[1], *flat.shape[1:])
-        return zeros.index_copy_(0, self.slots, flat).view(*self.shape, *flat.shape[1:])
-
-    def flat(self, padded: Tensor) -> Tensor:
-        return padded.flatten(0, 1).index_select(0, self.slots)
+    def along(self, read: Callable[[Tensor], Tensor], flat: Tensor) -> Tensor:
+        """Apply what takes windows x places, and looks only back, to a flat list of events."""
+        padded = (
+            flat.index_select(0, g.view(-1)).view(*g.shape, *flat.shape[1:]) for g in self.groups
+        )
+        return torch.cat([read(each).flatten(0, 1) for each in padded]).index_select(0, self.slots)
 
 
 class SequenceEncoder(nn.Module):
@@ -102,11 +116,15 @@ class _Attention(nn.Module):
     def forward(self, states: Tensor, windows: Windows) -> Tensor:
         parts = self.ask(states).view(len(states), 3, self.heads, -1, 2)
         turned = torch.view_as_real(torch.view_as_complex(parts) * _turns(windows, parts.shape[3]))
-        query, key, value = windows.padded(turned.flatten(3)).permute(2, 0, 3, 1, 4).unbind()
-        seen = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
-        states = states + self.answer(windows.flat(seen.transpose(1, 2)).flatten(1))
+        states = states + self.answer(windows.along(_attend, turned.flatten(3)))
         result: Tensor = states + self.think(states)
         return result
+
+
+def _attend(parts: Tensor) -> Tensor:
+    query, key, value = parts.permute(2, 0, 3, 1, 4).unbind()
+    seen = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+    return seen.transpose(1, 2).flatten(2)
 
 
 def _turns(windows: Windows, pairs: int) -> Tensor:
@@ -114,7 +132,7 @@ def _turns(windows: Windows, pairs: int) -> Tensor:
     device = windows.places.device
     speeds = SLOWEST_TURN ** -(torch.arange(pairs, device=device) / pairs)
     by_part = torch.tensor([1.0, 1.0, 0.0], device=device)[:, None, None] * speeds
-    angles = torch.arange(windows.shape[1], device=device)[:, None, None, None] * by_part
+    angles = torch.arange(windows.longest, device=device)[:, None, None, None] * by_part
     return torch.polar(torch.ones_like(angles), angles).index_select(0, windows.places)
 
 
@@ -126,5 +144,7 @@ class _Recurrence(nn.Module):
         self.answer = nn.Sequential(nn.Linear(width, width), nn.Dropout(design.dropout))
 
     def forward(self, states: Tensor, windows: Windows) -> Tensor:
-        result: Tensor = states + self.answer(windows.flat(self.cell(windows.padded(states))[0]))
+        result: Tensor = states + self.answer(
+            windows.along(lambda each: self.cell(each)[0], states)
+        )
         return result

@@ -1,6 +1,7 @@
 """One tower: the sum of a vector from each of its inputs, and then any hidden layers."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,11 +20,22 @@ from recsmith.neural.table import Axis, Table
 from recsmith.neural.towers.design import Side, TowerDesign
 from recsmith.scoring import towers
 
-INITIAL_LENGTH = 0.3
+INITIAL_LENGTH, FEATURE_SCALE, POWER_STEPS = 0.3, 3.0, 3
 
 
 def new_table(rows: int, width: int, axis: Axis | None = None) -> Table:
     return Table(INITIAL_LENGTH / width**0.5 * torch.randn(rows, width), axis)
+
+
+def _feature_table(features: Any, width: int) -> Table:
+    """It starts as their main directions (LSA): a random one would blur which rows are alike."""
+    table = new_table(features.shape[1], width)
+    if min(features.shape) <= width:
+        return table
+    directions = exported(table.weight)
+    for _ in range(POWER_STEPS):
+        directions = np.linalg.qr(features.T @ (features @ directions))[0]
+    return Table(FEATURE_SCALE * torch.from_numpy(np.ascontiguousarray(directions)))
 
 
 class Tower(nn.Module):
@@ -48,8 +60,8 @@ class Tower(nn.Module):
         self.by_column = None if columns is None else new_table(columns.width, width, "users")
         self.terms = None if encoded is None else Matrix(encoded.sparse)
         if encoded is not None:
-            self.by_term = new_table(encoded.sparse.width, width)
-            self.by_direction = new_table(encoded.dense.shape[1], width)
+            self.by_term = _feature_table(encoded.sparse.block(0, count).to_scipy(), width)
+            self.by_direction = _feature_table(encoded.dense[:count], width)
             self.register_buffer("dense", torch.tensor(encoded.dense[:count]), persistent=False)
         sizes = (width, *side.hidden, width) if side.hidden else ()
         self.layers = nn.ModuleList(linear(*pair) for pair in pairwise(sizes))
