@@ -61,7 +61,7 @@ ROWS = {
     ),
     "vae-epoch-1m": Row("mult_vae", "generated-1m", "", {"epochs": 1, "judged": False}),
     "vae-quality": Row(
-        "vae_to_quality", "gowalla", "plain", {"hidden": 600, "latent": 200, "epochs": 4}
+        "vae_to_quality", "gowalla", "plain", {"hidden": 600, "latent": 200, "epochs": 3}
     ),
     "bpr": Row("bpr", "ml-1m", "implicit", {"factors": 64}),
     "sasrec": Row("sasrec", SEQUENCES, "rectools", {"factors": 64, "length": 100}),

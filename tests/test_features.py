@@ -146,3 +146,27 @@ def test_a_total_or_a_remark_below_the_table_is_no_item(log, tmp_path):
     text = planted_items().to_csv(index=False) + "Total,,,999\nExported on Monday\n"
     (tmp_path / "items.csv").write_text(text)
     assert len(rs.fit(rs.ContentKNN, rs.read(log, items=tmp_path / "items.csv")).items) == 60
+
+
+def test_typed_columns_keep_their_meaning(log, tmp_path):
+    table = planted_items()[["item"]].assign(
+        size=pd.Categorical([n % 3 for n in N]),
+        colour=pd.Categorical(["red", "blue"] * 30),
+        new=[n < 9 for n in N],
+        listed=pd.date_range("2024-01-01", periods=60),
+        stock=pd.array([None, *range(59)], "Int64"),
+    )
+    data = rs.read(log, items=table)
+    assert list(data.catalogue.kinds.values()) == [
+        "category",
+        "category",
+        "category",
+        "number",
+        "number",
+    ]
+    rs.fit(rs.ContentKNN, data).save(tmp_path / "model")
+    added = rs.load(tmp_path / "model").add_items(table[30:31].assign(item="twin"))
+    assert added.similar("twin", k=1)["item"].tolist() == ["i30"]
+    table[30:31].assign(item="twin").to_csv(tmp_path / "new.csv", index=False)
+    added = rs.load(tmp_path / "model").add_items(tmp_path / "new.csv")
+    assert added.similar("twin", k=1)["score"].item() == pytest.approx(1, abs=1e-4)

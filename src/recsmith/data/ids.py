@@ -9,13 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from recsmith.arrays import Array, Indices
-from recsmith.data.taking import taken
-
-FEW = 24  # IDs, for which a loop is quicker than setting up Arrow
+from recsmith.data.taking import FEW, listed, taken
 
 
 def id_text(value: object) -> str:
@@ -64,7 +61,7 @@ class Ids:
 
     def listed(self, positions: Array) -> list[Any]:
         """The IDs at `positions`, as plain values."""
-        return list(taken(self.values, positions).to_pylist())
+        return listed(self.values, positions)
 
     def subset(self, positions: Array) -> "Ids":
         """`positions` must be ascending."""
@@ -112,6 +109,8 @@ class Ids:
         """Positions in the order in which people sort IDs: 2 before 10."""
         if self._integers is not None:
             return np.argsort(self._integers)
+        import pyarrow.compute as pc
+
         digits = pc.if_else(pc.utf8_is_digit(self.values), pc.utf8_length(self.values), 2**31)
         table = pa.table({"digits": digits, "text": self.values})
         keys = [("digits", "ascending"), ("text", "ascending")]
@@ -119,7 +118,7 @@ class Ids:
 
     def _position(self, text: str) -> int:
         wanted = np.uint64(xxh3_64_intdigest(text.encode(errors="replace")))
-        for rank in range(self.hashes.searchsorted(wanted, sorter=self.sorter), len(self.hashes)):
+        for rank in range(self.hashes.searchsorted(wanted, "left", self.sorter), len(self.hashes)):
             at = rank if self.sorter is None else int(self.sorter[rank])
             if self.hashes[at] != wanted:
                 break
@@ -135,6 +134,8 @@ class Ids:
         found = np.where(self.hashes[nearest] == hashes, nearest, -1).astype(np.int32)
         here, wanted = _as_text(taken(self.values, nearest)), _as_text(values)
         if not here.equals(wanted):
+            import pyarrow.compute as pc
+
             same = np.asarray(pc.equal(here, wanted))
             for at in np.flatnonzero((found >= 0) & ~same):
                 found[at] = self._position(wanted[at].as_py())

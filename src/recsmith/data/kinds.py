@@ -79,6 +79,8 @@ def infer_kind(column: pa.ChunkedArray, name: str) -> str:
         return "ignore"
     if hasattr(column.type, "value_field"):
         return _list_kind(column.type.value_type)
+    if pa.types.is_dictionary(column.type) and not is_text(column):
+        return "category"
     if pa.types.is_temporal(column.type) or pa.types.is_floating(column.type):
         return "number"
     if is_text(column) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):

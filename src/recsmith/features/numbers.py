@@ -19,21 +19,23 @@ class Numbers:
 
     column: str
     knots: Doubles
+    dated: bool = False  # later rows may bring their dates as text
 
     @staticmethod
     def learn(cells: pa.ChunkedArray, column: str) -> "Numbers":
-        values = _values(cells, column)
+        dated = pa.types.is_temporal(cells.type)
+        values = _values(cells, column, dated)
         values = values[np.isfinite(values)]
         knots = np.quantile(values, np.linspace(0, 1, KNOTS)) if len(values) else np.zeros(1)
-        return Numbers(column, np.unique(knots))
+        return Numbers(column, np.unique(knots), dated)
 
     def encode(self, cells: pa.ChunkedArray) -> Rows:
-        values, places = _values(cells, self.column), np.arange(len(self.knots))
+        values, places = _values(cells, self.column, self.dated), np.arange(len(self.knots))
         place = np.where(np.isfinite(values), np.interp(values, self.knots, places), -1)
         shares = np.maximum(0, 1 - np.abs(place[:, None] - places))
         return Rows.from_dense(shares.astype(np.float32)).at_unit_length()
 
 
-def _values(cells: pa.ChunkedArray, column: str) -> Doubles:
-    read = read_times if pa.types.is_temporal(cells.type) else read_numbers
+def _values(cells: pa.ChunkedArray, column: str, dated: bool) -> Doubles:
+    read = read_times if dated else read_numbers
     return read(cells, column, None)

@@ -16,6 +16,7 @@ from recsmith.errors import DataError, SettingError
 from recsmith.runtime.clock import PAUSES
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log
+from recsmith.runtime.threads import torch_threads
 
 AT_ONCE = 64
 
@@ -35,7 +36,9 @@ def embedded(cells: Sequence[str], kind: str, model: str) -> Floats:
         for start in range(0, len(waiting), AT_ONCE):
             some = waiting[start : start + AT_ONCE]
             with PAUSES.stopped():
-                vectors = _encoder(kind, model)([missing[key] for key in some])
+                encode = _encoder(kind, model)
+                with torch_threads():
+                    vectors = encode([missing[key] for key in some])
             made = dict(zip(some, map(bytes, vectors.astype(np.float32)), strict=True))
             with cache:
                 cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", made.items())

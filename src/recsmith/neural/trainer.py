@@ -20,11 +20,11 @@ from recsmith.neural.checkpoint import Checkpoint
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
-from recsmith.neural.threads import torch_threads
 from recsmith.runtime.clock import check_time, now, seconds_left
 from recsmith.runtime.devices import resolve_device
 from recsmith.runtime.options import Run, log
 from recsmith.runtime.progress import progress_bar
+from recsmith.runtime.threads import torch_threads
 from recsmith.scoring.scorer import Scorer
 
 # A loss this many times that of the untrained network is no noise.

@@ -52,6 +52,18 @@ def _limited(threads: int) -> Iterator[None]:
         _limit.reset(token)
 
 
+@contextmanager
+def torch_threads() -> Iterator[None]:
+    import torch
+
+    usual = torch.get_num_threads()
+    torch.set_num_threads(min(usual, openmp_threads()))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
 def in_blocks(work: Callable[[int, int], T], total: int, largest: int) -> list[T]:
     """Call `work(start, stop)` over `range(total)` in blocks of at most `largest`, in parallel."""
     if total <= largest:

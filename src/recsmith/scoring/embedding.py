@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from recsmith.arrays import Floats, Indices, Longs, at_unit_length
-from recsmith.kernels.keys import NO_KEY
 from recsmith.kernels.topk import top_of_dense, top_of_few
 from recsmith.scoring.encoders import Encoder, Layer, Layers
 from recsmith.scoring.index import Index
@@ -68,14 +67,15 @@ class Embedding(Scorer):
     def indexed(self, request: Request, trend: Floats | None, recall: float) -> Self:
         """With an index that reads as few lists as give that recall at 10 for `request`."""
 
-        def with_bias(items: slice) -> Floats:
+        def with_bias(items: Indices) -> Floats:
             vectors = np.pad(self.item_vectors[items], ((0, 0), (0, 1)))
             vectors[:, -1] = 0 if self.bias is None else self.bias[items]
             if trend is not None:
                 self.apply_trend(vectors[:, -1] if self.logits else vectors.T, trend[items])
             return vectors
 
-        index = Index.of(with_bias, len(self.item_vectors), recall)
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.item_vectors, self.item_vectors))
+        index = Index.of(with_bias, lengths, recall)
         exact = top(self, request, 10, trend)[0]
         while True:
             found = top(replace(self, index=index), request, 10, trend)[0]
@@ -91,28 +91,20 @@ class Embedding(Scorer):
     def _shortlisted(
         self, index: Index, vectors: Floats, request: Request, trend: Floats | None, keys: Longs
     ) -> bool:
-        """Fill `keys` from the exact scores of a shortlist; False if that leaves a list short."""
+        """Fill `keys` from the exact scores of a shortlist; False if that is not worth it."""
         queries = np.column_stack((vectors, np.ones(len(vectors), np.float32)))
-        lengths = SHORTLIST * keys.shape[1] + request.blocked.lengths
-        if lengths.max() > index.items // 4 or not np.isfinite(queries).all():
+        k, blocked = keys.shape[1], request.blocked
+        if (
+            SHORTLIST * k + blocked.lengths.max() > index.items // 4
+            or not np.isfinite(queries).all()
+        ):
             return False
-        sizes = 2 ** np.ceil(np.log2(lengths)).astype(
-            int
-        )  # one long history must not slow the rest
-        for size in np.unique(sizes):
-            rows = np.flatnonzero(sizes == size)
-            for row, items in zip(
-                rows, index.shortlists(queries[rows], int(size), request.allowed), strict=True
-            ):
-                items = items[
-                    (items >= 0) & (request.blocked.find(np.full(len(items), row), items) < 0)
-                ]
-                scores = self._decode(vectors[row : row + 1], items)
-                if trend is not None:
-                    self.apply_trend(scores, trend[items])
-                if len(items) < keys.shape[1] or not top_of_few(scores[0], items, keys[row]):
-                    keys[:] = NO_KEY
-                    return False
+        for row, items in index.shortlists(queries, SHORTLIST * k, blocked, request.allowed):
+            scores = self._decode(vectors[row : row + 1], items)
+            if trend is not None:
+                self.apply_trend(scores, trend[items])
+            if not top_of_few(scores[0], items, keys[row]):
+                return False
         return True
 
     def ratings(self, request: Request, rows: Indices, items: Indices) -> Floats:

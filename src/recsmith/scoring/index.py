@@ -1,6 +1,7 @@
 """A shortlist of items with a large inner product, from an inverted file of faiss."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, Mask
+from recsmith.kernels.rows import Rows
 from recsmith.runtime.extras import has_extra
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.threads import openmp_threads
 
 ITEMS_PER_LIST, TRAINING_ITEMS_PER_LIST = 500, 48
+LENGTH_POWER = 1.5
 ITEMS_AT_ONCE = 1 << 15
 
 
@@ -30,21 +33,35 @@ class Index:
     recall: float = 0.0
 
     @staticmethod
-    def of(vectors: Callable[[slice], Floats], items: int, wanted: float) -> "Index":
-        """`vectors` gives those of a range of items, which are in random order."""
+    def of(vectors: Callable[[Array], Floats], lengths: Floats, wanted: float) -> "Index":
+        """`vectors` gives those of some items, and `lengths` has the length of each.
+
+        Long vectors win most products, so they get most of the lists. Items are put in the nearest
+        list, and lists are read by their product with the query.
+        """
         import faiss
 
         faiss.omp_set_num_threads(openmp_threads())
+        items, chances = len(lengths), lengths.astype(np.float64) ** LENGTH_POWER + 1e-30
         lists = max(1, min(items // ITEMS_PER_LIST, 4 * int(items**0.5)))
-        sample = _padded(vectors(slice(lists * TRAINING_ITEMS_PER_LIST)))
-        require_memory(3.0 * items * sample.shape[1], "The index", "pass --no-index")
-        index: Any = faiss.index_factory(
-            sample.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT
+        drawn = np.random.default_rng(0).choice(
+            items, lists * TRAINING_ITEMS_PER_LIST, p=chances / chances.sum()
         )
-        index.cp.min_points_per_centroid = 1  # or it warns on a small catalogue
+        sample = _padded(vectors(drawn))
+        require_memory(3.0 * items * sample.shape[1], "The index", "pass --no-index")
+        centres = faiss.IndexFlatL2(sample.shape[1])
+        index = faiss.IndexIVFScalarQuantizer(
+            centres,
+            sample.shape[1],
+            lists,
+            faiss.ScalarQuantizer.QT_8bit,
+            faiss.METRIC_INNER_PRODUCT,
+        )
+        index.cp.spherical = False
         index.train(sample)
-        for start in range(0, items, ITEMS_AT_ONCE):
-            index.add(_padded(vectors(slice(start, start + ITEMS_AT_ONCE))))
+        for some in np.array_split(np.arange(items), -(-items // ITEMS_AT_ONCE)):
+            index.add(_padded(vectors(some)))
+        centres.metric_type = faiss.METRIC_INNER_PRODUCT
         return Index(faiss.serialize_index(index), items, wanted)
 
     @cached_property
@@ -56,17 +73,30 @@ class Index:
     def lists(self) -> int:
         return int(self._index.nlist)
 
-    def shortlists(self, queries: Floats, length: int, allowed: Mask) -> Indices:
-        """Padded with -1. A filter is applied within the search, which reads more lists for it."""
+    def shortlists(
+        self, queries: Floats, length: int, blocked: Rows, allowed: Mask
+    ) -> Iterator[tuple[int, Indices]]:
+        """Each row with `length` items that pass its filters. It reads more lists until it has."""
+        # Rows are searched by size, or one long history would slow all the rest.
+        sizes = 2 ** np.ceil(np.log2(length + blocked.lengths)).astype(int)
+        share = max(int(np.count_nonzero(allowed)), 1) / len(allowed) if len(allowed) else 1
+        for size in np.unique(sizes).tolist():
+            rows, probes = np.flatnonzero(sizes == size), math.ceil(self.probes / share)
+            while len(rows):
+                found = self._search(queries[rows], size, min(probes, self.lists), allowed)
+                closed = blocked.find(np.repeat(rows, size), found.ravel()).reshape(found.shape)
+                usable = (found >= 0) & (closed < 0)
+                full = (usable.sum(axis=1) >= length) | (probes >= self.lists)
+                for at in np.flatnonzero(full):
+                    yield rows[at], found[at][usable[at]][:length]
+                rows, probes = rows[~full], 4 * probes
+
+    def _search(self, queries: Floats, length: int, probes: int, allowed: Mask) -> Indices:
         import faiss
 
-        options: Any = faiss.SearchParametersIVF()
-        options.nprobe = self.probes
-        if len(allowed):
-            bits = np.packbits(allowed, bitorder="little")
-            options.sel = selector = faiss.IDSelectorBitmap(bits)  # noqa: F841  # must outlive the search
-            share = max(int(np.count_nonzero(allowed)), 1) / len(allowed)
-            options.nprobe = min(self.lists, int(self.probes / share) + 1)
+        bits = np.packbits(allowed, bitorder="little")
+        selector = faiss.IDSelectorBitmap(bits) if len(allowed) else None
+        options = faiss.SearchParametersIVF(nprobe=probes, sel=selector)
         faiss.omp_set_num_threads(openmp_threads() if len(queries) > 1 else 1)
         return np.asarray(self._index.search(_padded(queries), length, params=options)[1], np.int32)
 

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from recsmith.arrays import Array
-from recsmith.data.taking import taken
+from recsmith.data.taking import listed
 from recsmith.recommender import Recommender
 from recsmith.recommender.answers import Wishes, most_alike, ranked
 from recsmith.recommender.explaining import Explanation, explained
@@ -31,12 +30,10 @@ def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping
     asked, found = ranked(model, users, histories, wishes)
     answers = []
     for row, fallback in enumerate(found.fallback.tolist()):
-        listed = found.items[row] >= 0
-        items = _items(model, found.items[row][listed], score=found.scores[row][listed])
+        positions = found.items[row, : np.count_nonzero(found.items[row] >= 0)]
+        items = _items(model, positions, "score", found.scores[row, : len(positions)])
         if shape.reasons:
-            why = explained(
-                model.ranker, asked.request.block(row, row + 1), found.items[row][listed]
-            )
+            why = explained(model.ranker, asked.request.block(row, row + 1), positions)
             for at, item in enumerate(items):
                 item["reasons"] = _contributions(model, why, at, shape.reasons)
         answers.append({"items": items, "fallback": fallback})
@@ -56,7 +53,7 @@ def batch(model: Recommender, asked: schemas.RecommendBatch) -> Json:
 
 def similar(model: Recommender, asked: schemas.Similar) -> Json:
     (items,), (scores,) = most_alike(model, model.known_items([asked.item]), asked.k)
-    return {"items": _items(model, items[items >= 0], score=scores[items >= 0])}
+    return {"items": _items(model, items[items >= 0], "score", scores[items >= 0])}
 
 
 def explanation(model: Recommender, asked: schemas.Explain) -> Json:
@@ -73,6 +70,8 @@ def explanation(model: Recommender, asked: schemas.Explain) -> Json:
 
 def search(model: Recommender, asked: schemas.Search) -> Json:
     """The most popular items whose title or ID holds every word."""
+    import pyarrow.compute as pc
+
     fields = [
         model.items.values.cast("large_string"),
         *([] if model.titles is None else [model.titles]),
@@ -85,18 +84,20 @@ def search(model: Recommender, asked: schemas.Search) -> Json:
         matches &= np.logical_or.reduce([np.asarray(each) for each in found])
     items, popularity = np.flatnonzero(matches), model.ranker.popularity
     items = items[np.argsort(-popularity[items], kind="stable")[: asked.k]]
-    return {"items": _items(model, items, score=popularity[items])}
+    return {"items": _items(model, items, "score", popularity[items])}
 
 
 def _contributions(
     model: Recommender, found: Explanation, column: int, most: int | None
 ) -> list[Json]:
     rows = found.reasons(column, most)
-    return _items(model, found.history[rows], contribution=found.contributions[rows, column])
+    return _items(model, found.history[rows], "contribution", found.contributions[rows, column])
 
 
-def _items(model: Recommender, positions: Array, **numbers: Array) -> list[Json]:
-    columns = {"item": model.items.listed(positions)} | {n: v.tolist() for n, v in numbers.items()}
+def _items(model: Recommender, positions: Array, name: str, numbers: Array) -> list[Json]:
+    pairs = zip(model.items.listed(positions), numbers.tolist(), strict=True)
+    items = [{"item": item, name: number} for item, number in pairs]
     if model.titles is not None:
-        columns["title"] = taken(model.titles, positions).to_pylist()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        for item, title in zip(items, listed(model.titles, positions), strict=True):
+            item["title"] = title
+    return items

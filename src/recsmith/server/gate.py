@@ -3,20 +3,20 @@
 import ipaddress
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from urllib.parse import urlsplit
 
-from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from prometheus_client import Histogram
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsmith.server.metrics import REQUESTS
-from recsmith.server.schemas import MOST_BODY_BYTES
+from recsmith.server.posts import Post, refusal
+from recsmith.server.schemas import MOST_BODY_BYTES, TOO_LARGE
 
 WITHOUT_TOKEN = {"/", "/health", "/openapi.json"}
-TOO_LARGE = f"The body is over {MOST_BODY_BYTES >> 20} MB; send less at once."
 
 
 def is_loopback(host: str) -> bool:
@@ -31,23 +31,21 @@ class Gate:
     """
 
     def __init__(
-        self, app: ASGIApp, token: str | None, local: bool, paths: Collection[str]
+        self,
+        app: ASGIApp,
+        token: str | None,
+        local: bool,
+        paths: Collection[str],
+        posts: Mapping[str, Post],
     ) -> None:
-        self.app, self.local, self.paths = app, local, paths
+        self.app, self.local, self.paths, self.posts = app, local, paths, posts
         self.expected = token and f"Bearer {token}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, status, received = time.perf_counter(), 500, 0
-
-        async def limited() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MOST_BODY_BYTES:
-                raise HTTPException(413, TOO_LARGE)
-            return message
+        started, status = time.perf_counter(), 500
+        post = self.posts.get(scope["path"]) if scope["method"] == "POST" else None
 
         async def noting(message: Message) -> None:
             nonlocal status
@@ -55,25 +53,30 @@ class Gate:
             await send(message)
 
         try:
-            return await (self._refusal(scope) or self.app)(scope, limited, noting)
+            return await (self._refusal(scope) or post or self.app)(scope, receive, noting)
         finally:
             path = scope["path"] if scope["path"] in self.paths else "other"
-            REQUESTS.labels(path, status).observe(time.perf_counter() - started)
+            _timer(path, status).observe(time.perf_counter() - started)
 
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
+    def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
         if self.local and not _names_loopback(headers.get(b"host", b"localhost")):
             cause = "This server answers only as localhost; start it with --token or --no-token."
-            return JSONResponse({"detail": cause}, 403)
+            return refusal(cause, 403)
         guarded = self.expected and scope["path"] not in WITHOUT_TOKEN
         if guarded and not secrets.compare_digest(
             headers.get(b"authorization", b""), self.expected or b""
         ):
             cause = "Send the token as the header Authorization: Bearer TOKEN."
-            return JSONResponse({"detail": cause}, 401, {"WWW-Authenticate": "Bearer"})
+            return refusal(cause, 401, {"WWW-Authenticate": "Bearer"})
         if float(headers.get(b"content-length", 0)) > MOST_BODY_BYTES:
-            return JSONResponse({"detail": TOO_LARGE}, 413)
+            return refusal(TOO_LARGE, 413)
         return None
+
+
+@cache
+def _timer(path: str, status: int) -> Histogram:
+    return REQUESTS.labels(path, status)
 
 
 @lru_cache(16)

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from recsmith.server.posts import Post
 from recsmith.server.schemas import Refusal
 
 REFERENCE = "#/components/schemas/{model}"
@@ -13,13 +14,13 @@ REFERENCE = "#/components/schemas/{model}"
 
 def described(
     document: dict[str, Any],
-    bodies: Mapping[str, tuple[type[BaseModel], type[BaseModel]]],
+    posts: Mapping[str, Post],
     guarded: bool,
 ) -> dict[str, Any]:
-    """`document` with a POST for each path of `bodies`, which has what it asks and gives."""
+    """`document` with a POST for each of `posts`."""
     models: list[type[BaseModel]] = [
         Refusal,
-        *(model for pair in bodies.values() for model in pair),
+        *(model for post in posts.values() for model in (post.asks, post.gives)),
     ]
     _, found = models_json_schema(
         [(model, "validation") for model in models], ref_template=REFERENCE
@@ -29,7 +30,8 @@ def described(
     if guarded:
         components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}]
-    for path, (asks, gives) in bodies.items():
+    for path, post in posts.items():
+        asks, gives = post.asks, post.gives
         responses = {
             "200": {"description": "The answer.", **_json(gives)},
             "4XX": {"description": "A refusal, with its cause.", **_json(Refusal)},

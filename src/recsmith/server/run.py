@@ -66,7 +66,12 @@ def _serve(
             shown,
             listener.getsockname()[1],
         )
-        options: dict[str, Any] = {"log_level": "warning", "access_log": False, "ws": "none"}
+        options: dict[str, Any] = {
+            "log_level": "warning",
+            "access_log": False,
+            "ws": "none",
+            "proxy_headers": False,
+        }
         if workers == 1:
             uvicorn.Server(uvicorn.Config(app, **options)).run([listener])
         else:

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MOST_BODY_BYTES = 4 << 20
+TOO_LARGE = f"The body is over {MOST_BODY_BYTES >> 20} MB; send less at once."
 MOST_K, MOST_HISTORY, MOST_BATCH, MOST_LISTED, MOST_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
 MOST_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.

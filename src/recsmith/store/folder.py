@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import FileLock
 from xxhash import xxh3_64_hexdigest
 
 from recsmith.errors import StoreError
@@ -42,6 +41,8 @@ def check_target(folder: Path) -> None:
 
 
 def save(folder: Path, content: dict[str, Any]) -> None:
+    from filelock import FileLock
+
     check_target(folder)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from recsmith.scoring.scorer import Scorer
 from recsmith.store.classes import constructed, is_storable
 
 # A file this large is not read through on loading while it is untouched since it was written.
-LARGE_BYTES = 64 << 20
+LARGE_BYTES = 8 << 20
 
 
 class Writer:

@@ -10,6 +10,7 @@ from recsmith.arrays import Floats
 from recsmith.kernels.rows import Rows
 from recsmith.neural.towers.design import SequenceDesign
 from recsmith.runtime.extras import require_extra
+from recsmith.runtime.threads import torch_threads
 from recsmith.scoring.towers import SequenceReader
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ class SavedSequence(SequenceReader):
         import torch
 
         from recsmith.neural.batches import Batch
-        from recsmith.neural.threads import torch_threads
 
         states = np.empty((histories.height, table.shape[1]), np.float32)
         chunks = np.minimum(histories.lengths, self.design.length).cumsum() // EVENTS_AT_ONCE
