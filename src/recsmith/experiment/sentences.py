@@ -40,7 +40,9 @@ def _rivals(tested: list[Entry], winner: Entry, baseline: Entry | None) -> list[
 def _margin(winner: Entry, other: Entry, called: str, metric: str, comparisons: int) -> str:
     lead, theirs = winner.lead_over(other, metric, comparisons), other.metrics[metric]
     share = f" by {abs(lead.mean) / theirs:.1%}" if theirs and lead.outcome != "tie" else ""
-    return f"It {VERBS[lead.outcome]} {called}{share}: {lead}."
+    unfinished = lead.outcome == "better" and other.status == "cut short"
+    caveat = f" With more time, {other.name} may do better." if unfinished else ""
+    return f"It {VERBS[lead.outcome]} {called}{share}: {lead}.{caveat}"
 
 
 def _cheaper(tested: list[Entry], winner: Entry, metric: str) -> list[str]:
