@@ -259,6 +259,7 @@ ALONGSIDE = {
     **{(rs.TwoTower, name): {"user_input": "sequence"} for name in SEQUENCE_SETTINGS},
     **{(rs.SequenceTower, name): {"user_input": "profile"} for name in ("half_life", "corruption")},
     **{(kind, "negatives"): {"loss": "bpr"} for kind in (rs.TwoTower, rs.SequenceTower)},
+    (rs.TwoTower, "loss"): {"loss": "bpr"},
     (rs.SequenceTower, "sampled"): {"loss": "contrastive"},
 }
 OTHER_VALUE = {

@@ -78,7 +78,7 @@ def test_ctrl_c_stops_a_job_and_leaves_nothing_half_written(tmp_path, command):
         time.sleep(3)
         job.send_signal(signal.SIGINT)
         assert "Traceback" not in job.communicate(timeout=60)[1]
-    assert job.returncode == 130
+    assert job.returncode in (130, -signal.SIGINT)  # a shell shows both as 130
     assert not [*tmp_path.rglob("*.json"), *tmp_path.rglob("arrays-*")]
 
 
