@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -60,18 +60,17 @@ class OutOfTimeError(Exception):
     """The work could not finish inside `time_limit`. Whoever set the limit catches it."""
 
 
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    token = _deadline.set(min(_deadline.get(), now() + seconds))
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
+def time_limit(seconds: float) -> AbstractContextManager[None]:
+    return _until(min(_deadline.get(), now() + seconds))
+
+
+def no_time_limit() -> AbstractContextManager[None]:
+    return _until(math.inf)
 
 
 @contextmanager
-def no_time_limit() -> Iterator[None]:
-    token = _deadline.set(math.inf)
+def _until(deadline: float) -> Iterator[None]:
+    token = _deadline.set(deadline)
     try:
         yield
     finally:
