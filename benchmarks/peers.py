@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+HERE = Path(__file__).resolve().parent
+WORK = HERE / ".work"
 TORCH = "torch==2.13.0"
 REQUIREMENTS = {
     "irspack": ["irspack==0.5.2", "optuna"],
@@ -12,17 +14,18 @@ REQUIREMENTS = {
     "lenskit": ["lenskit==2026.4.0", TORCH],
     "rectools": ["rectools[torch]==0.19.0", TORCH],
     "recbole": ["recbole==1.2.1", "numpy<2", "pandas<2.3", "setuptools<80", TORCH],
-    "cornac": ["cornac==3.0.1", "flask", "gunicorn", TORCH],
+    "cornac": ["cornac==3.0.1", "flask", "gunicorn", "pandas", TORCH],
 }
 # LensKit needs Python 3.12.5 or later.
 PYTHONS = {"lenskit": os.environ.get("LENSKIT_PYTHON", "python3.13")}
 
 
-def python_of(library: str, folder: Path) -> Path:
+def python_of(library: str) -> Path:
     """The interpreter that has `library`, installing it on first use."""
+    WORK.mkdir(exist_ok=True)
     if library not in REQUIREMENTS:
         return Path(sys.executable)
-    home, wanted = folder / library, REQUIREMENTS[library]
+    home, wanted = WORK / library, REQUIREMENTS[library]
     python, stamp = home / "bin" / "python", home / "installed.txt"
     if not stamp.exists() or stamp.read_text().split() != wanted:
         print(f"Installing {' '.join(wanted)}", file=sys.stderr)

@@ -10,16 +10,13 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from datasets import REAL, SEQUENCES, prepared, real_split
-from peers import python_of
+from peers import HERE, WORK, python_of
 
 import recsmith as rs
 
-HERE = Path(__file__).resolve().parent
-WORK = HERE / ".work"
 OURS = "recsmith"
 
 
@@ -78,7 +75,7 @@ def measure(row: Row, library: str) -> dict:
     lists = out.with_suffix(".npy")
     lists.unlink(missing_ok=True)
     arguments = [library, row.job, prepared(row.data, WORK), json.dumps(row.settings), out]
-    command = [python_of(library, WORK), HERE / "workers" / "harness.py", *arguments]
+    command = [python_of(library), HERE / "workers" / "harness.py", *arguments]
     subprocess.run(command, cwd=WORK, check=True, capture_output=True, text=True)
     result = json.loads(out.read_text())
     quality = (

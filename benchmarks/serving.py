@@ -22,12 +22,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 from datasets import generated, real_part
-from peers import python_of
+from peers import HERE, WORK, python_of
 
 import recsmith as rs
 
-HERE = Path(__file__).resolve().parent
-WORK = HERE / ".work"
 USERS, SECONDS, SWAPPED_REQUESTS = 6034, 8, 100_000
 OURS = 'wrk.format("POST", "/recommend", nil, \'{"k": 10, "user": \' .. user .. "}")'
 CORNAC = 'wrk.format("GET", "/recommend?k=10&remove_seen=true&uid=" .. user)'
@@ -88,10 +86,8 @@ def load(port, request, seconds=SECONDS):
     ]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     failed = re.findall(r"\d+", " ".join(re.findall(r"(?:Socket errors|responses):(.*)", text)))
-    rate, count = (
-        re.search(r"Requests/sec:\s+(\S+)", text)[1],
-        re.search(r"(\d+) requests", text)[1],
-    )
+    rate = re.search(r"Requests/sec:\s+(\S+)", text)[1]
+    count = re.search(r"(\d+) requests", text)[1]
     return float(rate), int(count), sum(map(int, failed))
 
 
@@ -127,7 +123,7 @@ def throughput():
     print(
         f"recsmith: {rate:,.0f} a second, {failed} failed; p99 {1000 * p99:.1f} ms at half of that"
     )
-    python, folder = python_of("cornac", WORK), WORK / "cornac-ease"
+    python, folder = python_of("cornac"), WORK / "cornac-ease"
     shutil.rmtree(folder, ignore_errors=True)
     subprocess.run(
         [python, HERE / "workers" / "with_cornac.py", real_part("ml-1m", "train"), folder],

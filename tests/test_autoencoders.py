@@ -101,10 +101,8 @@ def test_losses_noise_and_sampling_combine_freely(loss, negatives, sampled, data
 def test_cdae_is_as_good_for_unseen_users_as_for_known_ones(data):
     split = rs.split.holdout(data)
     recommender = rs.fit(quick(rs.CDAE), split.train)
-    users, items = (
-        split.train.users.labels(split.train.likes.user),
-        split.train.items.labels(split.train.likes.item),
-    )
+    users = split.train.users.labels(split.train.likes.user)
+    items = split.train.items.labels(split.train.likes.item)
     histories = pd.Series(items).groupby(users).agg(list).to_dict()
     known, unseen = (
         rs.evaluate_lists(recommender.recommend(**whom), split).metrics["ndcg@10"]

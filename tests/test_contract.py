@@ -154,10 +154,8 @@ def test_similar_items_are_of_the_same_group(kind):
 
 @every_model
 def test_inputs_are_not_modified(kind, log):
-    frame, matrix = (
-        log.copy(),
-        scipy.sparse.random_array((40, 30), density=0.3, format="csr", rng=0),
-    )
+    frame = log.copy()
+    matrix = scipy.sparse.random_array((40, 30), density=0.3, format="csr", rng=0)
     before = matrix.copy()
     data = rs.read(frame)
     arrays = [data.likes.user, data.likes.item, data.likes.time, *data.pairs[:3]]

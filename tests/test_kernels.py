@@ -51,10 +51,8 @@ def scorers(weights):
 )
 def test_every_scorer_ranks_like_a_stable_sort(seed, items, k, density, masked, listed, trended):
     rng = np.random.default_rng(seed)
-    weights, histories = (
-        whole_numbers(rng, (items, items), density),
-        np.abs(whole_numbers(rng, (6, items), density)),
-    )
+    weights = whole_numbers(rng, (items, items), density)
+    histories = np.abs(whole_numbers(rng, (6, items), density))
     blocked, candidates = rng.random((2, 6, items)) < [[[0.2]], [[0.5]]]
     allowed = rng.random(items) < 0.6 if masked else EVERYTHING
     trend = rng.choice([0.5, 1, 2], items).astype(np.float32) if trended else None
@@ -93,11 +91,9 @@ def test_rows_agree_with_dense_arithmetic(seed, height, width, size, add):
     rng = np.random.default_rng(seed)
     combine, made = np.add if add else np.maximum, []
     for _ in range(2):
-        row, column, value = (
-            rng.integers(height, size=size),
-            rng.integers(width, size=size),
-            rng.integers(1, 9, size),
-        )
+        row = rng.integers(height, size=size)
+        column = rng.integers(width, size=size)
+        value = rng.integers(1, 9, size)
         dense = np.zeros((height, width))
         combine.at(dense, (row, column), value)
         made.append((Rows.from_pairs(row, column, dense.shape, value, add=add), dense))

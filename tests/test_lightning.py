@@ -40,10 +40,8 @@ def test_callbacks_loggers_and_checkpoints_work(log, tmp_path):
     data = rs.lightning.DataModule(rs.split.holdout(log))
     module = rs.lightning.Module(replace(quick(rs.CDAE), sampled=20), data, k=5)
     keeper = ModelCheckpoint(tmp_path, monitor="val_ndcg", mode="max")
-    callbacks, logger = (
-        [keeper, EarlyStopping("val_ndcg", mode="max", patience=4)],
-        CSVLogger(tmp_path),
-    )
+    callbacks = [keeper, EarlyStopping("val_ndcg", mode="max", patience=4)]
+    logger = CSVLogger(tmp_path)
     trainer = Trainer(
         max_epochs=200, callbacks=callbacks, logger=logger, gradient_clip_val=5, **QUIET
     )

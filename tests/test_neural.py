@@ -40,10 +40,8 @@ def test_an_epoch_has_every_row_once_with_or_without_padding(x, device):
     batches = Batches(x, 16, torch.device(device))
     for cut in (batches.cut, lambda users, entries: batches.padded(users, entries + 5)):
         pieces = [cut(*step) for step in batches.plan()]
-        users, rows = (
-            torch.cat([b.users for b in pieces]),
-            torch.cat([b.dense(x.width) for b in pieces]),
-        )
+        users = torch.cat([b.users for b in pieces])
+        rows = torch.cat([b.dense(x.width) for b in pieces])
         assert max(len(piece.users) for piece in pieces) <= 16
         assert np.array_equal(rows[users.argsort()].cpu(), x.to_dense())
 
@@ -109,11 +107,9 @@ def test_the_sampling_noise_has_unit_variance():
 def test_the_sampled_output_estimates_sums_over_all_items_without_bias():
     torch.manual_seed(0)
     x = rs.read(random_log(2000, 1000, 10_000)).pairs
-    sampler, worth, estimates = (
-        SampledOutput(x, 100),
-        torch.from_numpy(x.column_counts()).sqrt(),
-        [],
-    )
+    sampler = SampledOutput(x, 100)
+    worth = torch.from_numpy(x.column_counts()).sqrt()
+    estimates = []
     for _ in range(5):
         for batch in Batches(x, 32, CPU):
             columns, target, weights = sampler(batch)
@@ -142,10 +138,8 @@ def test_the_optimiser_equals_pytorchs_adamw(x, batch):
     ours = AutoencoderNetwork(x, Design(sizes=(4, 3), bias=False))
     theirs = AutoencoderNetwork(x, ours.design)
     theirs.load_state_dict(ours.state_dict())
-    fused, usual = (
-        Optimiser(ours, 0.1, -20 * np.log(0.98), 20),
-        torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.2),
-    )
+    fused = Optimiser(ours, 0.1, -20 * np.log(0.98), 20)
+    usual = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.2)
     for _ in range(5):
         usual.zero_grad()
         for network, optimiser in ((ours, fused), (theirs, usual)):

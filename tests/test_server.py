@@ -188,10 +188,8 @@ def test_only_loopback_is_open_without_a_token(saved, client, cli, monkeypatch):
 def test_a_damaged_model_is_refused_and_the_old_one_goes_on(model, log, tmp_path, caplog):
     model.save(folder := tmp_path / "model")
     client = client_of(folder)
-    watched, before = (
-        client.app.state.watched,
-        client.post("/recommend", json={"user": "u1"}).json(),
-    )
+    watched = client.app.state.watched
+    before = client.post("/recommend", json={"user": "u1"}).json()
     rs.fit(rs.Popular, log).save(folder)
     next(folder.glob("arrays-*/*.npy")).write_bytes(b"damaged")
     watched.look()

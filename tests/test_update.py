@@ -45,10 +45,8 @@ def test_new_rows_take_effect_once(kind, log, tmp_path):
 )
 @pytest.mark.parametrize("weights", [False, True])
 def test_ease_equals_a_full_refit_after_many_updates(settings, weights):
-    log, reading = (
-        random_log(900, 300, 9000, weights=weights),
-        {"weight_col": "weight"} if weights else {},
-    )
+    log = random_log(900, 300, 9000, weights=weights)
+    reading = {"weight_col": "weight"} if weights else {}
     model = rs.EASE(l2=10, **settings)
     fitted = rs.fit(model, rs.read(log, **reading))
     for turn in range(8):
@@ -67,10 +65,8 @@ def test_ease_equals_a_full_refit_after_many_updates(settings, weights):
     ids=lambda m: m.name,
 )
 def test_time_and_repeats_come_out_as_in_a_refit(log, model):
-    early, late = (
-        log[log["time"] < log["time"].median()],
-        log[log["time"] >= log["time"].quantile(0.4)],
-    )
+    early = log[log["time"] < log["time"].median()]
+    late = log[log["time"] >= log["time"].quantile(0.4)]
     twice = pd.concat([late, late.tail(1)])  # the same row twice in one file is two events
     whole = rs.fit(model, pd.concat([log, late.tail(1)]), repeats=True)
     assert_frame_equal(

@@ -17,7 +17,7 @@ from .evaluation.judge import Evaluation as Evaluation
 from .evaluation.metrics import rating_errors as rating_errors
 from .experiment.compare import compare as compare
 from .experiment.evaluate import evaluate as evaluate
-from .experiment.evaluate import evaluate_lists as evaluate_lists
+from .experiment.outside_lists import evaluate_lists as evaluate_lists
 from .experiment.rerun import rerun as rerun
 from .experiment.tune import Tuning as Tuning
 from .experiment.tune import tune as tune

@@ -1,3 +1,3 @@
-from recsmith.cli.main import main
+from recsmith.cli.process import run
 
-main()
+run()

@@ -14,7 +14,11 @@ Array = NDArray[Any]
 Real = float | np.float32
 
 
+def lengths_of(vectors: Floats) -> Floats:
+    """Of each row, with no temporary as large as the matrix."""
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
+
+
 def at_unit_length(vectors: Floats) -> Floats:
     """Each row scaled to a length of 1. One of zeros stays so."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return np.asarray(vectors / np.maximum(lengths, np.float32(1e-12))[:, None])
+    return np.asarray(vectors / np.maximum(lengths_of(vectors), np.float32(1e-12))[:, None])

@@ -8,14 +8,10 @@ from recsmith.runtime.options import Run
 
 puts, put = [], Cluster.put
 Cluster.put = lambda self, shared: puts.append(shared) or put(self, shared)
-log, grid = (
-    planted_log(),
-    {"l2": [1, 10, 100, 1000], "dropout": [0, 0.1, 0.3], "user_norm": [0, 0.3, 0.5]},
-)
-wide, models = (
-    random_log(900, 700, 9000),
-    [rs.EASE(solver="sparse", neighbours=20), rs.SLIM(l1=0.1), rs.SLIM(neighbours=9)],
-)
+log = planted_log()
+grid = {"l2": [1, 10, 100, 1000], "dropout": [0, 0.1, 0.3], "user_norm": [0, 0.3, 0.5]}
+wide = random_log(900, 700, 9000)
+models = [rs.EASE(solver="sparse", neighbours=20), rs.SLIM(l1=0.1), rs.SLIM(neighbours=9)]
 here, lists = rs.tune(rs.EASE, log, grid=grid), [rs.fit(m, wide).recommend() for m in models]
 with running(Run(engine="ray")):
     there = rs.tune(rs.EASE, log, grid=grid, engine="ray")

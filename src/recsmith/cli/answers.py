@@ -1,4 +1,4 @@
-"""The commands that take a saved model, and the list of models."""
+"""The commands that ask a saved model."""
 
 import csv
 from pathlib import Path
@@ -92,7 +92,7 @@ def similar(
     from recsmith.cli import output
 
     output.check_format(out)
-    output.emit(rs.load(model).similar(item, k, threads=run.threads), out, as_json)
+    output.emit(rs.load(model).similar(item, k), out, as_json)
 
 
 def explain(
@@ -108,11 +108,9 @@ def explain(
 ) -> None:
     """What each item of a history adds to an item's score."""
     from recsmith.cli import output
-    from recsmith.runtime.threads import limit_threads
 
     output.check_format(out)
-    with limit_threads(run.threads):
-        frame = rs.load(model).explain(user, item, None if history is None else _items(history))
+    frame = rs.load(model).explain(user, item, None if history is None else _items(history))
     how = "Each row is what the score would lose without that item."
     if frame.attrs["exact"]:
         how = "Each row is a term of its sum."
@@ -124,31 +122,6 @@ def explain(
         )
     log.info("The score is %.4g. %s", frame.attrs["score"], how)
     output.emit(frame[:k], out, as_json)
-
-
-def models(
-    name: Annotated[str | None, typer.Argument(help="A model.")] = None, *, as_json: Json = False
-) -> None:
-    """The models, or one model's settings with their defaults and search ranges."""
-    from recsmith.cli import output
-    from recsmith.models.registry import MODELS, describe, model_class
-    from recsmith.models.settings import spell
-    from recsmith.runtime.text import aligned
-
-    if name is None:
-        listed = [describe(model) for model in MODELS.values()]
-        rows = [["model", "what it is"], *([each["name"], each["summary"]] for each in listed)]
-        output.print_json(listed) if as_json else print(aligned(rows))
-        return
-    found = describe(model_class(name))
-    rows = [
-        [n, spell(s["default"]), s["search"] or "", s["meaning"]]
-        for n, s in found["settings"].items()
-    ]
-    table = aligned([["setting", "default", "searched", "meaning"], *rows])
-    output.print_json(found) if as_json else print(
-        f"{found['name']}: {found['summary']}\n\n{table}"
-    )
 
 
 def _caps(texts: list[str] | None) -> dict[str, int]:

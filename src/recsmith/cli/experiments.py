@@ -1,8 +1,8 @@
-"""The commands that take a log."""
+"""The commands that judge models on a log."""
 
 import shlex
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -56,28 +56,6 @@ def demo(
     print(f"{verdict}\n\n{customer} last bought {', '.join(bought[-5:])}. Next:")
     output.emit(verdict.recommender.recommend([customer], k=5), None, as_json=False)
     print(f"\nOpen {out / 'report.html'}, or try: recsmith serve {shlex.quote(str(out / 'model'))}")
-
-
-def inspect(file: File, *, as_json: Json = False, reading: ReadOptions) -> None:
-    """What is in a log, and what is wrong with it."""
-    from recsmith.cli import output
-    from recsmith.runtime.text import printable
-
-    log.disabled = True  # the findings say it all
-    try:
-        found = rs.inspect(file, **vars(reading))
-    finally:
-        log.disabled = False
-    command = shlex.join(["recsmith", "compare", str(file), *reading.as_flags(), "--out", "run"])
-    if as_json:
-        output.print_json({**asdict(found), "command": command})
-        return
-    print("\n".join(map(printable, str(found).split("\n"))) + f"\n\nNext: {command}")
-    if found.has_many_repeats:
-        print(
-            "That recommends items new to each user. Add --repeats to include those "
-            "they had before."
-        )
 
 
 def compare(
@@ -136,7 +114,10 @@ def _conclude(verdict: "rs.Verdict", out: Path | None, as_json: bool) -> None:
     if out is not None:
         verdict.save(out)
         shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)  # of trainings that were abandoned
-    output.print_json(verdict.to_dict()) if as_json else print(verdict)
+    if as_json:
+        output.print_json(verdict.to_dict())
+    else:
+        print(verdict)
     if out is not None:
         log.info(
             "Wrote %s, and the winner, refitted on all the data, as %s.",
@@ -212,14 +193,3 @@ def tune(
         f"Best of {len(result.trials)} trials: --model {chosen.name}{flags}\n\nOn validation data:"
     )
     output.print_metrics(result.metrics)
-
-
-def movielens(
-    name: Annotated[
-        str, typer.Argument(help="100k, 1m, 10m, 20m, 25m, 32m, latest-small or latest.")
-    ],
-) -> None:
-    """Download a MovieLens set once, and print the paths of its ratings and titles."""
-    from recsmith.data.movielens import download_movielens
-
-    print(*download_movielens(name), sep="\n")

@@ -14,7 +14,6 @@ from recsmith.errors import SettingError, suggest
 from recsmith.models.base import Model
 from recsmith.models.registry import model_class, parse_settings
 from recsmith.runtime.options import Run, log
-from recsmith.runtime.threads import limit_threads
 
 PROTOCOLS = ("auto", "by-time", "holdout", "by-user", "leave-last", "cold-items")
 
@@ -65,16 +64,15 @@ def named_files(texts: list[str] | None) -> dict[str, Path]:
     return {name or Path(file).stem: Path(file) for name, file in pairs}
 
 
-def load_data(file: Path, reading: ReadOptions, run: Run) -> Interactions:
-    with limit_threads(run.threads):
-        data = read_with(file, reading)
+def load_data(file: Path, reading: ReadOptions) -> Interactions:
+    data = read_with(file, reading)
     log.info("Data: %s.", data.summary())
     return data
 
 
 def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
     protocol = _protocol(options)
-    data = load_data(file, reading, run)
+    data = load_data(file, reading)
     share = {} if options.test_share is None else {"test_share": options.test_share}
     if protocol == "auto" and options.test is None:
         numbered = splits.is_numbered(data) and not share

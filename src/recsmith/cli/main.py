@@ -1,18 +1,18 @@
-"""The entry point: results go to stdout, progress to stderr, and an error is one sentence."""
+"""The commands: results go to stdout, progress to stderr, and an error is one sentence."""
 
 import logging
 import sys
 
 import typer
 
-from recsmith.cli import answers, experiments, shipping
+from recsmith.cli import answers, experiments, lookups, shipping
 from recsmith.cli.options import expanding
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.runtime.options import log
 
 COMMANDS = (
     experiments.demo,
-    experiments.inspect,
+    lookups.inspect,
     experiments.compare,
     experiments.evaluate,
     experiments.tune,
@@ -24,8 +24,8 @@ COMMANDS = (
     shipping.update,
     shipping.add,
     shipping.serve,
-    answers.models,
-    experiments.movielens,
+    lookups.models,
+    lookups.movielens,
 )
 
 app = typer.Typer(

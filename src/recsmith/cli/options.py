@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,50 +11,35 @@ import typer
 
 from recsmith.data.options import ReadOptions
 from recsmith.errors import SettingError
-from recsmith.runtime.options import Run
+from recsmith.runtime.options import Run, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class SplitOptions:
-    split: str = field(
-        default="auto",
-        metadata={
-            "help": "by-time, holdout, by-user, leave-last or cold-items; "
-            "auto is by time if there are times."
-        },
+    split: str = option(
+        "auto",
+        "by-time, holdout, by-user, leave-last or cold-items; auto is by time if there are times.",
     )
-    test_share: float | None = field(
-        default=None, metadata={"help": "The share that the split holds out."}
-    )
-    test_from: str | None = field(
-        default=None, metadata={"help": "Hold out the events from this time on."}
-    )
-    test: Path | None = field(
-        default=None, metadata={"help": "A file of test events; FILE is then for training."}
-    )
-    candidates: Path | None = field(
-        default=None,
-        metadata={"help": "With --test: users and the items to rank beside their test items."},
+    test_share: float | None = option(None, "The share that the split holds out.")
+    test_from: str | None = option(None, "Hold out the events from this time on.")
+    test: Path | None = option(None, "A file of test events; FILE is then for training.")
+    candidates: Path | None = option(
+        None, "With --test: users and the items to rank beside their test items."
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    budget: str | None = field(default=None, metadata={"help": "A time limit, as 90s, 5m or 1h."})
-    trials: int | None = field(default=None, metadata={"help": "Trials a model."})
-    range: list[str] | None = field(
-        default=None,
-        metadata={
-            "help": "Search l2=10:500 or l2=10,50; in compare, ease.l2=10:500. Repeat for more."
-        },
+    budget: str | None = option(None, "A time limit, as 90s, 5m or 1h.")
+    trials: int | None = option(None, "Trials a model.")
+    range: list[str] | None = option(
+        None, "Search l2=10:500 or l2=10,50; in compare, ease.l2=10:500. Repeat for more."
     )
-    grid: list[str] | None = field(
-        default=None,
-        metadata={"help": "Try every combination of these, as hidden=50,100. Repeat for more."},
+    grid: list[str] | None = option(
+        None, "Try every combination of these, as hidden=50,100. Repeat for more."
     )
-    track: list[str] | None = field(
-        default=None,
-        metadata={"help": "Record every trial: mlflow, comet (an archive) or comet-online."},
+    track: list[str] | None = option(
+        None, "Record every trial: mlflow, comet (an archive) or comet-online."
     )
 
 
@@ -78,6 +63,7 @@ Cutoffs = Annotated[
 Repeats = Annotated[
     bool, typer.Option("--repeats", help="Items already had may be recommended, and count as hits.")
 ]
+Threads = Annotated[int | None, typer.Option(help="CPU threads; all by default.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 PANELS = {SearchOptions: "Search", ReadOptions: "Data", SplitOptions: "Split", Run: "Run"}
@@ -92,7 +78,10 @@ FLAG_NAMES = {"day_first": "--day-first/--month-first"}
 
 
 def expanding(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each dataclass parameter as a flag for each of its fields."""
+    """Show Typer each dataclass parameter as a flag for each of its fields.
+
+    The whole command keeps to its `--threads`.
+    """
     signature = inspect.signature(command)
     groups: dict[str, Any] = {
         name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)
@@ -102,9 +91,13 @@ def expanding(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
+        from recsmith.runtime.threads import limit_threads
+
+        threads = values.get("threads")
         for name, group in groups.items():
             values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
-        command(**values)
+        with limit_threads(threads):
+            command(**values)
 
     run.__signature__ = signature.replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in [*own, *flags]}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import recsmith as rs
-from recsmith.cli.options import File, Json, ModelName, Repeats, Saved, Settings
+from recsmith.cli.options import File, Json, ModelName, Repeats, Saved, Settings, Threads
 from recsmith.data.options import ReadOptions
 from recsmith.errors import SettingError, TooLargeError
 from recsmith.runtime.options import Run, log
@@ -44,7 +44,7 @@ def fit(
         require_extra("index", "An approximate index")
     beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
     run = replace(run, checkpoints=run.checkpoints or beside)
-    recommender = rs.fit(chosen, inputs.load_data(file, reading, run), repeats=repeats, **vars(run))
+    recommender = rs.fit(chosen, inputs.load_data(file, reading), repeats=repeats, **vars(run))
     if index is not None and index != (recommender.index_recall is not None):
         try:
             recommender = recommender.indexed() if index else recommender.indexed(None)
@@ -80,6 +80,7 @@ def add(
         Path | None, typer.Option(help="New or changed rows of the items table.")
     ] = None,
     users: Annotated[Path | None, typer.Option(help="New rows of the users table.")] = None,
+    threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Place new items or users by their features, with no training."""

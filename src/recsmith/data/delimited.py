@@ -40,9 +40,8 @@ def delimited_table(text: pa.Buffer, header: bool | None, hints: Collection[str]
     body = text[sum(map(len, lines[: ends[layout.start - 1]])) if layout.start else 0 :]
     if delimiter == UNIT_SEPARATOR:
         body = pa.py_buffer(body.to_pybytes().replace(b"::", delimiter.encode()))
-    if any(
-        f'{delimiter} "' in line for line in sample
-    ):  # Arrow sees a quote only at a cell's start
+    # Arrow sees a quote only at a cell's start.
+    if any(f'{delimiter} "' in line for line in sample):
         body = pa.py_buffer(re.sub(rf'(?<=[{delimiter}]) +"'.encode(), b'"', body.to_pybytes()))
     return Table(layout.names, partial(_load, body, delimiter, layout), False, layout.guesses)
 

@@ -20,8 +20,7 @@ from recsmith.data.times import format_time
 from recsmith.errors import DataError
 
 HEAD_SHARE = 0.1
-# An ID stands out with this many times the events of the one at the 99th percentile, and this
-# share.
+# An ID stands out with this many times the events of the 99th percentile, and this share.
 OUTLIER_FACTOR, OUTLIER_SHARE = 8, 0.01
 MANY_REPEATS = 0.15
 PLACEHOLDERS = [*GAP_MARKS, "guest", "anonymous", "unknown", "undefined", "test", "-1"]

@@ -43,10 +43,8 @@ def numeric_table(
     starts = np.cumsum(
         [0, *in_blocks(lambda at, _: np.count_nonzero(blocks[at] == NEWLINE), len(blocks), 1)]
     )
-    ids, numbers = (
-        np.empty((len(id_names), starts[-1]), np.int32),
-        np.empty((len(number_names), starts[-1])),
-    )
+    ids = np.empty((len(id_names), starts[-1]), np.int32)
+    numbers = np.empty((len(number_names), starts[-1]))
 
     def parse(at: int, _: int) -> bool:
         block = blocks[at].view()

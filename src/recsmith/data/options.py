@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from recsmith.errors import SettingError
-from recsmith.runtime.options import require_count
+from recsmith.runtime.options import option, require_count
 
 
 def absolute_path(source: Any) -> str | None:
@@ -23,52 +23,48 @@ def _plain(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) else str(value)
 
 
-def _option(default: Any, meaning: str) -> Any:
-    return field(default=default, metadata={"help": meaning})
-
-
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    user_col: str | None = _option(None, "The column of users: its name, or its number from 1.")
-    item_col: str | None = _option(None, "The column of items.")
-    time_col: str | None = _option(None, "The column of times; 'none' ignores it.")
-    order_col: str | None = _option(
+    user_col: str | None = option(None, "The column of users: its name, or its number from 1.")
+    item_col: str | None = option(None, "The column of items.")
+    time_col: str | None = option(None, "The column of times; 'none' ignores it.")
+    order_col: str | None = option(
         None, "The column that numbers each user's events, if there are no times."
     )
-    rating_col: str | None = _option(None, "The column of ratings; 'none' ignores it.")
-    quantity_col: str | None = _option(
+    rating_col: str | None = option(None, "The column of ratings; 'none' ignores it.")
+    quantity_col: str | None = option(
         None, "Rows with 0 or less here are returns; 'none' keeps them."
     )
-    weight_col: str | None = _option(None, "Weigh pairs by the sum of this column, not as 1.")
-    title_col: str | None = _option(None, "The log's column of item titles; 'none' ignores it.")
-    event_col: str | None = _option(None, "The column of event types.")
-    event_weights: Mapping[str, float] | str | None = _option(
+    weight_col: str | None = option(None, "Weigh pairs by the sum of this column, not as 1.")
+    title_col: str | None = option(None, "The log's column of item titles; 'none' ignores it.")
+    event_col: str | None = option(None, "The column of event types.")
+    event_weights: Mapping[str, float] | str | None = option(
         None, "Weights by event type, as view=1,cart=3,purchase=5. Other types are dropped."
     )
-    where: Sequence[str] | str | None = _option(
+    where: Sequence[str] | str | None = option(
         None, "Keep rows that meet a condition, as Country=France|Spain or 'UnitPrice>0'."
     )
-    min_rating: float | None = _option(
+    min_rating: float | None = option(
         None, "The lowest rating that is a like; by default, those above the middle of the scale."
     )
-    min_per_user: int = _option(0, "Drop users with fewer items, until none is left to drop.")
-    min_per_item: int = _option(0, "Drop items with fewer users, until none is left to drop.")
-    items: Any = _option(None, "A table of items, with titles and features.")
-    users: Any = _option(None, "A table of users, with features.")
-    kinds: Mapping[str, str] | str | None = _option(
+    min_per_user: int = option(0, "Drop users with fewer items, until none is left to drop.")
+    min_per_item: int = option(0, "Drop items with fewer users, until none is left to drop.")
+    items: Any = option(None, "A table of items, with titles and features.")
+    users: Any = option(None, "A table of users, with features.")
+    kinds: Mapping[str, str] | str | None = option(
         None,
         "What columns of those tables hold, as zip=category,url=ignore. Also number, tags, text, "
         "image and vector.",
     )
-    text_model: str | None = _option(
+    text_model: str | None = option(
         None, "A sentence-transformers model, by name or folder, in place of TF-IDF."
     )
-    image_model: str | None = _option(
+    image_model: str | None = option(
         None, "The vision model for image files, by name or folder; without one they are unused."
     )
-    header: bool | None = _option(None, "Whether the first row names the columns, if unclear.")
-    day_first: bool | None = _option(None, "Whether 01/02/2024 is 1 February, if unclear.")
-    decimal: str | None = _option(None, "The decimal mark, . or , if unclear.")
+    header: bool | None = option(None, "Whether the first row names the columns, if unclear.")
+    day_first: bool | None = option(None, "Whether 01/02/2024 is 1 February, if unclear.")
+    decimal: str | None = option(None, "The decimal mark, . or , if unclear.")
 
     def __post_init__(self) -> None:
         require_count("min_per_user", self.min_per_user, least=0)

@@ -103,15 +103,16 @@ def _tuned(
     """A row for each model, from validation alone. Only the size of `test` is used."""
     judge, split = engine.trier.judge, test.split
     if searches and isinstance(searches[0].space.start, Popular) and not searches[0].started:
-        with no_time_limit():
-            engine.step(
-                searches[0], math.inf
-            )  # so that there is a result, however short the budget
+        with no_time_limit():  # so that there is a result, however short the budget
+            engine.step(searches[0], math.inf)
     growths = (_growth(judge.split.train, larger) for larger in (split.train, split.data))
     schedule = Schedule(searches, engine, *growths)
     seconds = min(blending_seconds(judge, test), seconds_left() / 4) if blend else 0
     with time_limit(seconds_left() - seconds):
-        schedule.run_trials(trials) if trials else schedule.run_budget()
+        if trials:
+            schedule.run_trials(trials)
+        else:
+            schedule.run_budget()
     with on_this_machine():
         return [*map(Entry.of, searches), *([blended(searches, engine.trier)] if blend else [])]
 

@@ -7,7 +7,7 @@ from recsmith.data.options import absolute_path
 from recsmith.errors import MissingExtraError, SettingError, suggest
 from recsmith.evaluation.judge import Judge
 from recsmith.experiment.entry import Entry
-from recsmith.experiment.evaluate import read_lists
+from recsmith.experiment.outside_lists import read_lists
 from recsmith.experiment.space import Ranges, Space
 from recsmith.models.base import Model
 from recsmith.models.blend import Blend

@@ -25,9 +25,8 @@ TIMED_USERS = 15
 class Final:
     def __init__(self, judge: Judge, ks: tuple[int, ...], run: Run) -> None:
         self.judge, self.ks = judge, ks
-        self.run = replace(
-            run, engine="optuna", address=None, trial_cpus=1, trial_gpus=0
-        )  # to be timed here
+        # Every fit is timed on this machine.
+        self.run = replace(run, engine="optuna", address=None, trial_cpus=1, trial_gpus=0)
         self._members: dict[Model, tuple[Ranker, float] | None] = {}
 
     def tested(self, entries: list[Entry], deadline: float) -> list[Entry]:

@@ -13,6 +13,8 @@ TRIALS_WITHOUT_GAIN = 20
 HOPELESS_SHARE, HOPELESS_AFTER = 0.75, 8
 # The part of the free time that the first trials of the slower models may take together.
 FIRST_TRIALS_SHARE = 0.6
+# A model that has only run out of time goes again once it can have this many times as long.
+LEAST_RAISE = 1.5
 
 Choice = tuple[Search, float] | None
 
@@ -29,6 +31,7 @@ class Schedule:
     ) -> None:
         self.searches, self.engine = searches, engine
         self.growth, self.final_growth = growth, final_growth
+        self._allowed: dict[Search, float] = {}  # the seconds of its latest trial
 
     def run_trials(self, trials: int) -> None:
         """The same number for each model, or its whole grid, unless a time limit comes first."""
@@ -98,14 +101,21 @@ class Schedule:
         if not search.trials:
             return True
         last = search.trials[-1]
-        if search.best is None or (last.cut_short and last.quality is None):
-            return search.best is None and not last.cut_short and search.may_recover()
+        if last.cut_short and last.quality is None:
+            allowance = self._allowance(search, self.free_seconds())
+            return search.best is None and allowance > LEAST_RAISE * self._allowed[search]
+        if search.best is None:
+            return search.may_recover()
         return (1 + self.growth) * search.best.seconds < self.free_seconds()
 
     def _allowing(self, search: Search, seconds: float) -> Choice:
+        self._allowed[search] = self._allowance(search, seconds)
+        return search, self._allowed[search]
+
+    def _allowance(self, search: Search, seconds: float) -> float:
         # A trial that turns out best is fitted again, and that has to fit in the time too.
         promised = 0.0 if search.best is None else search.best.refit_seconds * self.growth
-        return search, (seconds + promised) / (1 + self.growth + self.final_growth)
+        return (seconds + promised) / (1 + self.growth + self.final_growth)
 
     def _mark_unfinished(self, done: Callable[[Search], bool]) -> None:
         for search in self.searches:

@@ -1,8 +1,9 @@
 """The search for one model's settings: what to try next, and what has been best."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,9 @@ class Search:
         self._tried: set[tuple[Any, ...]] = set()
         self._study = _new_study(seed)
         self._recalled: list[dict[str, Any]] = []
-        self._first = (each for each in space.first_parameters() if each not in self._recalled)
+        self._first: Iterator[dict[str, Any]] = (
+            each for each in space.first_parameters() if each not in self._recalled
+        )
         self._random = np.random.default_rng(seed)
 
     @property
@@ -57,7 +60,7 @@ class Search:
 
     @property
     def exhausted(self) -> bool:
-        return self.started >= self.space.size
+        return len(self._tried) >= self.space.size
 
     def trials_since_gain(self) -> int:
         """Since the quality last rose by more than noise."""
@@ -96,6 +99,9 @@ class Search:
         self._study.tell(asked.ticket, trial.quality or 0.0)
         self.trials.append(trial)
         self.failure = outcome.failure or self.failure
+        if trial.cut_short and trial.quality is None and self.best is None:
+            self._tried.discard(tuple(asked.values.values()))  # they may get more time later
+            self._first = chain([asked.ticket.params], self._first)
         if trial.quality is not None and trial.quality > self.quality:
             self.best, self._ranker = trial, outcome.ranker
 

@@ -71,10 +71,8 @@ def tune(
     by_ratings = model.weighting.ratings
     objective = "rmse" if by_ratings else f"ndcg@{ks[-1]}"
     most = trials or (DEFAULT_TRIALS if budget is None and not grid else math.inf)
-    seconds, tracking = (
-        math.inf if budget is None else parse_duration(budget),
-        Tracking(track, objective),
-    )
+    seconds = math.inf if budget is None else parse_duration(budget)
+    tracking = Tracking(track, objective)
     with running(options), time_limit(seconds):
         judge = Judge(as_split(split, options).validation, repeats, MOST_VALIDATION_USERS)
         search = Search(Space.of(model, judge.split, repeats, ranges, grid), options.seed)

@@ -21,11 +21,9 @@ MOST_SWEEPS = 1000
 def descend(gram: Floats, first: int, l1: float, l2: float, weights: Floats) -> None:
     """Row r of `weights` is the start, and then the solution, for target `first + r`."""
     n = len(gram)
-    slope, keys, active = (
-        np.empty(n, np.float32),
-        np.empty(n + 1, np.int64),
-        np.empty(n + 1, np.int32),
-    )
+    slope = np.empty(n, np.float32)
+    keys = np.empty(n + 1, np.int64)
+    active = np.empty(n + 1, np.int32)
     curvature = np.empty(n, np.float32)
     for item in range(n):
         curvature[item] = gram[item, item] + l2
@@ -61,12 +59,10 @@ def _slopes(gram: Floats, target: int, w: Floats, l1: float, slope: Floats, acti
     for item in range(n):
         slope[item] = gram[target, item] - np.float32(l1)
     for at in range(0, size, 4):
-        a, b, c, d = (
-            active[at],
-            active[min(at + 1, size - 1)],
-            active[min(at + 2, size - 1)],
-            active[min(at + 3, size - 1)],
-        )
+        a = active[at]
+        b = active[min(at + 1, size - 1)]
+        c = active[min(at + 2, size - 1)]
+        d = active[min(at + 3, size - 1)]
         p, q = w[a], w[b] * np.float32(at + 1 < size)
         r, s = w[c] * np.float32(at + 2 < size), w[d] * np.float32(at + 3 < size)
         for item in range(n):

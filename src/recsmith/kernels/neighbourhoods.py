@@ -1,50 +1,26 @@
-"""Item-by-item regressions on a catalogue too large for its Gram matrix.
+"""Groups of items that go together, for a catalogue too large for its Gram matrix.
 
 Each item needs only its strongest neighbours, and items close to each other have nearly the same
 ones. So items are put in groups, and one small, exact Gram matrix serves a whole group
 (after Steck 2019, Markov random fields).
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Array, Doubles, Floats, Indices, Longs
+from recsmith.arrays import Floats, Indices, Longs
 from recsmith.kernels.jit import kernel
-from recsmith.kernels.keys import index_of, keep_best, pack
 from recsmith.kernels.neighbours import Divisor, strongest
-from recsmith.kernels.products import lower_gram
 from recsmith.kernels.rows import Rows
-from recsmith.runtime.cluster import spread
-from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import blas_threads, thread_count
 
 # Choosing neighbours may cost this many pairs for each event, on average.
 PAIRS_PER_EVENT = 1000
-# Items with more users than this have their products with each other counted once, in advance.
-HEAD_USERS, MOST_HEAD_ITEMS = 200, 4096
 DAMPING = 10
 
-Tables = tuple[
-    Longs, Indices, Floats
-]  # the number of weights of each target, their items and values
 SAMPLED_PLACES = (0.17, 0.5, 0.83)
 # An item joins a group only if at most this share of its neighbours is new to the group.
 MOST_NEW_SHARE = 0.6
-
-#: (lower triangle of the Gram matrix, its items, how many of the last are targets)
-#: -> a row of weights for each target.
-Solve = Callable[[Doubles, Indices, int], Array]
-
-
-class Source(NamedTuple):
-    """X, arranged so that the Gram matrix of a few items costs no more than their events."""
-
-    by_item: Rows
-    head_rows: Rows  # each user's head items, by head number
-    head_gram: Doubles
-    head_number: Indices  # of each item, or -1
 
 
 class Groups(NamedTuple):
@@ -85,63 +61,6 @@ def share_outside(x: Rows, groups: Groups) -> Floats:
     return outside / np.float32(len(SAMPLED_PLACES))
 
 
-def regress(x: Rows, groups: Groups, solve: Solve, kept: int) -> Rows:
-    """W with rows for input items. Each target keeps its `kept` most telling weights."""
-    kept = min(kept, x.width)
-    size = 20.0 * (x.width * kept + thread_count() * float(groups.members.lengths.max()) ** 2)
-    require_memory(size, f"Keeping {kept:,} weights an item", "lower neighbours")
-    lengths, indices, values = _tables(x.width, kept)
-
-    def keep(start: int, solved: tuple[Indices, Tables]) -> None:
-        rows, parts = solved
-        lengths[rows], indices[rows], values[rows] = parts
-
-    job = Job(
-        _source(x), groups, solve, np.sqrt(x.column_sums(2)).astype(np.float32), x.height, kept
-    )
-    with blas_threads(1):
-        spread(_solve_groups, job, len(groups.targets), max(8, x.height // 10_000), keep)
-    return Rows.from_padded(lengths, indices, values, x.width).transposed()
-
-
-class Job(NamedTuple):
-    source: Source
-    groups: Groups
-    solve: Solve
-    norms: Floats
-    users: int
-    kept: int
-
-
-def _solve_groups(job: Job, start: int, stop: int) -> tuple[Indices, Tables]:
-    """The targets of a range of groups, and their weights."""
-    (members, counts), latest = job.groups, np.full(job.users, -1, np.int32)
-    targets = np.empty(counts[start:stop].sum(), np.int32)
-    (lengths, indices, values), done = _tables(len(targets), job.kept), 0
-    for group in range(start, stop):
-        items, count = (
-            members.indices[members.indptr[group] : members.indptr[group + 1]],
-            int(counts[group]),
-        )
-        weights = job.solve(_local_gram(job.source, items, latest), items, count)
-        rows, done = slice(done, done + count), done + count
-        targets[rows] = items[len(items) - count :]
-        _keep(
-            np.ascontiguousarray(weights, np.float32),
-            items,
-            job.norms,
-            lengths[rows],
-            indices[rows],
-            values[rows],
-        )
-    return targets, (lengths, indices, values)
-
-
-def _tables(items: int, kept: int) -> Tables:
-    shape = items, kept
-    return np.zeros(items, np.int64), np.empty(shape, np.int32), np.empty(shape, np.float32)
-
-
 def _split_heavy_rows(x: Rows) -> Rows:
     """Cut the longest rows into pieces, until finding neighbours takes time linear in the events.
 
@@ -157,17 +76,6 @@ def _split_heavy_rows(x: Rows) -> Rows:
     first = np.repeat(np.cumsum(pieces) - pieces, pieces)
     starts = np.repeat(x.indptr[:-1], pieces) + (np.arange(len(first)) - first) * longest
     return x._replace(indptr=np.append(starts, len(x.indices)))
-
-
-def _source(x: Rows) -> Source:
-    by_item = x.transposed()
-    counts = by_item.lengths
-    largest = np.argsort(-counts, kind="stable")[:MOST_HEAD_ITEMS]
-    head = np.sort(largest[counts[largest] > HEAD_USERS])
-    number = np.full(x.width, -1, np.int32)
-    number[head] = np.arange(len(head))
-    head_rows = by_item.take(head).transposed()
-    return Source(by_item, head_rows, lower_gram(head_rows, np.float64), number)
 
 
 @kernel
@@ -208,66 +116,3 @@ def _group(near: Rows, seeds: Longs, capacity: int) -> tuple[Indices, Longs, Ind
                 members[front] = item
                 front += 1
     return members[: bounds[groups]].copy(), bounds[: groups + 1], targets[:groups]
-
-
-@kernel
-def _local_gram(source: Source, items: Indices, latest: Indices) -> Doubles:
-    """The lower triangle. `latest` is scratch space of -1 for each user, and is left so."""
-    by_item, head_rows, size = source.by_item, source.head_rows, len(items)
-    gram, events, heads = np.zeros((size, size)), 0, 0
-    place_of_head, head_places = np.full(head_rows.width, -1, np.int32), np.empty(size, np.int32)
-    for place, item in enumerate(items):
-        head = source.head_number[item]
-        if head < 0:
-            events += by_item.indptr[item + 1] - by_item.indptr[item]
-            continue
-        place_of_head[head], head_places[heads] = place, place
-        heads += 1
-        for other in head_places[:heads]:
-            second = source.head_number[items[other]]
-            gram[place, other] = source.head_gram[max(head, second), min(head, second)]
-    # Each user's events among the other items so far form a chain, from `latest` back.
-    earlier, places, weights = (
-        np.empty(events, np.int32),
-        np.empty(events, np.int32),
-        np.empty(events),
-    )
-    used = 0
-    for place, item in enumerate(items):
-        if source.head_number[item] >= 0:
-            continue
-        row = gram[place]
-        for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
-            user, weight = by_item.indices[entry], np.float64(by_item.values[entry])
-            earlier[used], places[used], weights[used] = latest[user], place, weight
-            latest[user] = link = used
-            used += 1
-            while link >= 0:
-                row[np.uint32(places[np.uint32(link)])] += weight * weights[np.uint32(link)]
-                link = earlier[np.uint32(link)]
-            for at in range(head_rows.indptr[user], head_rows.indptr[user + 1]):
-                other = place_of_head[np.uint32(head_rows.indices[at])]
-                if other >= 0:
-                    gram[max(place, other), min(place, other)] += weight * head_rows.values[at]
-    for item in items:
-        if source.head_number[item] < 0:
-            for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
-                latest[by_item.indices[entry]] = -1
-    return gram
-
-
-@kernel
-def _keep(
-    weights: Floats, items: Indices, norms: Floats, lengths: Longs, indices: Indices, values: Floats
-) -> None:
-    """A weight tells as much as its size times the norm of its input."""
-    keys = np.empty(len(items) + 1, np.int64)
-    for at in range(len(weights)):
-        row, target, size = weights[at], items[len(items) - len(weights) + at], 0
-        for place in range(len(items)):
-            keys[size] = pack(abs(row[place]) * norms[items[place]], place)
-            size += row[place] != 0 and items[place] != target
-        lengths[at] = keep_best(keys, size, indices.shape[1])
-        for rank in range(lengths[at]):
-            place = index_of(keys[rank])
-            indices[at, rank], values[at, rank] = items[place], row[place]

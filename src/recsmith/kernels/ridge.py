@@ -14,8 +14,9 @@ from recsmith.errors import TrainingError
 from recsmith.kernels.blas import lapack
 from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.inverse import Algebra, invert_negated, is_precise
-from recsmith.kernels.neighbourhoods import neighbourhoods, regress, share_outside
+from recsmith.kernels.neighbourhoods import neighbourhoods, share_outside
 from recsmith.kernels.products import lower_gram, times_dense_in_parallel
+from recsmith.kernels.regressions import regress
 from recsmith.kernels.rows import Rows
 from recsmith.runtime.memory import require_memory
 

@@ -67,10 +67,8 @@ class IALS(Model):
         return Fitted(Embedding(encoder, items))
 
     def _penalty(self, x: Rows) -> Penalty:
-        users, items = (
-            x.row_sums() + self.unobserved * x.width,
-            x.column_sums() + self.unobserved * x.height,
-        )
+        users = x.row_sums() + self.unobserved * x.width
+        items = x.column_sums() + self.unobserved * x.height
         mean = float(np.mean(np.concatenate((users, items)) ** self.scaling))
         return Penalty(self.unobserved, self.l2 / mean, self.scaling)
 

@@ -5,34 +5,24 @@ from typing import TYPE_CHECKING, Literal
 
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Training
-from recsmith.models.neural import TrainedModel
 from recsmith.models.settings import inherited, log_range, one_of, setting
-from recsmith.models.two_tower import TwoTower
+from recsmith.models.two_tower import TwoTower, VectorModel
 
 if TYPE_CHECKING:
     from recsmith.neural.network import Network
 
 
 @dataclass(frozen=True, kw_only=True)
-class MF(TrainedModel):
+class MF(VectorModel):
     """Matrix factorisation by gradient. It has no place for a new user or item."""
 
     name = "mf"
     simple, compared = True, False
 
-    factors: int = setting(
-        64, "The length of user and item vectors.", one_of(32, 64, 128, 256), least=1
-    )
+    factors: int = inherited(64, one_of(32, 64, 128, 256))
     loss: Literal["bpr", "bce", "mse", "contrastive"] = setting(
         "bpr", "bpr, bce, mse or contrastive.", one_of("bpr", "contrastive")
     )
-    negatives: int | None = setting(
-        None,
-        "Negatives for each event: 1 under bce and mse, and 16 under bpr.",
-        least=1,
-        below=1000,
-    )
-    learning_rate: float = inherited(0.01, log_range(2e-3, 3e-2))
     weight_decay: float = inherited(0.12, log_range(0.01, 0.4))
 
     def build(self, x: Rows, training: Training) -> "Network":

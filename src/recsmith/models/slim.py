@@ -10,7 +10,8 @@ import numpy as np
 from recsmith.arrays import Doubles, Floats, Indices
 from recsmith.kernels.descent import descend
 from recsmith.kernels.host_algebra import HOST
-from recsmith.kernels.neighbourhoods import neighbourhoods, regress
+from recsmith.kernels.neighbourhoods import neighbourhoods
+from recsmith.kernels.regressions import regress
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.models.gram import gram_of

@@ -63,7 +63,20 @@ def _hidden(value: Any) -> int | tuple[int, ...] | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TwoTower(TrainedModel):
+class VectorModel(TrainedModel):
+    """One that sets the product of a user's and an item's vector against those of other items."""
+
+    factors: int = setting(128, "The length of all vectors.", one_of(64, 128, 256), least=1)
+    negatives: int | None = setting(
+        None,
+        "Negatives for each event: 1 under bce and mse, and 16 under bpr.",
+        least=1,
+        below=1000,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoTower(VectorModel):
     """Users and items each through a tower of their own: of IDs, profiles, features or order."""
 
     name = "two-tower"
@@ -78,7 +91,6 @@ class TwoTower(TrainedModel):
         "Any of id, profile, features. By default id, and features if given.",
         convert=_inputs("item_input", "id", "profile", "features"),
     )
-    factors: int = setting(128, "The length of all vectors.", one_of(64, 128, 256), least=1)
     user_hidden: int | tuple[int, ...] | None = setting(
         None, "Units in the user tower's hidden ReLU layers, as 256 or 256,128.", convert=_hidden
     )
@@ -106,12 +118,6 @@ class TwoTower(TrainedModel):
         "four times as many is taken whole.",
         least=1,
         below=10**6,
-    )
-    negatives: int | None = setting(
-        None,
-        "Negatives for each event: 1 under bce and mse, and 16 under bpr.",
-        least=1,
-        below=1000,
     )
     corruption: float = setting(
         0.5,

@@ -23,4 +23,7 @@ def update_average(average: Network, network: Network, epoch: int) -> None:
         share = (AVERAGING + 1) / (epoch + AVERAGING)
         pairs = zip(average.state_dict().values(), network.state_dict().values(), strict=True)
         for mean, weights in pairs:
-            mean.lerp_(weights, share) if mean.is_floating_point() else mean.copy_(weights)
+            if mean.is_floating_point():
+                mean.lerp_(weights, share)
+            else:
+                mean.copy_(weights)

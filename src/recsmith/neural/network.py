@@ -14,8 +14,7 @@ from recsmith.scoring.scorer import Scorer
 
 
 class Network(nn.Module, ABC):
-    #: Set where every step has the same shapes and never waits for the device: CUDA then replays
-    #: it.
+    #: Set where every step has the same shapes and never waits, so that CUDA can replay it.
     capturable = False
     #: False in the steps where only the gradient of `loss` is used, so its value may be skipped.
     measuring = True

@@ -83,10 +83,8 @@ class _Training:
         self.best: dict[str, Tensor] = {}
 
     def run(self, progress: bool) -> Trained:
-        checkpoint, steps = (
-            Checkpoint(self.schedule.checkpoint),
-            Steps(self.network, self.batches, self.optimiser),
-        )
+        checkpoint = Checkpoint(self.schedule.checkpoint)
+        steps = Steps(self.network, self.batches, self.optimiser)
         if saved := checkpoint.load():
             self._restore(saved)
         started, first, late = now(), self.epoch, False

@@ -51,10 +51,8 @@ def of_explanation(parts: Parts, asked: Query, found: Explanation) -> pd.DataFra
 
 def of_ratings(parts: Parts, users: list[Any], items: list[Any]) -> pd.DataFrame:
     rows, distinct = pd.factorize(np.array([id_text(user) for user in users], object))
-    request, columns = (
-        Query(parts.audience, parts.items, distinct, None).request,
-        parts.items.find(items),
-    )
+    request = Query(parts.audience, parts.items, distinct, None).request
+    columns = parts.items.find(items)
     scorer = vectors.as_embedding(parts.ranker.scorer, parts.name)
     rating = scorer.ratings(request, rows.astype(np.int32), columns)
     unknown = (request.users[rows] < 0) | (columns < 0)

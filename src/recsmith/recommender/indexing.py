@@ -12,6 +12,7 @@ from recsmith.recommender.parts import Parts
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log
 from recsmith.scoring import vectors
+from recsmith.scoring.calibration import calibrated_index
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.index import Index
 from recsmith.scoring.scorer import Request
@@ -36,14 +37,13 @@ def with_index(parts: P, recall: float | None) -> P:
             raise SettingError(f"recall must lie between 0 and 1, not {recall!r}.")
         require_extra("index", "An approximate index")
         histories = parts.audience.views[0]
-        users = np.flatnonzero(histories.lengths)[:MEASURED_USERS].astype(
-            np.int32
-        )  # a random sample
+        # Users are in random order.
+        users = np.flatnonzero(histories.lengths)[:MEASURED_USERS].astype(np.int32)
         own = histories.take(users)
         request = Request((own,), users, Rows.empty(*own.shape) if parts.repeats else own)
-        scorer = scorer.indexed(request, parts.ranker.trend, float(recall))
-        assert scorer.index is not None
-        log.info("The index finds %.1f%% of the exact top 10.", 100 * scorer.index.recall)
+        index = calibrated_index(scorer, request, parts.ranker.trend, float(recall))
+        log.info("The index finds %.1f%% of the exact top 10.", 100 * index.recall)
+        scorer = replace(scorer, index=index)
     return replace(parts, ranker=replace(parts.ranker, scorer=scorer))
 
 

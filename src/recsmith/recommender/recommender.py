@@ -149,10 +149,8 @@ class Recommender(Parts):
 
     def item_vectors(self) -> Vectors:
         """A score is the product of a user's and an item's vector, plus any bias of the item."""
-        order, scorer = (
-            self.items.natural_order(),
-            vectors.as_embedding(self.ranker.scorer, self.name),
-        )
+        order = self.items.natural_order()
+        scorer = vectors.as_embedding(self.ranker.scorer, self.name)
         return Vectors(np.asarray(self.items.labels(order)), scorer.item_vectors[order])
 
     def user_vectors(self, users: Any = None, histories: Any = None) -> Vectors:

@@ -46,10 +46,8 @@ def reranked(
                 break
             size *= GROWTH  # the caps leave too few of these, so look further down
             (found,), (values,), _ = parts.ranker.rank(request.block(row, row + 1), size)
-        lists.items[row, : len(chosen)], lists.scores[row, : len(chosen)] = (
-            found[chosen],
-            values[chosen],
-        )
+        lists.items[row, : len(chosen)] = found[chosen]
+        lists.scores[row, : len(chosen)] = values[chosen]
     return lists
 
 

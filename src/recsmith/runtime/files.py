@@ -9,16 +9,25 @@ from typing import BinaryIO
 
 from recsmith.errors import StoreError
 
+_unfinished: list[Path] = []
+
+
+def is_writing() -> bool:
+    return bool(_unfinished)
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Report a failure of the file system as an error about `path`."""
+    _unfinished.append(path)
     try:
         yield
     except OSError as error:
         raise StoreError(
             f"Cannot write {path} ({error.strerror or error}); choose another place."
         ) from error
+    finally:
+        _unfinished.remove(path)
 
 
 @contextmanager

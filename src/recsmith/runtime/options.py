@@ -15,29 +15,25 @@ log = logging.getLogger("recsmith")
 ENGINES = ("optuna", "ray")
 
 
+def option(default: Any, meaning: str) -> Any:
+    """A dataclass field that the command line shows as a flag."""
+    return field(default=default, metadata={"help": meaning})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    seed: int = field(default=0, metadata={"help": "Seed of every random choice."})
-    threads: int | None = field(default=None, metadata={"help": "CPU threads; all by default."})
-    device: str = field(default="auto", metadata={"help": "auto, cpu, cuda or cuda:N."})
-    progress: bool = field(default=True, metadata={"help": "Show progress bars in a terminal."})
+    seed: int = option(0, "Seed of every random choice.")
+    threads: int | None = option(None, "CPU threads; all by default.")
+    device: str = option("auto", "auto, cpu, cuda or cuda:N.")
+    progress: bool = option(True, "Show progress bars in a terminal.")
 
-    checkpoints: Path | None = field(
-        default=None,
-        metadata={
-            "help": "A folder where trainings and searches keep their state, to resume from."
-        },
+    checkpoints: Path | None = option(
+        None, "A folder where trainings and searches keep their state, to resume from."
     )
-    engine: str = field(
-        default="optuna", metadata={"help": "optuna is this process; ray spreads the work."}
-    )
-    address: str | None = field(
-        default=None, metadata={"help": "Of a Ray cluster; by default, a private one here."}
-    )
-    trial_cpus: int = field(default=1, metadata={"help": "CPUs for each trial or task on Ray."})
-    trial_gpus: float = field(
-        default=0.0, metadata={"help": "GPUs for each, which may be a part of one."}
-    )
+    engine: str = option("optuna", "optuna is this process; ray spreads the work.")
+    address: str | None = option(None, "Of a Ray cluster; by default, a private one here.")
+    trial_cpus: int = option(1, "CPUs for each trial or task on Ray.")
+    trial_gpus: float = option(0.0, "GPUs for each, which may be a part of one.")
 
     @staticmethod
     def of(options: Mapping[str, Any]) -> "Run":

@@ -1,8 +1,7 @@
 """Scores that are `encode(user) . item_vectors + bias`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from recsmith.arrays import Floats, Indices, Longs, at_unit_length
 from recsmith.kernels.topk import top_of_dense, top_of_few
 from recsmith.scoring.encoders import Encoder, Layer, Layers
 from recsmith.scoring.index import Index
-from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import Request, Scorer
 
 SCORES_PER_TILE = 1 << 19
@@ -64,30 +62,6 @@ class Embedding(Scorer):
                 return False
         return True
 
-    def indexed(self, request: Request, trend: Floats | None, recall: float) -> Self:
-        """With an index that reads as few lists as give that recall at 10 for `request`."""
-
-        def with_bias(items: Indices) -> Floats:
-            vectors = np.pad(self.item_vectors[items], ((0, 0), (0, 1)))
-            vectors[:, -1] = 0 if self.bias is None else self.bias[items]
-            if trend is not None:
-                self.apply_trend(vectors[:, -1] if self.logits else vectors.T, trend[items])
-            return vectors
-
-        lengths = np.sqrt(np.einsum("ij,ij->i", self.item_vectors, self.item_vectors))
-        index = Index.of(with_bias, lengths, recall)
-        exact = top(self, request, 10, trend)[0]
-        while True:
-            found = top(replace(self, index=index), request, 10, trend)[0]
-            shares = (exact[:, :, None] == found[:, None, :]).any(axis=2).mean(axis=1)
-            # The margin is for the users who are not in this sample.
-            if (
-                shares.mean() - 2 * shares.std() / len(shares) ** 0.5 >= recall
-                or index.probes >= index.lists
-            ):
-                return replace(self, index=replace(index, recall=float(shares.mean())))
-            index = replace(index, probes=min(index.lists, index.probes + 1 + index.probes // 4))
-
     def _shortlisted(
         self, index: Index, vectors: Floats, request: Request, trend: Floats | None, keys: Longs
     ) -> bool:
@@ -111,10 +85,8 @@ class Embedding(Scorer):
         """The predicted rating of each of `items` for its row. The item -1 gets the mean."""
         assert self.rating_scale is not None
         lowest, mean, highest = self.rating_scale
-        vectors, predicted = (
-            self.encoder.encode(request.histories, request.users),
-            np.empty(len(rows), np.float32),
-        )
+        vectors = self.encoder.encode(request.histories, request.users)
+        predicted = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), PAIRS_AT_ONCE):
             some = slice(start, start + PAIRS_AT_ONCE)
             predicted[some] = np.einsum(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsmith.arrays import Floats
+from recsmith.arrays import Floats, lengths_of
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.scoring.ranker import Ranker
@@ -31,8 +31,7 @@ class Mixture(Scorer):
     def member_scores(self, request: Request, at: int, weight: float = 1.0) -> Floats:
         member, own = self.members[at], request._replace(views=(request.views[at + 1],))
         scores = member.scorer.as_chances(member.scorer.trended_scores(own, member.trend))
-        lengths = np.sqrt(np.einsum("ui,ui->u", scores, scores))
-        scores *= (np.float32(weight) / np.maximum(lengths, np.float32(1e-18)))[:, None]
+        scores *= (np.float32(weight) / np.maximum(lengths_of(scores), np.float32(1e-18)))[:, None]
         unknown = request.histories.width - scores.shape[1]  # new items, which it cannot place
         return np.pad(scores, ((0, 0), (0, unknown))) if unknown else scores
 

@@ -101,10 +101,8 @@ class TwoTowers(Embedding):
         if (given := tower.tower.by_features) is None or tower.own is None or tower.knows is None:
             return None
         encoded = given.features.encode(table, new)
-        own, knows = (
-            np.vstack((tower.own, given.vectors(encoded))),
-            np.append(tower.knows, encoded.known),
-        )
+        own = np.vstack((tower.own, given.vectors(encoded)))
+        knows = np.append(tower.knows, encoded.known)
         return replace(self, encoder=replace(tower, own=own, knows=knows))
 
     def _told(self, histories: Rows) -> Rows:

@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def _serve(
             uvicorn.Server(uvicorn.Config(app, **options)).run([listener])
         else:
             del app  # each worker maps the model itself
-            factory = _Factory(Path(model).expanduser(), token, not no_token)
+            factory = partial(_app_in_worker, Path(model).expanduser(), token, not no_token)
             _supervise(uvicorn.Config(factory, factory=True, workers=workers, **options), listener)
 
 
@@ -92,18 +93,12 @@ def _listening(host: str, port: int) -> socket.socket:
     return listener
 
 
-class _Factory:
-    """Makes the app in a worker's own process."""
+def _app_in_worker(*arguments: Any) -> Any:
+    from recsmith.server.app import create_app
 
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __call__(self) -> Any:
-        from recsmith.server.app import create_app
-
-        logging.basicConfig(format="%(message)s")
-        log.setLevel(logging.INFO)
-        return create_app(*self.arguments)
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+    return create_app(*arguments)
 
 
 def _supervise(config: Any, listener: socket.socket) -> None:

@@ -61,9 +61,8 @@ class Someone(Asking):
         return self
 
     def as_batch(self) -> tuple[list[Id] | None, list[list[Id]] | None]:
-        return None if self.user is None else [self.user], None if self.history is None else [
-            self.history
-        ]
+        users = None if self.user is None else [self.user]
+        return users, None if self.history is None else [self.history]
 
 
 class Recommend(Shaping, Someone):

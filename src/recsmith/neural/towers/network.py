@@ -18,8 +18,9 @@ from recsmith.neural.network import Network, exported
 from recsmith.neural.table import Table
 from recsmith.neural.towers.design import TowerDesign
 from recsmith.neural.towers.objectives import OBJECTIVES, Contest, Pool
+from recsmith.neural.towers.order import earlier_items, events_after, in_order, running_profiles
 from recsmith.neural.towers.saved_sequence import SavedSequence
-from recsmith.neural.towers.sequences import SequenceEncoder, events_after, in_order
+from recsmith.neural.towers.sequences import SequenceEncoder
 from recsmith.neural.towers.tower import Tower, new_table
 from recsmith.scoring.on_device import OnDevice
 from recsmith.scoring.scorer import Request, Scorer
@@ -28,7 +29,6 @@ from recsmith.scoring.towers import TwoTowers, UserTower
 # An item's profile is a sample of its users, or a step would cost as much as its items' fame.
 MOST_USERS_IN_PROFILE = 100
 BIAS_START = 0.5  # times the log of popularity
-MOST_MASKED = 300  # or a history would cost the square of its length
 
 
 class TwoTowerNetwork(Network):
@@ -91,7 +91,7 @@ class TwoTowerNetwork(Network):
         if self.sequence is None:
             seen = batch.with_values(batch.values - events.values)
         else:
-            seen = _earlier(batch, events)
+            seen = earlier_items(batch, events)
         loss = LOSSES["multinomial"]
         return len(users) * output_loss(
             users, items, None, events, loss, None, self.measuring, seen
@@ -123,7 +123,7 @@ class TwoTowerNetwork(Network):
         past, following = batch.select(goes_on), batch.items[goes_on.roll(1)]
         states = self.sequence(past, table)
         if self.profile:
-            states = states + _running_profiles(past, table)
+            states = states + running_profiles(past, table)
         rows = torch.arange(len(states) + 1, device=own.device)
         events = Batch(past.rows, rows, rows[:-1], following, past.values)
         return own.index_select(0, past.rows) + self.users.sometimes(states), events
@@ -189,28 +189,6 @@ class TwoTowerNetwork(Network):
 def _product(users: Tensor, items: Tensor) -> Tensor:
     fast = product_precision(items)
     return (users.to(fast) @ items.to(fast).T).to(items.dtype)
-
-
-def _earlier(batch: Batch, events: Batch) -> Batch:
-    """For each event to find, the latest items before it. A list would never hold those."""
-    latest = (events_after(batch) > 0).nonzero()[:, 0]
-    counts = (latest + 1 - batch.offsets[events.users]).clamp_max(MOST_MASKED)
-    rows, offsets = torch.repeat_interleave(counts), functional.pad(counts.cumsum(0), (1, 0))
-    places = (latest + offsets[:-1]).index_select(0, rows) - torch.arange(
-        len(rows), device=rows.device
-    )
-    return Batch(
-        events.users, offsets, rows, batch.items.index_select(0, places), events.values[rows]
-    )
-
-
-def _running_profiles(past: Batch, table: Tensor) -> Tensor:
-    """The profile after each event: the sum of the n vectors so far, over the root of n."""
-    totals = table.index_select(0, past.items).double().cumsum(0)
-    firsts = past.offsets[past.rows]
-    sums = totals - totals.index_select(0, (firsts - 1).clamp_min(0)) * (firsts > 0)[:, None]
-    counts = torch.arange(1, len(firsts) + 1, device=firsts.device) - firsts
-    return sums.to(table.dtype) * counts.rsqrt()[:, None]
 
 
 def _sampled_columns(x: Rows) -> Rows:

@@ -13,22 +13,10 @@ from torch.nn import functional
 
 from recsmith.neural.batches import Batch
 from recsmith.neural.towers.design import SequenceDesign
+from recsmith.neural.towers.order import events_after, in_order
 
 SLOWEST_TURN = 1000.0
 SHORT, SIZE_RATIO = 8, 3
-
-
-def in_order(batch: Batch) -> Batch:
-    """Each row's entries by their values, which number them."""
-    order = (batch.rows * 2**25 + batch.values.long()).argsort()
-    return batch._replace(items=batch.items[order], values=torch.ones_like(batch.values))
-
-
-def events_after(batch: Batch) -> Tensor:
-    """For each entry, how many follow it in its row."""
-    return (
-        batch.offsets[1:][batch.rows] - 1 - torch.arange(len(batch.rows), device=batch.rows.device)
-    )
 
 
 class Windows(NamedTuple):

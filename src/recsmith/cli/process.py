@@ -1,0 +1,61 @@
+"""The command as a process of its own, which may do what a library call must not."""
+
+import argparse
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+
+from recsmith.runtime.files import is_writing
+
+INTERRUPTED = 128 + signal.SIGINT
+SECONDS_TO_UNWIND = 1.2
+# Importing the libraries makes a million objects and no garbage. Python's own threshold is 700.
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def run() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    _limit_native_pools()
+    if sys.argv[1:2] != ["serve"]:  # a server finishes its requests first
+        _end_soon_after_ctrl_c()
+    try:
+        from recsmith.cli.main import main
+
+        main()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # or shutting down would walk them all, for up to half a second
+
+
+def _limit_native_pools() -> None:
+    """BLAS, OpenMP and Arrow size theirs as they are imported, and BLAS's spins on every core."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--threads", nargs="?")
+    threads = parser.parse_known_args()[0].threads or ""
+    if threads.isdecimal() and int(threads) > 0:
+        for library in ("OMP", "OPENBLAS", "MKL"):
+            os.environ[f"{library}_NUM_THREADS"] = str(min(int(threads), os.cpu_count() or 1))
+
+
+def _end_soon_after_ctrl_c() -> None:
+    """Python hears a signal only between native calls, and one sort can take many seconds."""
+    heard, told = socket.socketpair()
+    told.setblocking(False)
+    signal.set_wakeup_fd(told.detach(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while heard.recv(1)[0] != signal.SIGINT:
+            pass
+        time.sleep(SECONDS_TO_UNWIND)
+        while is_writing():  # that removes its own draft
+            time.sleep(0.01)
+        if sys.stderr.isatty():
+            os.write(sys.stderr.fileno(), b"\x1b[?25h\n")  # a progress bar hides the cursor
+        os._exit(INTERRUPTED)
+
+    threading.Thread(target=watch, name="recsmith-ctrl-c", daemon=True).start()
