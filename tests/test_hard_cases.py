@@ -11,12 +11,90 @@ import time
 from pathlib import Path
 
 import pytest
+from cases import CASES, outcome
+from formulas import FORMULAS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from samples import fit_any, planted_items, quick, random_log, run_python
+from subjects import Recsmith
 
 import recsmith as rs
+
+
+@pytest.mark.parametrize("name", rs.MODELS)
+def test_the_table_of_hard_cases(name):
+    subject = Recsmith(name)
+    found = {title: outcome(title, subject)[0] for title in CASES if "8 GB" not in title}
+    refused = dict.fromkeys(["A NaN weight", "A truncated model"], "refused")
+    without_formula = {} if name in FORMULAS else {"The closed form": "n/a"}
+    assert found == dict.fromkeys(found, "right") | refused | without_formula
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+def test_extreme_files_are_read_or_refused_within_caps_on_memory_and_time():
+    script = Path(__file__).with_name("extremes.py")
+    printed = subprocess.run([sys.executable, script], capture_output=True, text=True).stdout
+    endings = dict(line.split(" ", 1) for line in printed.splitlines())
+    assert [name for name, ending in endings.items() if "FAILED" in ending] == []
+    assert endings["many-keys.jsonl"] == "read 30000 users and 30000 items"
+    assert endings["far-times.csv"] == endings["far-ratings.csv"] == "read 1 users and 1 items"
+    for name, cause in {
+        "long-cell.csv": "longer than 4,096 KB",
+        "quotes.csv": "unclosed quote",
+        "one-line.csv": "No row ends",
+        "nested.jsonl": "not single values",
+    }.items():
+        assert cause in endings[name]
+
+
+def test_a_condition_on_a_column_of_lists_is_refused(log):
+    data = rs.read(log, items=planted_items().assign(sizes=[[1, 2]] * 60))
+    with pytest.raises(rs.DataError, match="not single values"):
+        rs.fit(rs.Popular, data).recommend(["u1"], where="sizes=1")
+
+
+def test_ctrl_c_ends_the_command_inside_a_native_call_but_not_inside_a_write(tmp_path):
+    result = run_python(
+        """
+        import os, pathlib, signal, time
+        import recsmith.cli.main
+        from recsmith.cli.process import run
+        from recsmith.runtime.files import replacing
+
+        def deaf():
+            signal.signal(signal.SIGINT, lambda *_: None)
+            with replacing(pathlib.Path("file")) as file:
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(1.6)
+                file.write(b"whole")
+            time.sleep(200)
+
+        recsmith.cli.main.main = deaf
+        run()
+        """,
+        cwd=tmp_path,
+    )
+    assert result.returncode == 130
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "whole")]
+
+
+def test_with_one_thread_no_library_has_a_larger_pool(tmp_path):
+    random_log(300, 90, 4000).to_csv(tmp_path / "log.csv", index=False)
+    result = run_python(
+        """
+        import contextlib, sys
+        from recsmith.cli.process import run
+
+        sys.argv[1:] = "fit log.csv --model ials --out model --threads=1".split()
+        with contextlib.suppress(SystemExit):
+            run()
+        import pyarrow, threadpoolctl
+        print({pyarrow.cpu_count(), *(p["num_threads"] for p in threadpoolctl.threadpool_info())})
+        """,
+        cwd=tmp_path,
+    )
+    assert result.stdout == "{1}\n", result.stderr
 
 
 def test_a_forked_child_fits_and_answers_as_its_parent_did():

@@ -146,3 +146,25 @@ def test_the_budget_holds_when_a_trial_is_slow(data, monkeypatch):
     verdict = rs.compare(data, ["popular", Slow], budget="100s")
     assert 0 < now[0] <= 100
     assert (verdict.winner, verdict["slow"].status) == ("popular", "cut short")
+
+
+def test_a_model_that_ran_out_of_time_goes_again_with_what_the_others_leave(data, monkeypatch):
+    now, tried = [0.0], []
+    monkeypatch.setattr(clock.time, "monotonic", lambda: now[0])
+
+    @dataclass(frozen=True, kw_only=True)
+    class Slow(rs.EASE):
+        name = "slow"
+
+        def fit(self, x, training):
+            tried.append(self.settings)
+            for _ in range(20):
+                now[0] += 1
+                clock.check_time()
+            return super().fit(x, training)
+
+    verdict = rs.compare(data, ["popular", Slow], budget="100s")
+    assert verdict["slow"].trials[0].error == "Out of time."
+    assert tried[0] == tried[1]
+    assert verdict.winner == "slow"
+    assert now[0] <= 100

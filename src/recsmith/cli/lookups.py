@@ -11,12 +11,15 @@ import recsmith as rs
 from recsmith.cli.options import (
     File,
     Json,
+    Threads,
 )
 from recsmith.data.options import ReadOptions
 from recsmith.runtime.options import log
 
 
-def inspect(file: File, *, as_json: Json = False, reading: ReadOptions) -> None:
+def inspect(
+    file: File, *, threads: Threads = None, as_json: Json = False, reading: ReadOptions
+) -> None:
     """What is in a log, and what is wrong with it."""
     from recsmith.cli import output
     from recsmith.runtime.text import printable

@@ -52,12 +52,13 @@ def emit(frame: pd.DataFrame, out: Path | None, as_json: bool) -> None:
         if as_json:
             print_json({"out": str(out), "rows": len(table)})
     elif as_json:
-        print_json(table.to_pylist())
+        # A row a line. Indenting would take Python's slow encoder.
+        print("[" + ",\n ".join(map(json.dumps, table.to_pylist())) + "]")
     else:
         if "fallback" in frame and not frame["fallback"].any():
             table = table.drop_columns("fallback")
-        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-        print(aligned([table.column_names, *([_cell(value) for value in row] for row in rows)]))
+        columns = (map(_cell, column.to_pylist()) for column in table.columns)
+        print(aligned([table.column_names, *zip(*columns, strict=True)]))
 
 
 def _cell(value: object) -> str:

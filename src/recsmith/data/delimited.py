@@ -33,6 +33,10 @@ def delimited_table(text: pa.Buffer, header: bool | None, hints: Collection[str]
     if b"\0" in head:
         raise DataError("The file is not text; save it as CSV, Parquet, xlsx or JSON Lines.")
     lines = head.splitlines(keepends=True)[: -1 if len(head) < len(text) else None]
+    if len(head) < len(text) and not any(map(bytes.strip, lines)):
+        raise DataError(
+            f"No row ends in the first {SAMPLE_BYTES >> 10} KB of the file; check its line ends."
+        )
     sample = [line.decode() for line in lines[: 2 * SAMPLE_ROWS]]
     delimiter = max(DELIMITERS, key=partial(_fit, sample, hints))
     rows, ends = _parse(sample, delimiter)
@@ -102,7 +106,8 @@ def _load(
         return Columns.of(schema.empty_table())
     quoted = delimiter != UNIT_SEPARATOR and _count(body, '"') > 0
     ragged: list[str] = []
-    table = arrow_csv.read_csv(
+    read = partial(
+        arrow_csv.read_csv,
         body,
         arrow_csv.ReadOptions(
             use_threads=thread_count() > 1, block_size=BLOCK_BYTES, column_names=layout.names
@@ -116,16 +121,26 @@ def _load(
         ),
         arrow_csv.ConvertOptions(check_utf8=False, column_types=schema, include_columns=wanted),
     )
+    try:
+        table = read()
+    except pa.ArrowInvalid as error:  # with all cells as text, a row's length is the one cause
+        raise DataError(_too_long(BLOCK_BYTES)) from error
     if quoted and _count(body[:-1], "\n") + 1 > len(table) + len(ragged):
         _check_quotes(body, delimiter, layout)
     # Writers often leave out empty cells at the end of a row, or add some.
     width, places = len(layout.names), [layout.names.index(name) for name in wanted]
+    if max(map(len, ragged), default=0) > csv.field_size_limit():
+        raise DataError(_too_long(csv.field_size_limit()))
     rows = [row + [""] * width for row in _reader(ragged, delimiter)]
     whole = [row for row in rows if not "".join(row[width:]).strip()]
     if whole:
         mended = pa.table([[row[at] for row in whole] for at in places], schema=schema)
         table = pa.concat_tables([table, mended])
     return Columns.of(table, {"with more cells than there are columns": len(ragged) - len(whole)})
+
+
+def _too_long(limit: int) -> str:
+    return f"A row is longer than {limit >> 10:,} KB; look for an unclosed quote, or use Parquet."
 
 
 def _count(text: pa.Buffer, character: str) -> int:

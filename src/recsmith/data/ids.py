@@ -19,8 +19,8 @@ def id_text(value: object) -> str:
     """The text that identifies an ID: 7, 7.0 and "7" are one, and "007" is another."""
     if isinstance(value, str):
         return value
-    if isinstance(value, Integral) or (isinstance(value, Real) and value % 1 == 0):
-        return str(int(value))  # type: ignore[call-overload]
+    if isinstance(value, (int, Integral)) or (isinstance(value, Real) and value % 1 == 0):
+        return str(int(value))  # type: ignore[arg-type]
     return str(value)
 
 

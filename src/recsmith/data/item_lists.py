@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 def as_list(ids: Any) -> list[Any]:
     """One ID or many, as a list."""
+    if isinstance(ids, list):
+        return ids
     if hasattr(ids, "to_pylist"):
         return list(ids.to_pylist())
     return [ids] if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) else list(ids)

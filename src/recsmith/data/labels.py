@@ -25,6 +25,11 @@ class Coded:
 
 
 def encode(column: pa.ChunkedArray) -> Coded:
+    if pa.types.is_nested(column.type):
+        raise DataError(
+            f"A column holds {column.type!s:.80}, and not single values; flatten it, or "
+            "choose another."
+        )
     if not pa.types.is_dictionary(column.type):
         if coded := _encode_small_integers(column):
             return coded

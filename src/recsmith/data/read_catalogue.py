@@ -18,6 +18,7 @@ from recsmith.data.labels import encode, encode_ids
 from recsmith.data.options import absolute_path
 from recsmith.data.sources import open_table, reading
 from recsmith.errors import DataError
+from recsmith.runtime.threads import thread_count
 
 TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$"
 
@@ -76,7 +77,9 @@ def without_stray_rows(table: Catalogue, known: Ids) -> Catalogue:
 def catalogue_from_log(items: Ids, positions: Indices, titles: pa.ChunkedArray) -> Catalogue:
     """Each item's most frequent title in the given rows: exports reuse that column for remarks."""
     rows = pa.table({"item": positions, TITLE: tidy_text(titles)}).drop_null()
-    counts = rows.group_by(["item", TITLE]).aggregate([([], "count_all")])
+    counts = rows.group_by(["item", TITLE], use_threads=thread_count() > 1).aggregate(
+        [([], "count_all")]
+    )
     counts = counts.sort_by([("count_all", "descending"), (TITLE, "ascending")])
     listed, first = np.unique(counts["item"].to_numpy(), return_index=True)
     return Catalogue(items.subset(listed), counts.select([TITLE]).take(first))

@@ -27,6 +27,9 @@ from recsmith.data.weights import column_weights, event_weights, lowest_like
 from recsmith.errors import DataError, SettingError
 from recsmith.runtime.threads import in_blocks
 
+# Beyond these, a cell is a placeholder or garbage, and counts as a gap.
+LATEST_TIME, LARGEST_NUMBER = 1e12, 1e38
+
 
 class RowReader:
     """Reads one column at a time, and drops each row under the first reason that applies."""
@@ -129,7 +132,8 @@ class RowReader:
 
     def ratings(self) -> Floats | None:
         rating = self.optional("rating", partial(read_numbers, decimal=self.options.decimal))
-        return None if rating is None else rating.astype(np.float32)
+        with np.errstate(over="ignore"):  # in rows that are dropped
+            return None if rating is None else rating.astype(np.float32)
 
     def optional(
         self, role: str, read: Callable[[pa.ChunkedArray, str], Doubles]
@@ -138,7 +142,8 @@ class RowReader:
         if (name := self.roles.get(role)) is None:
             return None
         values = read(self.column(name), name)
-        gaps = ~np.isfinite(values)
+        largest = LATEST_TIME if role == "time" else LARGEST_NUMBER
+        gaps = ~((-largest < values) & (values < largest))
         asked_for = role in self.options.named_columns() or (
             role == "rating" and self.options.min_rating is not None
         )

@@ -5,7 +5,8 @@ import os
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsmith.data.delimited import delimited_table
+from recsmith.data.delimited import SAMPLE_BYTES, delimited_table
 from recsmith.data.ids import id_text
 from recsmith.data.layout import SAMPLE_ROWS, find_layout
-from recsmith.data.table import Columns, Table
+from recsmith.data.table import Table, by_column
 from recsmith.errors import DataError, RecsmithError, TooLargeError
 from recsmith.runtime.threads import in_blocks, thread_count
 
 SHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
+MOST_KEYS = 500
 
 
 def open_table(source: Any, header: bool | None = None, hints: Collection[str] = ()) -> Table:
@@ -34,9 +36,7 @@ def open_table(source: Any, header: bool | None = None, hints: Collection[str] =
         return _frame_table(source)
     if hasattr(source, "__arrow_c_stream__"):
         table = pa.table(source)
-        return Table(
-            table.column_names, lambda wanted, numeric=(): Columns.of(table.select(wanted))
-        )
+        return Table(table.column_names, by_column(table.column))
     if hasattr(source, "tocoo"):
         return _matrix_table(source)
     raise DataError(
@@ -55,7 +55,7 @@ def reading(source: Any) -> Iterator[None]:
         raise
     except MemoryError as error:
         raise TooLargeError(f"{name} does not fit in memory; read a part of it.") from error
-    except (OSError, ValueError, pa.ArrowException, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, RecursionError, pa.ArrowException, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or str(error).splitlines()[0][:200].rstrip(".")
         raise DataError(f"Cannot read {name} ({cause}); check the path and the file.") from error
 
@@ -115,7 +115,7 @@ def _parquet_table(path: Path) -> Table:
     def column(name: str) -> pa.ChunkedArray:
         return data.to_table([name], batch_size=1 << 20, use_threads=thread_count() > 1)[name]
 
-    return Table(data.schema.names, lambda wanted, numeric=(): Columns(column))
+    return Table(data.schema.names, by_column(column))
 
 
 def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Table:
@@ -146,7 +146,7 @@ def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Tab
         at = layout.names.index(name)
         return pa.chunked_array([[id_text(row[at]) for row in rows]], pa.string())
 
-    return Table(layout.names, lambda wanted, numeric=(): Columns(column), False, layout.guesses)
+    return Table(layout.names, by_column(column), False, layout.guesses)
 
 
 def _json_table(text: pa.Buffer) -> Table:
@@ -154,15 +154,23 @@ def _json_table(text: pa.Buffer) -> Table:
 
     if len(text) == 0:
         raise DataError("The file is empty; it needs a row for each event.")
-    try:
-        table = read_json(pa.BufferReader(text), ReadOptions(use_threads=thread_count() > 1))
-    except pa.ArrowInvalid:  # Arrow refuses a column that holds both 7 and "A7"
-        lines = text.to_pybytes()
-        # Newlines are kept, so that an error names the right line.
-        as_array = b"[%b]" % re.sub(rb"}(?=[ \t\r]*\n\s*{)", b"},", lines)
-        records = json.loads(lines if lines.lstrip()[:1] == b"[" else as_array)
-        return _frame_table(pd.DataFrame(records, dtype=object))
-    return open_table(table)
+    # Arrow makes a whole column of every key, and refuses one that holds both 7 and "A7".
+    if len(set(re.findall(rb'"([^"]*)"\s*:', text[:SAMPLE_BYTES].to_pybytes()))) <= MOST_KEYS:
+        with suppress(pa.ArrowInvalid):
+            options = ReadOptions(use_threads=thread_count() > 1)
+            return open_table(read_json(pa.BufferReader(text), options))
+    lines = text.to_pybytes()
+    # Newlines are kept, so that an error names the right line.
+    as_array = b"[%b]" % re.sub(rb"}(?=[ \t\r]*\n\s*{)", b"},", lines)
+    records = json.loads(lines if lines.lstrip()[:1] == b"[" else as_array)
+    if not all(isinstance(record, dict) for record in records):
+        raise DataError('Each JSON record must be an object, as {"user": 1, "item": 2}.')
+
+    def column(name: str) -> pa.ChunkedArray:
+        return _as_arrow(pd.Series([record.get(name) for record in records], dtype=object))
+
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    return Table(names, by_column(column))
 
 
 def _frame_table(frame: pd.DataFrame) -> Table:
@@ -173,19 +181,19 @@ def _frame_table(frame: pd.DataFrame) -> Table:
     def column(name: str) -> pa.ChunkedArray:
         if names.count(name) > 1:
             raise DataError(f"Two columns are named {name!r}; rename one.")
-        series = frame.iloc[:, names.index(name)]
-        try:
-            # A float NaN stays a NaN: in weights it is an error, and not a gap.
-            values = pa.array(series, from_pandas=not _is_plain_float(series))
-        except (pa.ArrowException, OverflowError):  # mixed, such as 7 and "A7"
-            values = pa.array(series.astype(object).map(id_text, na_action="ignore"), pa.string())
-        return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+        return _as_arrow(frame.iloc[:, names.index(name)])
 
-    return Table(names, lambda wanted, numeric=(): Columns(column))
+    return Table(names, by_column(column))
 
 
-def _is_plain_float(series: "pd.Series[Any]") -> bool:
-    return isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
+def _as_arrow(series: "pd.Series[Any]") -> pa.ChunkedArray:
+    is_plain_float = isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
+    try:
+        # A float NaN stays a NaN: in weights it is an error, and not a gap.
+        values = pa.array(series, from_pandas=not is_plain_float)
+    except (pa.ArrowException, OverflowError):  # mixed, such as 7 and "A7"
+        values = pa.array(series.astype(object).map(id_text, na_action="ignore"), pa.string())
+    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
 
 def _matrix_table(matrix: Any) -> Table:
@@ -204,7 +212,7 @@ def _matrix_table(matrix: Any) -> Table:
     guesses = {"quantity": "value", "rating": "value"}
     return Table(
         table.column_names,
-        lambda wanted, numeric=(): Columns.of(table.select(wanted)),
+        by_column(table.column),
         True,
         guesses,
     )

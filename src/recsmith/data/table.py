@@ -26,6 +26,11 @@ class Loader(Protocol):
         """Text that is only ever read as numbers is named in `numeric`, and may come parsed."""
 
 
+def by_column(column: Callable[[str], pa.ChunkedArray]) -> Loader:
+    """For a source that can give each column on its own."""
+    return lambda wanted, numeric=(): Columns(column)
+
+
 @dataclass(frozen=True)
 class Table:
     """Named columns that are loaded on demand.

@@ -131,7 +131,9 @@ class Rows(NamedTuple):
         return Rows(indptr, self.indices[first:last], self.values[first:last], self.width)
 
     def take(self, rows: Array) -> "Rows":
-        """The given rows; -1 gives an empty one."""
+        """The given rows, which may be a view; -1 gives an empty one."""
+        if len(rows) == 1 and (row := int(rows[0])) >= 0:
+            return self.block(row, row + 1)
         if len(self.indices) == 0:
             return Rows(np.zeros(len(rows) + 1, np.int64), self.indices, self.values, self.width)
         return Rows(

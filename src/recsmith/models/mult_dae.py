@@ -19,6 +19,7 @@ class MultDAE(AutoencoderModel):
     hidden: int | tuple[int, ...] = setting(
         600,
         "Units in the layers before the code, as 600 or 1000,600; mirrored after it.",
+        one_of(300, 600),
         convert=layer_sizes,
     )
     latent: int = setting(200, "Units in the code.", one_of(100, 200, 400), least=1)
@@ -27,6 +28,7 @@ class MultDAE(AutoencoderModel):
     weight_decay: float = inherited(0.1, log_range(0.02, 0.5))
     tied: bool = inherited(False, one_of(False, True))
     corruption: float = inherited(0.7)
+    salt: float = inherited(0.0, one_of(0, 0.1, 0.2, 0.3, 0.4))
 
     def architecture(self) -> Design:
         outer = as_tuple(self.hidden)

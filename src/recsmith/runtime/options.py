@@ -76,7 +76,7 @@ class RunOptions(TypedDict, total=False):
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
         raise SettingError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 

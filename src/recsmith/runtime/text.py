@@ -17,10 +17,13 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     """A header and its rows as columns, with numbers to the right. Nothing is wrapped or cut."""
     columns = []
     for cells in zip(*rows, strict=True):
-        texts = [printable(cell) for cell in cells]
-        width, right = max(map(cell_len, texts)), all(map(NUMBER.fullmatch, texts[1:]))
-        gaps = [" " * (width - cell_len(text)) for text in texts]
-        columns.append([g + t if right else t + g for t, g in zip(texts, gaps, strict=True)])
+        texts = {cell: printable(cell) for cell in dict.fromkeys(cells)}  # most of them repeat
+        widths = {cell: cell_len(text) for cell, text in texts.items()}
+        width, right = max(widths.values()), all(map(NUMBER.fullmatch, set(cells[1:])))
+        for cell, text in texts.items():
+            gap = " " * (width - widths[cell])
+            texts[cell] = gap + text if right else text + gap
+        columns.append(map(texts.__getitem__, cells))
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 

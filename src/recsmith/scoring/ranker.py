@@ -14,7 +14,7 @@ from recsmith.kernels.keys import NO_KEY, unpack_sorted
 from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import top_of_listed
 from recsmith.runtime.cluster import current_cluster, spread
-from recsmith.runtime.memory import require_memory
+from recsmith.runtime.memory import fits, require_memory
 from recsmith.runtime.threads import blas_threads
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.scorer import Request, Scorer
@@ -72,46 +72,46 @@ def _longest_list(request: Request, k: int) -> int:
     if request.candidates is not None:
         most = min(most, int(request.candidates.lengths.max(initial=1)))
     users, k = len(request.users), min(k, most)
-    job = f"Listing {k:,} items for each of {users:,} users"
-    require_memory(BYTES_PER_PLACE * users * k, job, "ask for a lower k or fewer users")
+    if not fits(size := BYTES_PER_PLACE * users * k):
+        job = f"Listing {k:,} items for each of {users:,} users"
+        require_memory(size, job, "ask for a lower k or fewer users")
     return k
 
 
 def _best(scorer: Scorer, request: Request, k: int, trend: Floats | None) -> Longs:
     users = len(request.users)
-    keys, finite = np.empty((users, k), np.int64), True
+    if users <= USERS_PER_TASK:
+        return _best_of_block((scorer, request, k, trend), 0, users)
+    keys = np.empty((users, k), np.int64)
 
-    def keep(start: int, found: Longs | None) -> None:
-        nonlocal finite
-        if found is None:
-            finite = False
-        else:
-            keys[start : start + len(found)] = found
+    def keep(start: int, found: Longs) -> None:
+        keys[start : start + len(found)] = found
 
     shared = scorer.portable() if current_cluster() else scorer, request, k, trend
-    with blas_threads(1) if scorer.uses_blas and users > USERS_PER_TASK else nullcontext():
+    with blas_threads(1) if scorer.uses_blas else nullcontext():
         spread(_best_of_block, shared, users, USERS_PER_TASK, keep)
+    return keys
+
+
+def _best_of_block(
+    shared: tuple[Scorer, Request, int, Floats | None], start: int, stop: int
+) -> Longs:
+    scorer, request, k, trend = shared
+    block, keys = request.block(start, stop), np.empty((stop - start, k), np.int64)
+    keys.fill(NO_KEY)
+    if block.candidates is None:
+        finite = stop == start or scorer.best(block, trend, keys)
+    else:
+        finite = all(
+            top_of_listed(scorer.trended_scores(piece, trend), _open_candidates(piece), keys[rows])
+            for rows, piece in block.pieces(scorer.rows_at_once(block.histories.width))
+        )
     if not finite:
         raise TrainingError(
             "The model gave scores that are NaN or infinite; fit it again with smaller weights "
             "or stronger regularisation."
         )
     return keys
-
-
-def _best_of_block(
-    shared: tuple[Scorer, Request, int, Floats | None], start: int, stop: int
-) -> Longs | None:
-    """None if a score was not finite."""
-    scorer, request, k, trend = shared
-    block, keys = request.block(start, stop), np.full((stop - start, k), NO_KEY)
-    if block.candidates is None:
-        return keys if stop == start or scorer.best(block, trend, keys) else None
-    finite = all(
-        top_of_listed(scorer.trended_scores(piece, trend), _open_candidates(piece), keys[rows])
-        for rows, piece in block.pieces(scorer.rows_at_once(block.histories.width))
-    )
-    return keys if finite else None
 
 
 def _open_candidates(request: Request) -> Rows:

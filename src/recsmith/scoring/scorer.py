@@ -126,12 +126,11 @@ class Scorer(ABC):
 
     def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
         """Fill `keys` with each row's best items; False if a score was not finite."""
-        return all(
-            top_of_dense(
-                self.trended_scores(piece, trend), 0, piece.blocked, piece.allowed, keys[rows]
-            )
-            for rows, piece in request.pieces(self.rows_at_once(request.histories.width))
-        )
+        rows = self.rows_at_once(request.histories.width)
+        if len(keys) > rows:
+            return all(self.best(piece, trend, keys[some]) for some, piece in request.pieces(rows))
+        scores = self.trended_scores(request, trend)
+        return top_of_dense(scores, 0, request.blocked, request.allowed, keys)
 
     def rows_at_once(self, items: int) -> int:
         return max(1, SCORES_AT_ONCE // items)
