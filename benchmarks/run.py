@@ -1,6 +1,6 @@
 """Runs recsmith beside its peers on the same data and cores, and prints a Markdown table.
 
-    python benchmarks/run.py [ROW...] [--only LIBRARY,...]
+    python benchmarks/run.py [ROW...] [--only LIBRARY,...] [--data NAME]
 
 A row's name may be a prefix. Needs Linux, and RECSMITH_DATA for the rows on real data.
 """
@@ -9,10 +9,10 @@ import argparse
 import json
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from datasets import REAL, SEQUENCES, prepared, real_split
+from datasets import GENERATED, REAL, SEQUENCES, prepared, real_split
 from peers import HERE, WORK, python_of
 
 import recsmith as rs
@@ -117,6 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}")
     parser.add_argument("--only", type=lambda text: text.split(","), help="the peers to run")
+    parser.add_argument("--data", choices=[*REAL, *GENERATED], help="in place of each row's own")
     options = parser.parse_args()
     chosen = [name for name in ROWS if name.startswith(tuple(options.rows or [""]))]
     if not chosen:
@@ -126,7 +127,8 @@ def main() -> None:
         "| Row | Library | Seconds | Against ours | Peak MB (during the job) | NDCG@20 "
         "|\n|---|---|--:|--:|--:|--:|"
     )
-    outcomes = [report(name, ROWS[name], options.only) for name in chosen]
+    rows = {name: replace(ROWS[name], data=options.data or ROWS[name].data) for name in chosen}
+    outcomes = [report(name, row, options.only) for name, row in rows.items()]
     sys.exit(0 if all(outcomes) else 1)
 
 

@@ -16,11 +16,12 @@ from recsmith.neural.batches import Batch
 from recsmith.neural.buffers import product
 
 
+NO_CHANCE = -1e4
+
+
 class Loss(ABC):
     #: Whether the scores that it trains are on a log scale.
     logits = True
-    #: A score that adds nothing to the loss, where the target is 0.
-    nothing = -1e4
 
     def target(self, batch: Batch) -> Batch:
         return batch
@@ -41,7 +42,7 @@ class Loss(ABC):
 class Squared(Loss):
     """(s - x)^2 / 2 for every place."""
 
-    logits, nothing = False, 0.0
+    logits = False
 
     def start(self, shares: Tensor) -> Tensor:
         return shares
@@ -139,7 +140,7 @@ class _Output(torch.autograd.Function):
         if bias is not None:
             scores += bias
         if void is not None:
-            _add_(scores, void, loss.nothing * (void.values != 0) - _own(scores, void))
+            _void_(scores, void, loss)
         value = loss.value(scores, *wanted) / len(hidden) if measure else scores.new_zeros(())
         ctx.save_for_backward(hidden, table, loss.gradient_(scores, *wanted).to(fast))
         return value
@@ -152,6 +153,12 @@ class _Output(torch.autograd.Function):
         of_table = product(gradient.T, hidden * scale).to(full)
         of_bias = gradient.sum(0, dtype=full).mul_(scale) if ctx.needs_input_grad[2] else None
         return of_hidden, of_table, of_bias, None, None, None, None
+
+
+def _void_(scores: Tensor, void: Batch, loss: Loss) -> None:
+    """Make those places add nothing to the loss. A logit need not be read for that."""
+    change = NO_CHANCE * (void.values != 0) if loss.logits else -_own(scores, void)
+    _add_(scores, void, change.to(scores.dtype))
 
 
 def _own(matrix: Tensor, target: Batch) -> Tensor:

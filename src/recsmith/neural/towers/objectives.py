@@ -1,6 +1,6 @@
 """Losses that set each event against a pool of items, which all the rows of a step share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from recsmith.kernels.rows import Rows
 from recsmith.neural.batches import Batch
+from recsmith.neural.buffers import new_matrix
 from recsmith.neural.towers.design import TowerDesign
 
 # Up to this many times `sampled` items, all of them are the pool.
@@ -52,9 +53,24 @@ class Contest(NamedTuple):
 
 def contrastive(contest: Contest, per_event: int) -> Tensor:
     """-log (e^s / (e^s + sum over the pool of e^(s_j - log q_j))), less accidental hits."""
-    rivals = (contest.negatives - contest.log_draws).masked_fill_(contest.owned, NEVER).logsumexp(1)
+    rivals = _Rivals.apply(contest.negatives, contest.log_draws, contest.owned)  # type: ignore[no-untyped-call]
     gaps = rivals.index_select(0, contest.events.rows) - contest.positives
     return functional.softplus(gaps) @ contest.events.values
+
+
+class _Rivals(torch.autograd.Function):
+    """That sum's logarithm, in one buffer. Left to autograd, it takes a third of a step."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, log_draws: Tensor, owned: Tensor) -> Tensor:
+        shifted = torch.sub(scores, log_draws, out=new_matrix(len(scores), len(log_draws), scores))
+        largest = shifted.masked_fill_(owned, NEVER).amax(1)
+        ctx.chances = torch.softmax(shifted, 1, out=shifted)
+        return largest - shifted.amax(1).log()
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.chances.mul_(outer[0][:, None]), None, None
 
 
 def bpr(contest: Contest, per_event: int) -> Tensor:
