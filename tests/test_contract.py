@@ -15,6 +15,7 @@ from samples import GROUPS, fit_any, planted_items, planted_log, quick, scores_o
 
 import recsmith as rs
 from recsmith.models.settings import settings_of
+from recsmith.scoring.query import Query
 
 every_model = pytest.mark.parametrize("kind", rs.MODELS.values(), ids=rs.MODELS)
 IMPERSONAL = (rs.Popular, rs.BuyAgain)
@@ -85,6 +86,17 @@ def test_lists_are_the_scores_in_order(kind):
     rows = recommender.users.find(lists["user"].unique())
     best = -np.sort(-scores_of(recommender)[rows], axis=1)[:, :7]
     np.testing.assert_allclose(lists["score"], best.ravel(), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [*rs.MODELS.values(), "few users"], ids=[*rs.MODELS, "few users"])
+def test_some_columns_of_the_scores_are_those_of_all(kind, log):
+    few = log[log["user"].isin(["u1", "u2", "u3", "u4", "u5"])]
+    recommender = rs.fit(rs.EASE(l2=3), few) if kind == "few users" else fitted(kind)
+    request = Query(recommender.audience, recommender.items, None, None).request
+    scorer, items = recommender.ranker.scorer, np.array([9, 0, 4], np.int32)
+    np.testing.assert_allclose(
+        scorer.scores_of(request, items), scorer.scores(request)[:, items], rtol=1e-3, atol=1e-5
+    )
 
 
 @every_model

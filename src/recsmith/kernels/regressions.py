@@ -64,13 +64,13 @@ class Job(NamedTuple):
 
 def _solve_groups(job: Job, start: int, stop: int) -> tuple[Indices, Tables]:
     """The targets of a range of groups, and their weights."""
-    (members, counts), latest = job.groups, np.full(job.users, -1, np.int32)
+    (members, counts), numbers = job.groups, np.full(job.users, -1, np.int32)
     targets = np.empty(counts[start:stop].sum(), np.int32)
     (lengths, indices, values), done = _tables(len(targets), job.kept), 0
     for group in range(start, stop):
         items = members.indices[members.indptr[group] : members.indptr[group + 1]]
         count = int(counts[group])
-        weights = job.solve(_local_gram(job.source, items, latest), items, count)
+        weights = job.solve(_local_gram(job.source, items, numbers), items, count)
         rows, done = slice(done, done + count), done + count
         targets[rows] = items[len(items) - count :]
         _keep(
@@ -101,47 +101,63 @@ def _source(x: Rows) -> Source:
 
 
 @kernel
-def _local_gram(source: Source, items: Indices, latest: Indices) -> Doubles:
-    """The lower triangle. `latest` is scratch space of -1 for each user, and is left so."""
-    by_item, head_rows, size = source.by_item, source.head_rows, len(items)
-    gram, events, heads = np.zeros((size, size)), 0, 0
-    place_of_head, head_places = np.full(head_rows.width, -1, np.int32), np.empty(size, np.int32)
-    for place, item in enumerate(items):
-        head = source.head_number[item]
-        if head < 0:
-            events += by_item.indptr[item + 1] - by_item.indptr[item]
-            continue
-        place_of_head[head], head_places[heads] = place, place
-        heads += 1
-        for other in head_places[:heads]:
-            second = source.head_number[items[other]]
-            gram[place, other] = source.head_gram[max(head, second), min(head, second)]
-    # Each user's events among the other items so far form a chain, from `latest` back.
-    earlier = np.empty(events, np.int32)
-    places = np.empty(events, np.int32)
-    weights = np.empty(events)
-    used = 0
-    for place, item in enumerate(items):
-        if source.head_number[item] >= 0:
-            continue
+def _local_gram(source: Source, items: Indices, numbers: Indices) -> Doubles:
+    """The lower triangle. `numbers` is scratch space of -1 for each user, and is left so."""
+    by_item, size = source.by_item, len(items)
+    heads = source.head_number[items]
+    users, starts, ends, places, weights = _histories(source, items, heads, numbers)
+    gram = np.zeros((size, size))
+    # Each event of the other items joins its user's history, and pairs with all that is there.
+    for place in np.flatnonzero(heads < 0):
         row = gram[place]
-        for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
-            user, weight = by_item.indices[entry], np.float64(by_item.values[entry])
-            earlier[used], places[used], weights[used] = latest[user], place, weight
-            latest[user] = link = used
-            used += 1
-            while link >= 0:
-                row[np.uint32(places[np.uint32(link)])] += weight * weights[np.uint32(link)]
-                link = earlier[np.uint32(link)]
-            for at in range(head_rows.indptr[user], head_rows.indptr[user + 1]):
-                other = place_of_head[np.uint32(head_rows.indices[at])]
-                if other >= 0:
-                    gram[max(place, other), min(place, other)] += weight * head_rows.values[at]
-    for item in items:
-        if source.head_number[item] < 0:
-            for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
-                latest[by_item.indices[entry]] = -1
+        for entry in range(by_item.indptr[items[place]], by_item.indptr[items[place] + 1]):
+            user, weight = numbers[by_item.indices[entry]], np.float64(by_item.values[entry])
+            places[ends[user]], weights[ends[user]] = place, weight
+            ends[user] += 1
+            for at in range(np.uint64(starts[user]), np.uint64(ends[user])):
+                row[places[at]] += weight * weights[at]
+    for place in np.flatnonzero(heads >= 0):
+        head = heads[place]
+        for other, second in enumerate(heads[: place + 1]):
+            gram[place, other] = (
+                gram[other, place]
+                if second < 0
+                else source.head_gram[max(head, second), min(head, second)]
+            )
+    numbers[users] = -1
     return gram
+
+
+@kernel
+def _histories(
+    source: Source, items: Indices, heads: Indices, numbers: Indices
+) -> tuple[Indices, Longs, Longs, Array, Floats]:
+    """The users of the items outside the head, numbered in `numbers`. Each has a stretch of
+    `places` and `weights` that holds their head items among `items`, and room for the rest.
+    """
+    by_item, head_rows, tail = source.by_item, source.head_rows, items[heads < 0]
+    most = min(len(numbers), (by_item.indptr[tail + 1] - by_item.indptr[tail]).sum())
+    users, room, count = np.empty(most, np.int32), np.zeros(most, np.int64), 0
+    for item in tail:
+        for user in by_item.indices[by_item.indptr[item] : by_item.indptr[item + 1]]:
+            if numbers[user] < 0:
+                numbers[user], users[count] = count, user
+                room[count] = head_rows.indptr[user + 1] - head_rows.indptr[user]
+                count += 1
+            room[numbers[user]] += 1
+    place_of_head = np.full(head_rows.width + 1, -1, np.int32)
+    place_of_head[heads] = np.arange(len(items))
+    places, weights = np.empty(room.sum(), np.uint32), np.empty(room.sum(), np.float32)
+    starts = np.cumsum(room) - room
+    ends = starts.copy()
+    for number, user in enumerate(users[:count]):
+        end = np.uint64(ends[number])
+        for at in range(np.uint64(head_rows.indptr[user]), np.uint64(head_rows.indptr[user + 1])):
+            place = place_of_head[np.uint32(head_rows.indices[at])]
+            places[end], weights[end] = place, head_rows.values[at]
+            end += np.uint64(place >= 0)
+        ends[number] = end
+    return users[:count], starts, ends, places, weights
 
 
 @kernel

@@ -15,7 +15,6 @@ from torch.nn import functional
 from recsmith.neural.batches import Batch
 from recsmith.neural.buffers import product
 
-
 NO_CHANCE = -1e4
 
 

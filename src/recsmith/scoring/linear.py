@@ -48,6 +48,15 @@ class SparseWeights(Scorer):
     def scores(self, request: Request) -> Floats:
         return times_sparse(self.inputs(request), self.weights)
 
+    def scores_of(self, request: Request, items: Indices) -> Floats:
+        inputs, column = self.inputs(request), np.full(self.weights.width, -1, np.int32)
+        column[items] = np.arange(len(items))
+        sources, places = np.unique(inputs.indices, return_inverse=True)
+        rows = self.weights.take(sources)
+        rows = rows._replace(indices=column[rows.indices], width=len(items))
+        block = rows.select(rows.indices >= 0).to_dense()
+        return times_dense(inputs._replace(indices=places.astype(np.int32)), block)
+
     def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
         inputs = self.inputs(request)
         scale = NO_TREND if trend is None else trend
@@ -75,6 +84,14 @@ class FactoredWeights(Scorer):
             histories.values * self.own[histories.indices]
         )
         return scores.astype(np.float32, copy=False)
+
+    def scores_of(self, request: Request, items: Indices) -> Floats:
+        histories = request.histories
+        outputs = self.outputs.take(items).to_dense() * self.scale[items, None]
+        own = (histories.indices[:, None] == items) * self.own[items]
+        by_entry = histories._replace(indices=np.arange(len(own), dtype=np.int32))
+        scores = times_dense(histories, self.inputs) @ outputs.T - times_dense(by_entry, own)
+        return scores.astype(np.float32)
 
     def rows_at_once(self, items: int) -> int:
         return 32

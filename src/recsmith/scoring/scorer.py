@@ -87,7 +87,7 @@ class Scorer(ABC):
         """A new array with a score for every item, a row for each history."""
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
-        """Just these columns of `scores`."""
+        """Just these columns of `scores`, which are distinct."""
         pieces = request.pieces(self.rows_at_once(request.histories.width))
         return np.vstack([self.scores(piece)[:, items] for _, piece in pieces])
 

@@ -31,7 +31,11 @@ def earlier_items(batch: Batch, events: Batch) -> Batch:
         len(rows), device=rows.device
     )
     return Batch(
-        events.users, offsets, rows, batch.items.index_select(0, places), events.values.index_select(0, rows)
+        events.users,
+        offsets,
+        rows,
+        batch.items.index_select(0, places),
+        events.values.index_select(0, rows),
     )
 
 
