@@ -7,8 +7,9 @@ INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt 
 demo: .venv/deep-installed
 	$(BIN)/recsmith demo
 
+# Idle OpenMP threads would spin on the core of the other process.
 test: .venv/dev-installed
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 check: .venv/dev-installed
 	$(BIN)/ruff check .

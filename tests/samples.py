@@ -141,6 +141,7 @@ def run_offline(name, folder, *arguments, **variables):
     script = Path(__file__).parent / "offline" / name
     quiet = {
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_worker_niceness": "0",  # or its workers starve beside another test
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "COMET_ERROR_TRACKING_ENABLE": "false",
     }

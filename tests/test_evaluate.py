@@ -142,3 +142,14 @@ def test_a_real_difference_is_found():
     assert paired_difference(noisy, baseline, 5).outcome == "better"
     assert paired_difference(baseline, noisy, 5).outcome == "worse"
     assert paired_difference(baseline, baseline, 5).outcome == "tie"
+
+
+def test_blank_rows_among_lists_change_nothing_and_a_missing_rank_is_named(data, tmp_path):
+    split = rs.split.holdout(data)
+    lists = rs.fit(rs.EASE, split.train).recommend(k=3)[["user", "item", "rank"]]
+    text = lists.to_csv(index=False)
+    (path := tmp_path / "lists.csv").write_text(text.replace("3\n", "3\n,,\n") + "\n \n")
+    assert rs.evaluate_lists(path, split).metrics == rs.evaluate_lists(lists, split).metrics
+    path.write_text(text.replace(",2\n", ",\n", 1))
+    with pytest.raises(rs.DataError, match="Row 2 of the lists has no rank"):
+        rs.evaluate_lists(path, split)

@@ -8,7 +8,7 @@ from samples import every_device, matrix_of, random_log, scores_of, weights_of
 from scipy.optimize import nnls
 
 import recsmith as rs
-from recsmith.kernels import device_algebra, neighbourhoods
+from recsmith.kernels import device_algebra, neighbourhoods, regressions
 from recsmith.runtime import memory
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
 
@@ -94,7 +94,7 @@ def test_ease_refuses_what_even_float64_cannot_solve():
 
 
 def test_sparse_ease_is_near_exact_on_clustered_data(monkeypatch):
-    monkeypatch.setattr(neighbourhoods, "HEAD_USERS", 30)
+    monkeypatch.setattr(regressions, "HEAD_USERS", 30)
     frame = random_log(3000, 40, 40_000)
     frame["item"] += 40 * (frame["user"] % 25)
     data = rs.read(frame)

@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 from samples import random_log
 
 import recsmith as rs
+from recsmith.kernels import regressions
 from recsmith.kernels.device_algebra import DeviceAlgebra
 from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.inverse import invert_negated
@@ -156,3 +157,16 @@ def test_works_after_a_fork():
     expected = count_recommendations(log)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(count_recommendations, (log,)).get(timeout=120) == expected
+
+
+@given(seeds, st.integers(0, 20))
+def test_a_local_gram_matrix_is_exact_whichever_items_are_the_head(seed, head_users):
+    rng = np.random.default_rng(seed)
+    x = np.abs(whole_numbers(rng, (30, 12), rng.random(12)))
+    items = rng.permutation(12)[: rng.integers(1, 13)].astype(np.int32)
+    scratch = np.full(30, -1, np.int32)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(regressions, "HEAD_USERS", head_users)
+        gram = regressions._local_gram(regressions._source(Rows.from_dense(x)), items, scratch)
+    assert np.array_equal(np.tril(gram), np.tril(x[:, items].T @ x[:, items]))
+    assert (scratch == -1).all()

@@ -43,8 +43,12 @@ def read_lists(lists: Any, judge: Judge, k: int) -> Indices:
             if order_by is None
             else read_numbers(loaded.pop(order_by), order_by, None)
         )
-    if any(loaded.unreadable.values()) or not np.isfinite(order).all():
-        raise DataError("Some rows of the lists are broken or have no rank or score; correct them.")
+    if broken := sum(loaded.unreadable.values()):
+        raise DataError(f"{broken:,} rows of the lists have too many cells; correct them.")
+    if (unranked := ~np.isfinite(order) & (user >= 0) & (item >= 0)).any():
+        raise DataError(
+            f"Row {unranked.argmax() + 1:,} of the lists has no {order_by}; correct it."
+        )
     row = np.append(judge.users.locate(users), -1)[user]
     column = np.append(judge.items.locate(items), -1)[item]
     if not (row >= 0).any():

@@ -19,10 +19,8 @@ def watching(searches: Sequence[Search], k: int, show: bool) -> Iterator[Callabl
     if not (show and is_watched()):
         yield partial(_log_trial, k=k) if show else lambda search: None
         return
-    with Live(
-        _table(searches, k), console=console(), transient=True, redirect_stdout=False
-    ) as live:
-        yield lambda search: live.update(_table(searches, k), refresh=True)
+    with Live(_table(searches), console=console(), transient=True, redirect_stdout=False) as live:
+        yield lambda search: live.update(_table(searches), refresh=True)
 
 
 def _log_trial(search: Search, k: int) -> None:
@@ -34,10 +32,8 @@ def _log_trial(search: Search, k: int) -> None:
         log.info("%s: validation ndcg@%d %.4f in %.1f s", start, k, trial.quality, trial.seconds)
 
 
-def _table(searches: Sequence[Search], k: int) -> Table:
-    numbers = (
-        Column(name, justify="right") for name in ("trials", "seconds", f"validation ndcg@{k}")
-    )
+def _table(searches: Sequence[Search]) -> Table:
+    numbers = (Column(name, justify="right") for name in ("trials", "seconds", "validation"))
     table = Table("model", *numbers, Column("best settings", no_wrap=True, max_width=60), box=None)
     lead = max(search.quality for search in searches)
     for search in searches:

@@ -14,6 +14,7 @@ from recsmith.kernels.keys import index_of, keep_best, pack
 # Descent stops when no step changes the fit by more than this share of the target's norm.
 TOLERANCE, ROUGH_TOLERANCE = 1e-4, 3e-3
 FIRST_SET = 48
+FEW = 4  # times the set; so many join at once, since each round reads whole rows of G
 MOST_SWEEPS = 1000
 
 
@@ -41,7 +42,9 @@ def descend(gram: Floats, first: int, l1: float, l2: float, weights: Floats) -> 
                     waiting += gain > TOLERANCE**2 * scale
             if waiting == 0 and (precise or size == 0):
                 break
-            joining = keep_best(keys, waiting, max(FIRST_SET, size))
+            joining = keep_best(
+                keys, waiting, waiting if waiting <= FEW * size else max(FIRST_SET, size)
+            )
             for at in range(joining):
                 active[size + at] = index_of(keys[at])
             precise = precise or joining == waiting
