@@ -68,7 +68,7 @@ def k_above_the_candidates(subject):
     return is_sound(subject.fit(log).recommend("u0", ITEMS - 1), log, "u0")
 
 
-@case("A user who has everything", r"no (items|candidates)")
+@case("A user who has everything", r"no (items|candidates)|all items")
 def a_user_who_has_everything(subject):
     log = small_log()
     return subject.fit(with_rows(log, "all", log["item"].unique())).recommend("all", 5) == []

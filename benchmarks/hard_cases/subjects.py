@@ -182,7 +182,9 @@ class Cornac(Subject):
         rows = log.assign(weight=log.get("weight", 1.0)).itertuples(index=False)
         self.data = Dataset.from_uir(list(rows))
         model = (
-            EASE(lamb=L2, posB=False, verbose=False) if seed is None else BPR(k=FACTORS, seed=seed)
+            EASE("EASE", lamb=L2, posB=False, verbose=False)
+            if seed is None
+            else BPR(k=FACTORS, seed=seed)
         )
         self.model = model.fit(self.data)
 
@@ -242,7 +244,11 @@ class Recbole(Subject):
         users = self.data.token2id(self.data.uid_field, [user])
         scores, items = full_sort_topk(users, self.model, self.test, k)
         return list(
-            zip(self.data.id2token(self.data.iid_field, items[0]), scores[0].tolist(), strict=True)
+            zip(
+                self.data.id2token(self.data.iid_field, items[0].numpy()),
+                scores[0].tolist(),
+                strict=True,
+            )
         )
 
     def save(self, path):
