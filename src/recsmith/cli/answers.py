@@ -55,7 +55,7 @@ def recommend(
     as_json: Json = False,
     run: Run,
 ) -> None:
-    """Recommend for users, for a history, or with neither for every user."""
+    """Recommend for users, for a history, or for every user."""
     from recsmith.cli import output
     from recsmith.data.read_lists import read_item_list
 

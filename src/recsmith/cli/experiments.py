@@ -38,7 +38,7 @@ def demo(
     as_json: Json = False,
     run: Run,
 ) -> None:
-    """The main job on a generated shop: compare models, save the winner, recommend."""
+    """The main job on a generated shop. It compares models, saves the winner and recommends."""
     from recsmith.cli import output
     from recsmith.experiment.verdict import check_target
 
@@ -77,9 +77,10 @@ def compare(
     splitting: SplitOptions,
     run: Run,
 ) -> None:
-    """Tune the models, test each once and save the winner with a report, in 5 minutes.
+    """Find the best model, and save it with a report. Each is tuned, and tested once.
 
-    Run again with the same --out, an interrupted comparison resumes.
+    It takes 5 minutes by default. Run again with the same --out,
+    an interrupted comparison resumes.
     """
     from recsmith.cli import inputs
     from recsmith.experiment.verdict import check_target
@@ -100,7 +101,7 @@ def rerun(
     as_json: Json = False,
     run: Run,
 ) -> None:
-    """Repeat a comparison's test with its data, split, settings and seeds."""
+    """Repeat a comparison's test. It has the same data, split, settings and seeds."""
     from recsmith.experiment.verdict import check_target
 
     if out is not None:
@@ -138,7 +139,7 @@ def evaluate(
     splitting: SplitOptions,
     run: Run,
 ) -> None:
-    """Fit one model on the training part, and print its metrics on the test part."""
+    """Print one model's metrics on held-out events. It is fitted on the rest."""
     from recsmith.cli import inputs, output
 
     (chosen, _), cutoffs = inputs.load_model(model, settings), parse_cutoffs(k)
@@ -170,7 +171,7 @@ def tune(
     splitting: SplitOptions,
     run: Run,
 ) -> None:
-    """Find one model's best settings on validation data, in 30 trials. Those given stay fixed."""
+    """Find one model's best settings on validation data. Those given stay fixed."""
     from recsmith.cli import inputs, output
 
     (chosen, given), cutoffs = inputs.load_model(model, settings), parse_cutoffs(k)

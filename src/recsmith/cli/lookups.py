@@ -44,7 +44,7 @@ def inspect(
 def models(
     name: Annotated[str | None, typer.Argument(help="A model.")] = None, *, as_json: Json = False
 ) -> None:
-    """The models, or one model's settings with their defaults and search ranges."""
+    """The models, or one model's settings and search ranges."""
     from recsmith.models.registry import MODELS, describe, model_class
     from recsmith.models.settings import spell
     from recsmith.runtime.text import aligned
@@ -72,7 +72,7 @@ def movielens(
         str, typer.Argument(help="100k, 1m, 10m, 20m, 25m, 32m, latest-small or latest.")
     ],
 ) -> None:
-    """Download a MovieLens set once, and print the paths of its ratings and titles."""
+    """Download a MovieLens set once. Prints the paths of its ratings and titles."""
     from recsmith.data.movielens import download_movielens
 
     print(*download_movielens(name), sep="\n")

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from recsmith.cli import answers, experiments, lookups, shipping
-from recsmith.cli.options import expanding
+from recsmith.cli.options import GroupedHelp, expanding
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.runtime.options import log
 
@@ -33,10 +33,11 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    rich_markup_mode=None,  # Rich would take longer than all the rest of --help
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 for command in COMMANDS:
-    app.command()(expanding(command))
+    app.command(cls=GroupedHelp)(expanding(command))
 
 
 class _Stderr(logging.Handler):

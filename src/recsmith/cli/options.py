@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from recsmith.data.options import ReadOptions
 from recsmith.errors import SettingError
@@ -31,7 +32,7 @@ class SplitOptions:
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
     budget: str | None = option(None, "A time limit, as 90s, 5m or 1h.")
-    trials: int | None = option(None, "Trials a model.")
+    trials: int | None = option(None, "Trials a model; in tune, 30 by default.")
     range: list[str] | None = option(
         None, "Search l2=10:500 or l2=10,50; in compare, ease.l2=10:500. Repeat for more."
     )
@@ -75,6 +76,20 @@ AS_FLAG = {
     Mapping[str, float] | str | None: str | None,
 }
 FLAG_NAMES = {"day_first": "--day-first/--month-first"}
+
+
+class GroupedHelp(TyperCommand):
+    """Plain help, with the flags under the titles of their groups."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            title = getattr(each, "rich_help_panel", None) or f"{each.param_type_name.title()}s"
+            if record := each.get_help_record(ctx):
+                groups.setdefault(title, []).append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
 
 
 def expanding(command: Callable[..., None]) -> Callable[..., None]:

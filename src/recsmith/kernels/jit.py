@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.types import unliteral
 
 from recsmith.runtime.clock import PAUSES
 from recsmith.runtime.options import log
@@ -24,7 +25,12 @@ def simd_kernel(function: F) -> F:
 
 
 def _compile(function: F, **options: Any) -> F:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    # Numba would compile a kernel once more for each constant that another passes it, such as 0.
+    for_call = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: for_call(tuple(map(unliteral, args)), kws)
     with suppress(RuntimeError):  # no writable folder: compile in every process
         compiled.enable_caching()
     return cast(F, compiled)

@@ -103,61 +103,77 @@ def _source(x: Rows) -> Source:
 @kernel
 def _local_gram(source: Source, items: Indices, numbers: Indices) -> Doubles:
     """The lower triangle. `numbers` is scratch space of -1 for each user, and is left so."""
-    by_item, size = source.by_item, len(items)
-    heads = source.head_number[items]
-    users, starts, ends, places, weights = _histories(source, items, heads, numbers)
-    gram = np.zeros((size, size))
+    by_item, heads, gram = source.by_item, source.head_number, np.zeros((len(items), len(items)))
+    users, starts = _users_of_tail(source, items, numbers)
+    ends, places, weights = _head_histories(source, items, users, starts)
     # Each event of the other items joins its user's history, and pairs with all that is there.
-    for place in np.flatnonzero(heads < 0):
+    for place, item in enumerate(items):
+        if heads[item] >= 0:
+            continue
         row = gram[place]
-        for entry in range(by_item.indptr[items[place]], by_item.indptr[items[place] + 1]):
+        for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
             user, weight = numbers[by_item.indices[entry]], np.float64(by_item.values[entry])
             places[ends[user]], weights[ends[user]] = place, weight
             ends[user] += 1
             for at in range(np.uint64(starts[user]), np.uint64(ends[user])):
-                row[places[at]] += weight * weights[at]
-    for place in np.flatnonzero(heads >= 0):
-        head = heads[place]
-        for other, second in enumerate(heads[: place + 1]):
+                row[np.uint32(places[at])] += weight * weights[at]
+    for place, item in enumerate(items):
+        if heads[item] < 0:
+            continue
+        for other in range(place + 1):
+            one, second = heads[item], heads[items[other]]
             gram[place, other] = (
                 gram[other, place]
                 if second < 0
-                else source.head_gram[max(head, second), min(head, second)]
+                else source.head_gram[max(one, second), min(one, second)]
             )
-    numbers[users] = -1
+    for user in users:
+        numbers[user] = -1
     return gram
 
 
 @kernel
-def _histories(
-    source: Source, items: Indices, heads: Indices, numbers: Indices
-) -> tuple[Indices, Longs, Longs, Array, Floats]:
-    """The users of the items outside the head, numbered in `numbers`. Each has a stretch of
-    `places` and `weights` that holds their head items among `items`, and room for the rest.
+def _users_of_tail(source: Source, items: Indices, numbers: Indices) -> tuple[Indices, Longs]:
+    """Those who have any of `items` outside the head, which it numbers in `numbers`, and where
+    each one's history among `items` starts, if all lie end to end.
     """
-    by_item, head_rows, tail = source.by_item, source.head_rows, items[heads < 0]
-    most = min(len(numbers), (by_item.indptr[tail + 1] - by_item.indptr[tail]).sum())
-    users, room, count = np.empty(most, np.int32), np.zeros(most, np.int64), 0
-    for item in tail:
+    by_item, head_rows, events = source.by_item, source.head_rows, 0
+    for item in items:
+        if source.head_number[item] < 0:
+            events += by_item.indptr[item + 1] - by_item.indptr[item]
+    users, starts, count = np.empty(events, np.int32), np.zeros(events + 1, np.int64), 0
+    for item in items:
+        if source.head_number[item] >= 0:
+            continue
         for user in by_item.indices[by_item.indptr[item] : by_item.indptr[item + 1]]:
             if numbers[user] < 0:
                 numbers[user], users[count] = count, user
-                room[count] = head_rows.indptr[user + 1] - head_rows.indptr[user]
                 count += 1
-            room[numbers[user]] += 1
-    place_of_head = np.full(head_rows.width + 1, -1, np.int32)
-    place_of_head[heads] = np.arange(len(items))
-    places, weights = np.empty(room.sum(), np.uint32), np.empty(room.sum(), np.float32)
-    starts = np.cumsum(room) - room
-    ends = starts.copy()
-    for number, user in enumerate(users[:count]):
-        end = np.uint64(ends[number])
+                starts[count] = head_rows.indptr[user + 1] - head_rows.indptr[user]
+            starts[numbers[user] + 1] += 1
+    for number in range(count):
+        starts[number + 1] += starts[number]
+    return users[:count], starts[: count + 1]
+
+
+@kernel
+def _head_histories(
+    source: Source, items: Indices, users: Indices, starts: Longs
+) -> tuple[Longs, Indices, Floats]:
+    """Where each history ends so far, and the places and weights of its head items."""
+    head_rows, ends = source.head_rows, np.empty(len(users), np.int64)
+    place_after = np.zeros(head_rows.width + 1, np.int32)  # by head number; 0 if it is not here
+    for place, item in enumerate(items):
+        place_after[source.head_number[item]] = place + 1
+    places, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for number, user in enumerate(users):
+        end = np.uint64(starts[number])
         for at in range(np.uint64(head_rows.indptr[user]), np.uint64(head_rows.indptr[user + 1])):
-            place = place_of_head[np.uint32(head_rows.indices[at])]
+            place = place_after[np.uint32(head_rows.indices[at])] - 1
             places[end], weights[end] = place, head_rows.values[at]
             end += np.uint64(place >= 0)
         ends[number] = end
-    return users[:count], starts, ends, places, weights
+    return ends, places, weights
 
 
 @kernel
