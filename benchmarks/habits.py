@@ -22,7 +22,7 @@ import recsmith as rs
 
 RECSMITH = Path(sys.executable).with_name("recsmith")
 # Seconds after its start at which a job is interrupted: while importing, reading and fitting.
-MOMENTS = (0.5, 2, 5, 9)
+MOMENTS = (0.5, 2, 6)
 LONG_JOBS = [
     "fit --model ease",
     "fit --model ease --set solver=sparse",

@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
 from cases import CASES, outcome
 from formulas import FORMULAS
@@ -77,6 +79,21 @@ def test_ctrl_c_ends_the_command_inside_a_native_call_but_not_inside_a_write(tmp
     )
     assert result.returncode == 130
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "whole")]
+
+
+def test_no_kernel_hands_back_an_array_where_ctrl_c_would_crash_numba(log, monkeypatch):
+    handed = []
+    unpickle = numba.core.serialize._numba_unpickle
+    monkeypatch.setattr(
+        numba.core.serialize, "_numba_unpickle", lambda *a: handed.append(a) or unpickle(*a)
+    )
+    models = [rs.EASE(solver="sparse"), rs.SLIM(neighbours=5), rs.IALS(), rs.UserKNN(), rs.Blend()]
+    for model in models:
+        fitted = rs.fit(model, log).update({"user": ["u1"], "item": ["new"]})
+        fitted.recommend(["u1", "u2"], [["i1"], []], exclude={"u1": ["i2"]}, reasons=1)
+    assert handed == []
+    numba.njit(lambda: np.zeros(1))()
+    assert handed != []
 
 
 def test_with_one_thread_no_library_has_a_larger_pool(tmp_path):

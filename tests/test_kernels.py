@@ -167,6 +167,7 @@ def test_a_local_gram_matrix_is_exact_whichever_items_are_the_head(seed, head_us
     scratch = np.full(30, -1, np.int32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(regressions, "HEAD_USERS", head_users)
-        gram = regressions._local_gram(regressions._source(Rows.from_dense(x)), items, scratch)
+        source = regressions._source(Rows.from_dense(x))
+    regressions._count_local_gram(source, items, scratch, gram := np.zeros((len(items),) * 2))
     assert np.array_equal(np.tril(gram), np.tril(x[:, items].T @ x[:, items]))
     assert (scratch == -1).all()

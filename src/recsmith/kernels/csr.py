@@ -7,21 +7,32 @@ import numpy as np
 from recsmith.arrays import Floats, Indices, Longs, Mask
 from recsmith.kernels.jit import kernel
 
+Parts = tuple[Longs, Indices, Floats]
+
+
+def _entries(size: int) -> tuple[Indices, Floats]:
+    return np.empty(size, np.int32), np.empty(size, np.float32)
+
+
+def bucket(keys: Indices, others: Indices, values: Floats, n: int) -> Parts:
+    """A stable counting sort by key."""
+    cursor, entries = np.zeros(n + 2, np.int64), _entries(len(keys))
+    _bucket(keys, others, values, cursor, *entries)
+    return cursor[:-1], *entries
+
 
 @kernel
-def bucket(keys: Indices, others: Indices, values: Floats, n: int) -> tuple[Longs, Indices, Floats]:
-    """A stable counting sort by key."""
-    cursor = np.zeros(n + 2, np.int64)
+def _bucket(
+    keys: Indices, others: Indices, values: Floats, cursor: Longs, indices: Indices, data: Floats
+) -> None:
     for key in keys:
         cursor[key + 2] += 1
-    for key in range(n):
-        cursor[key + 2] += cursor[key + 1]
-    indices, data = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
+    for at in range(2, len(cursor)):
+        cursor[at] += cursor[at - 1]
     for entry in range(len(keys)):
         slot = np.uint64(cursor[np.uint32(keys[entry] + 1)])
         cursor[np.uint32(keys[entry] + 1)] += 1
         indices[slot], data[slot] = others[entry], values[entry]
-    return cursor[:-1], indices, data
 
 
 @kernel
@@ -39,15 +50,17 @@ def merge_repeats(indptr: Longs, indices: Indices, values: Floats, add: bool) ->
     return size
 
 
-@kernel
-def interleave(a: Any, b: Any) -> tuple[Longs, Indices, Floats]:
+def interleave(a: Any, b: Any) -> Parts:
     """Each pair of sorted rows of two `Rows` as one sorted row."""
-    size = len(a.indices) + len(b.indices)
-    indptr = np.zeros(len(a.indptr), np.int64)
-    indices, values = np.empty(size, np.int32), np.empty(size, np.float32)
+    parts = a.indptr + b.indptr, *_entries(len(a.indices) + len(b.indices))
+    _interleave(a, b, *parts)
+    return parts
+
+
+@kernel
+def _interleave(a: Any, b: Any, indptr: Longs, indices: Indices, values: Floats) -> None:
     i = j = 0
     for row in range(1, len(indptr)):
-        indptr[row] = a.indptr[row] + b.indptr[row]
         for at in range(indptr[row - 1], indptr[row]):
             if j == b.indptr[row] or (i < a.indptr[row] and a.indices[i] <= b.indices[j]):
                 indices[at], values[at] = a.indices[i], a.values[i]
@@ -55,44 +68,65 @@ def interleave(a: Any, b: Any) -> tuple[Longs, Indices, Floats]:
             else:
                 indices[at], values[at] = b.indices[j], b.values[j]
                 j += 1
-    return indptr, indices, values
+
+
+def select(rows: Any, keep: Mask) -> Parts:
+    starts = np.zeros(len(rows.indptr), np.int64)
+    columns, data = _entries(int(np.count_nonzero(keep)) + 1)
+    _select(rows.indptr, rows.indices, rows.values, keep, starts, columns, data)
+    return starts, columns[:-1], data[:-1]
 
 
 @kernel
-def select(
-    indptr: Longs, indices: Indices, values: Floats, keep: Mask
-) -> tuple[Longs, Indices, Floats]:
-    room = 1  # every entry is written, and only a kept one moves on
-    for kept in keep:
-        room += kept
-    starts, size = np.zeros(len(indptr), np.int64), np.uint64(0)
-    columns, data = np.empty(room, np.int32), np.empty(room, np.float32)
+def _select(
+    indptr: Longs,
+    indices: Indices,
+    values: Floats,
+    keep: Mask,
+    starts: Longs,
+    columns: Indices,
+    data: Floats,
+) -> None:
+    size = np.uint64(0)  # every entry is written, and only a kept one moves on
     for row in range(1, len(indptr)):
         for at in range(np.uint64(indptr[row - 1]), np.uint64(indptr[row])):
             columns[size], data[size] = indices[at], values[at]
             size += np.uint64(keep[at])
         starts[row] = size
-    return starts, columns[:-1], data[:-1]
+
+
+def take(source: Any, rows: Indices) -> Parts:
+    starts = np.zeros(len(rows) + 1, np.int64)
+    parts = starts, *_entries(_add_up_lengths(source.indptr, rows, starts))
+    _take(source.indptr, source.indices, source.values, rows, *parts)
+    return parts
 
 
 @kernel
-def take(
-    indptr: Longs, indices: Indices, values: Floats, rows: Indices
-) -> tuple[Longs, Indices, Floats]:
-    starts = np.zeros(len(rows) + 1, np.int64)
+def _add_up_lengths(indptr: Longs, rows: Indices, starts: Longs) -> int:
     for at, row in enumerate(rows):
         starts[at + 1] = starts[at] + (indptr[row + 1] - indptr[row] if row >= 0 else 0)
-    columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    return int(starts[-1])
+
+
+@kernel
+def _take(
+    indptr: Longs,
+    indices: Indices,
+    values: Floats,
+    rows: Indices,
+    starts: Longs,
+    columns: Indices,
+    data: Floats,
+) -> None:
     for at, row in enumerate(rows):
         for offset in range(starts[at + 1] - starts[at]):
             source, target = np.uint64(indptr[row] + offset), np.uint64(starts[at] + offset)
             columns[target], data[target] = indices[source], values[source]
-    return starts, columns, data
 
 
 @kernel
-def find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices) -> Longs:
-    found = np.empty(len(rows), np.int64)
+def find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices, found: Longs) -> None:
     for at, row in enumerate(rows):
         found[at] = -1
         if row < 0 or indptr[row] == indptr[row + 1]:
@@ -103,7 +137,6 @@ def find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices) -> Lo
             size -= size // 2
         if indices[low] == columns[at]:
             found[at] = low
-    return found
 
 
 @kernel

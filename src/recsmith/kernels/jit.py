@@ -1,4 +1,8 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which kernels are compiled.
+
+A kernel that Python calls fills the arrays that it is given, and returns none: Numba runs Python
+code to hand an array back, and crashes if Ctrl-C arrives there.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -41,8 +41,12 @@ def neighbourhoods(x: Rows, neighbours: int, most_items: int, least_product: flo
     if least_product > 0 and light is x:
         near = near.select(near.values * damped[near.indices] > least_product * (1 - 1e-5))
     seeds = np.argsort(-squares, kind="stable")
-    items, bounds, targets = _group(near, seeds, min(max(most_items, neighbours + 1), x.width))
-    return Groups(Rows(bounds, items, np.ones(len(items), np.float32), x.width), targets)
+    items, bounds = np.empty(len(near.indices) + x.width, np.int32), np.zeros(x.width + 1, np.int64)
+    targets, capacity = np.zeros(x.width, np.int32), min(max(most_items, neighbours + 1), x.width)
+    count = _group(near, seeds, capacity, items, bounds, targets)
+    items = items[: bounds[count]].copy()
+    members = Rows(bounds[: count + 1], items, np.ones(len(items), np.float32), x.width)
+    return Groups(members, targets[:count])
 
 
 def share_outside(x: Rows, groups: Groups) -> Floats:
@@ -79,11 +83,14 @@ def _split_heavy_rows(x: Rows) -> Rows:
 
 
 @kernel
-def _group(near: Rows, seeds: Longs, capacity: int) -> tuple[Indices, Longs, Indices]:
-    """Each group's items with its targets last, the groups' bounds, and their target counts."""
-    n = near.width
-    members, bounds = np.empty(len(near.indices) + n, np.int32), np.zeros(n + 1, np.int64)
-    targets, inside, solved_in = np.zeros(n, np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
+def _group(
+    near: Rows, seeds: Longs, capacity: int, members: Indices, bounds: Longs, targets: Indices
+) -> int:
+    """Fills in each group's items with its targets last, its bounds and its count of targets.
+
+    Returns the number of groups.
+    """
+    inside, solved_in = np.zeros(near.width, np.int32), np.zeros(near.width, np.int32)
     queue, groups = np.empty(capacity, np.int32), 0
     for seed in seeds:
         if solved_in[seed]:
@@ -115,4 +122,4 @@ def _group(near: Rows, seeds: Longs, capacity: int) -> tuple[Indices, Longs, Ind
             else:
                 members[front] = item
                 front += 1
-    return members[: bounds[groups]].copy(), bounds[: groups + 1], targets[:groups]
+    return groups

@@ -70,7 +70,9 @@ def _solve_groups(job: Job, start: int, stop: int) -> tuple[Indices, Tables]:
     for group in range(start, stop):
         items = members.indices[members.indptr[group] : members.indptr[group + 1]]
         count = int(counts[group])
-        weights = job.solve(_local_gram(job.source, items, numbers), items, count)
+        gram = np.zeros((len(items), len(items)))
+        _count_local_gram(job.source, items, numbers, gram)
+        weights = job.solve(gram, items, count)
         rows, done = slice(done, done + count), done + count
         targets[rows] = items[len(items) - count :]
         _keep(
@@ -101,9 +103,9 @@ def _source(x: Rows) -> Source:
 
 
 @kernel
-def _local_gram(source: Source, items: Indices, numbers: Indices) -> Doubles:
-    """The lower triangle. `numbers` is scratch space of -1 for each user, and is left so."""
-    by_item, heads, gram = source.by_item, source.head_number, np.zeros((len(items), len(items)))
+def _count_local_gram(source: Source, items: Indices, numbers: Indices, gram: Doubles) -> None:
+    """Into the lower triangle. `numbers` is scratch space of -1 for each user, and is left so."""
+    by_item, heads = source.by_item, source.head_number
     users, starts = _users_of_tail(source, items, numbers)
     ends, places, weights = _head_histories(source, items, users, starts)
     # Each event of the other items joins its user's history, and pairs with all that is there.
@@ -129,7 +131,6 @@ def _local_gram(source: Source, items: Indices, numbers: Indices) -> Doubles:
             )
     for user in users:
         numbers[user] = -1
-    return gram
 
 
 @kernel

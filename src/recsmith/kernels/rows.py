@@ -136,9 +136,7 @@ class Rows(NamedTuple):
             return self.block(row, row + 1)
         if len(self.indices) == 0:
             return Rows(np.zeros(len(rows) + 1, np.int64), self.indices, self.values, self.width)
-        return Rows(
-            *csr.take(self.indptr, self.indices, self.values, _as(rows, np.int32)), self.width
-        )
+        return Rows(*csr.take(self, _as(rows, np.int32)), self.width)
 
     def transposed(self) -> "Rows":
         by_column = csr.bucket(self.indices, self.row_numbers(), self.values, self.width)
@@ -159,9 +157,7 @@ class Rows(NamedTuple):
 
     def select(self, keep: Mask) -> "Rows":
         """The same shape with only the entries that `keep` marks."""
-        return Rows(
-            *csr.select(self.indptr, self.indices, self.values, _as(keep, np.bool_)), self.width
-        )
+        return Rows(*csr.select(self, _as(keep, np.bool_)), self.width)
 
     def resized(self, width: int) -> "Rows":
         """With empty columns added, or the last ones cut off."""
@@ -178,7 +174,9 @@ class Rows(NamedTuple):
 
     def find(self, rows: Array, columns: Array) -> Longs:
         """The position of each (row, column) among the entries, or -1. Rows must be sorted."""
-        return csr.find(self.indptr, self.indices, _as(rows, np.int32), _as(columns, np.int32))
+        found = np.empty(len(rows), np.int64)
+        csr.find(self.indptr, self.indices, _as(rows, np.int32), _as(columns, np.int32), found)
+        return found
 
     def to_dense(self) -> Floats:
         matrix = np.zeros(self.shape, np.float32)
