@@ -1,4 +1,4 @@
-"""Generated files at the edges of their formats, each read under caps on memory and time.
+"""Generated logs and models at the edges of their formats, under caps on memory and time.
 
 Run by test_hard_cases.py. It prints each file's name and how reading it ended.
 """
@@ -9,7 +9,6 @@ import json
 import os
 import resource
 import signal
-import sys
 import tempfile
 from pathlib import Path
 
@@ -84,29 +83,76 @@ FILES = {
 }
 
 
-def ending(path):
+def largest_array(model):
+    return max(model.glob("arrays-*/*.npy"), key=lambda path: path.stat().st_size)
+
+
+def manifest_of(text):
+    return lambda model: (model / "model.json").write_text(text)
+
+
+def array_as(make):
+    def damage(model):
+        (path := largest_array(model)).unlink()
+        make(path)
+
+    return damage
+
+
+def endless_array(path):
+    header = {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**9)}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+
+
+DAMAGE = {
+    "deep-manifest": manifest_of("[" * 200_000),
+    "list-manifest": manifest_of("[]"),
+    "long-number": manifest_of('{"format": ' + "9" * 1_000_000 + "}"),
+    "null-format": manifest_of('{"format": null}'),
+    "endless-array": array_as(endless_array),
+    "empty-array": array_as(Path.touch),
+    "folder-array": array_as(Path.mkdir),
+    "pipe-array": array_as(os.mkfifo),
+    "looping-array": array_as(lambda path: path.symlink_to(path)),
+}
+
+
+def read(path):
     """As `inspect` and `fit` meet the file."""
+    data = rs.read(path)
+    rs.inspect(data)
+    return rs.fit(rs.Popular, data)
+
+
+def ending(open_, path):
     limit = psutil.Process().memory_info().vms + ROOM
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     signal.alarm(SECONDS)
     try:
-        data = rs.read(path)
-        rs.inspect(data)
-        rs.fit(rs.Popular, data).recommend()
+        (recommender := open_(path)).recommend()
     except rs.RecsmithError as error:
         return f"refused: {error!s:.150}"
     except BaseException as error:
         return f"FAILED: {error!r:.150}"
-    return f"read {len(data.users)} users and {len(data.items)} items"
+    return f"read {len(recommender.users)} users and {len(recommender.items)} items"
+
+
+def report(open_, path):
+    if (child := os.fork()) == 0:
+        os.write(1, f"{path.name} {ending(open_, path)}\n".encode(errors="replace"))
+        os._exit(0)
+    if status := os.waitpid(child, 0)[1]:
+        print(path.name, "FAILED: it ended with", os.waitstatus_to_exitcode(status), flush=True)
 
 
 if __name__ == "__main__":
-    rs.fit(rs.Popular, {"user": [1], "item": [1]}).recommend()
+    (fitted := rs.fit(rs.Popular, {"user": [1], "item": [1]})).recommend()
     with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or FILES:
-            (path := Path(folder, name)).write_bytes(FILES[name]())
-            if (child := os.fork()) == 0:
-                os.write(1, f"{name} {ending(path)}\n".encode(errors="replace"))
-                os._exit(0)
-            if status := os.waitpid(child, 0)[1]:
-                print(name, "FAILED: it ended with", os.waitstatus_to_exitcode(status), flush=True)
+        for name, content in FILES.items():
+            (path := Path(folder, name)).write_bytes(content())
+            report(read, path)
+        for name, damage in DAMAGE.items():
+            fitted.save(path := Path(folder, name))
+            damage(path)
+            report(rs.load, path)

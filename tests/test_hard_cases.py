@@ -14,6 +14,7 @@ import numba
 import numpy as np
 import pytest
 from cases import CASES, outcome
+from extremes import DAMAGE
 from formulas import FORMULAS
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -41,6 +42,7 @@ def test_extreme_files_are_read_or_refused_within_caps_on_memory_and_time():
     assert [name for name, ending in endings.items() if "FAILED" in ending] == []
     assert endings["many-keys.jsonl"] == "read 30000 users and 30000 items"
     assert endings["far-times.csv"] == endings["far-ratings.csv"] == "read 1 users and 1 items"
+    assert all("is damaged" in endings[name] for name in DAMAGE)
     for name, cause in {
         "long-cell.csv": "longer than 4,096 KB",
         "quotes.csv": "unclosed quote",

@@ -18,9 +18,9 @@ OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def run() -> None:
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     _limit_native_pools()
-    if sys.argv[1:2] != ["serve"]:  # a server finishes its requests first
+    if sys.argv[1:2] != ["serve"]:  # a server finishes its requests, and must never pause long
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         _end_soon_after_ctrl_c()
     try:
         from recsmith.cli.main import main

@@ -109,7 +109,7 @@ class Schedule:
         return (1 + self.growth) * search.best.seconds < self.free_seconds()
 
     def _allowing(self, search: Search, seconds: float) -> Choice:
-        self._allowed[search] = self._allowance(search, seconds)
+        self._allowed[search] = max(0.0, self._allowance(search, seconds))
         return search, self._allowed[search]
 
     def _allowance(self, search: Search, seconds: float) -> float:
