@@ -13,7 +13,7 @@ from recsmith.runtime.files import is_writing
 
 INTERRUPTED = 128 + signal.SIGINT
 SECONDS_TO_UNWIND = 1.2
-# Importing the libraries makes a million objects and no garbage. Python's own threshold is 700.
+# Importing the libraries makes many objects and little garbage. Python's own threshold is 700.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
