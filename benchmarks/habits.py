@@ -114,7 +114,6 @@ def interrupts():
 
 
 if __name__ == "__main__":
-    WORK.mkdir(exist_ok=True)
     for job in (help, compiling, threads, interrupts):
         if job.__name__ in (sys.argv[1:] or [job.__name__]):
             job()

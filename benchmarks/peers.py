@@ -7,6 +7,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
+WORK.mkdir(exist_ok=True)
 TORCH = "torch==2.13.0"
 REQUIREMENTS = {
     "irspack": ["irspack==0.5.2", "optuna"],
@@ -22,7 +23,6 @@ PYTHONS = {"lenskit": os.environ.get("LENSKIT_PYTHON", "python3.13")}
 
 def python_of(library: str) -> Path:
     """The interpreter that has `library`, installing it on first use."""
-    WORK.mkdir(exist_ok=True)
     if library not in REQUIREMENTS:
         return Path(sys.executable)
     home, wanted = WORK / library, REQUIREMENTS[library]

@@ -122,7 +122,6 @@ def main() -> None:
     chosen = [name for name in ROWS if name.startswith(tuple(options.rows or [""]))]
     if not chosen:
         parser.error("no such row")
-    WORK.mkdir(exist_ok=True)
     print(
         "| Row | Library | Seconds | Against ours | Peak MB (during the job) | NDCG@20 "
         "|\n|---|---|--:|--:|--:|--:|"

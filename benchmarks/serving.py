@@ -228,7 +228,6 @@ def update():
 
 
 if __name__ == "__main__":
-    WORK.mkdir(exist_ok=True)
     for job in (throughput, swaps, start, index, update):
         if job.__name__ in (sys.argv[1:] or [job.__name__]):
             job()

@@ -106,23 +106,21 @@ def _load(
         return Columns.of(schema.empty_table())
     quoted = delimiter != UNIT_SEPARATOR and _count(body, '"') > 0
     ragged: list[str] = []
-    read = partial(
-        arrow_csv.read_csv,
-        body,
-        arrow_csv.ReadOptions(
-            use_threads=thread_count() > 1, block_size=BLOCK_BYTES, column_names=layout.names
-        ),
-        arrow_csv.ParseOptions(
-            delimiter=delimiter,
-            quote_char='"' if quoted else False,
-            newlines_in_values=quoted,
-            ignore_empty_lines=False,
-            invalid_row_handler=lambda row: ragged.append(row.text) or "skip",  # type: ignore[func-returns-value]
-        ),
-        arrow_csv.ConvertOptions(check_utf8=False, column_types=schema, include_columns=wanted),
-    )
     try:
-        table = read()
+        table = arrow_csv.read_csv(
+            body,
+            arrow_csv.ReadOptions(
+                use_threads=thread_count() > 1, block_size=BLOCK_BYTES, column_names=layout.names
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=lambda row: ragged.append(row.text) or "skip",  # type: ignore[func-returns-value]
+            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=schema, include_columns=wanted),
+        )
     except pa.ArrowInvalid as error:  # with all cells as text, a row's length is the one cause
         raise DataError(_too_long(BLOCK_BYTES)) from error
     if quoted and _count(body[:-1], "\n") + 1 > len(table) + len(ragged):

@@ -25,10 +25,7 @@ def read_item_list(source: Any) -> dict[str, Any] | list[Any]:
         if not names[-1] or len(items) > 1:
             raise DataError(f"Cannot tell which of {table.names} holds the items; name it 'item'.")
         loaded = table.load(names)
-        if broken := sum(loaded.unreadable.values()):
-            raise DataError(
-                f"{broken:,} rows of a list of items have too many cells; correct them."
-            )
+        loaded.require_every_row("a list of items")
         coded = [encode_ids(loaded.pop(name), name, table.typed) for name in names]
     whole = np.logical_and.reduce([positions >= 0 for _, positions in coded])
     *owners, listed = (ids.values.take(positions[whole]).to_pylist() for ids, positions in coded)

@@ -6,6 +6,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from recsmith.errors import DataError
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -13,6 +15,10 @@ class Columns:
 
     pop: Callable[[str], pa.ChunkedArray]
     unreadable: dict[str, int] = field(default_factory=dict)  # rows left out, by reason
+
+    def require_every_row(self, table: str) -> None:
+        if broken := sum(self.unreadable.values()):
+            raise DataError(f"{broken:,} rows of {table} have too many cells; correct them.")
 
     @staticmethod
     def of(table: pa.Table, unreadable: dict[str, int] | None = None) -> "Columns":

@@ -43,8 +43,7 @@ def read_lists(lists: Any, judge: Judge, k: int) -> Indices:
             if order_by is None
             else read_numbers(loaded.pop(order_by), order_by, None)
         )
-    if broken := sum(loaded.unreadable.values()):
-        raise DataError(f"{broken:,} rows of the lists have too many cells; correct them.")
+    loaded.require_every_row("the lists")
     if (unranked := ~np.isfinite(order) & (user >= 0) & (item >= 0)).any():
         raise DataError(
             f"Row {unranked.argmax() + 1:,} of the lists has no {order_by}; correct it."
