@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ from hypothesis import strategies as st
 from samples import events_of, pairs_of, random_log
 
 import recsmith as rs
-from recsmith.data import ids, numeric_text
+from recsmith.cli.inputs import named_files
+from recsmith.data import delimited, ids, numeric_text
+from recsmith.data.read_lists import read_item_list
 
 CLEAN = pd.DataFrame(
     {
@@ -415,3 +418,122 @@ def test_the_title_column_can_be_named_or_ignored():
     frame = pd.DataFrame({"user": [1], "item": [1], "Title": ["Mrs"], "what": ["Tea"]})
     assert rs.read(frame, title_col="what").catalogue.attributes["title"].to_pylist() == ["Tea"]
     assert rs.read(frame, title_col="none").catalogue is None
+
+
+@pytest.mark.parametrize("note", ["x", '"two\nlines"'])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_mended_rows_keep_their_place(note, threads, read_text, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 512)
+    monkeypatch.setattr(delimited, "thread_count", lambda: threads)
+    ends = ["", f",{note}", f",{note},", f",{note}\n", f",{note}\nu,broken,a,b", f",{note}", ",x"]
+    data = read_text("user,item,note\n" + "".join(f"u,{n}{ends[n % 7]}\n" for n in range(700)))
+    assert data.items.listed(data.likes.item) == [str(n) for n in range(700)]
+    assert data.report.dropped["with more cells than there are columns"] == 100
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "",
+        "Stock\n",
+        "Stock report\n",
+        "Stock report\n\n",
+        "Stock report, 2 May 2024\n\n",
+        "Stock report\nExported: 2024-05-02; shop 4\n",
+        "Report\tshop 4\tpage 1\n",
+    ],
+)
+@pytest.mark.parametrize("header", ["sku", "Item ID", "id"])
+@pytest.mark.parametrize("items", [["A1"], ["pen", "book", "lamp"], ["red pen"] * 30])
+def test_title_rows_above_a_list(title, header, items, tmp_path):
+    (tmp_path / "list.csv").write_text(title + "\n".join([header, *items]))
+    assert read_item_list(tmp_path / "list.csv") == items
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("pen\nbook\nlamp", ["pen", "book", "lamp"]),
+        ("book\npen\nlamp", ["book", "pen", "lamp"]),
+        ("red pen\nbook\nlamp", ["red pen", "book", "lamp"]),
+        ("pen\nitem\nlamp", ["pen", "item", "lamp"]),
+        ("A1\nbook\nA2", ["A1", "book", "A2"]),
+        ("pen\nbook", ["pen", "book"]),
+        ("book\n12\n13", ["12", "13"]),
+        ("Stock report\nitem\npen", ["pen"]),
+        ("Stock report, May\n\nA1\nA2", ["A1", "A2"]),
+        ("Stock report,,\nsku,,\nA1,,\nA2,,", ["A1", "A2"]),
+        ("sku\n", []),
+    ],
+)
+def test_a_list_loses_no_row(text, items, tmp_path):
+    (tmp_path / "list.csv").write_text(text)
+    assert read_item_list(tmp_path / "list.csv") == items
+
+
+def test_parquet_is_known_by_its_content(tmp_path, read_text):
+    names = ["a.parquet", "000000_0", "b.pq", "c.parquet.gzip", "d.bin", "e.snappy"]
+    for at, name in enumerate(names):
+        part = CLEAN[at : at + 1]
+        part.astype({"item": "category" if at % 2 else str}).to_parquet(tmp_path / name)
+    (tmp_path / "notes.txt").write_text("PAR1 is the magic")
+    assert_is_clean(rs.read(tmp_path))
+    assert len(rs.read(tmp_path / "000000_0")) == 1
+    assert pairs_of(read_text("PAR12,7\nPAR13,8\n")) == {("PAR12", "7"), ("PAR13", "8")}
+    (tmp_path / "damaged.parquet").write_text("gone")
+    with pytest.raises(rs.DataError, match="Cannot read"):
+        rs.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "marker"),
+    [
+        ("Delta", "_delta_log/0.json"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+        ("Hudi", ".hoodie/a"),
+    ],
+)
+def test_tables_with_removed_rows_are_refused(kind, marker, tmp_path):
+    for folder in ("t/data/day=1", f"t/{marker}"):
+        (tmp_path / folder).mkdir(parents=True)
+    CLEAN.to_parquet(tmp_path / "t/data/day=1/a.parquet")
+    for folder in ("", "t", "t/data/day=1"):
+        with pytest.raises(rs.DataError, match=kind):
+            rs.read(tmp_path / folder)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "expected"),
+    [
+        ([Decimal(30), Decimal(0)], pa.decimal128(38, 10), [30, 0]),
+        ([Decimal("1.50"), Decimal(10**25)], pa.decimal128(38, 10), ["1.5", str(10**25)]),
+        ([b"a", b"\xff\x00"], pa.binary(), ["a", "ff00"]),
+    ],
+)
+def test_decimal_and_binary_ids(values, kind, expected):
+    table = pa.table({"user": [1, 1], "item": pa.array(values, kind)})
+    data = rs.read(table)
+    assert data.items.listed(data.items.find(table["item"].to_pylist())) == expected
+    assert len(rs.read(table, where=f"item={expected[1]}")) == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["recommend", "m", "--exclude", "a", "--exclude=b"],
+        ["recommend", "m", "--history", "a", "--history", "b"],
+        ["evaluate", "log.csv", "--model", "ease", "--test", "a", "--test", "b"],
+    ],
+)
+def test_an_option_of_one_value_is_not_overridden(arguments, cli):
+    outcome = cli(*arguments)
+    assert outcome.code == 2 and "more than once" in outcome.err
+
+
+def test_repeated_options_that_lose_nothing(cli, tmp_path):
+    (tmp_path / "log.csv").write_text(TEXT)
+    same = ["--user-col", "user"] * 2
+    found = cli("inspect", "log.csv", *same, "--min-rating", 1, "--min-rating", 5, "--json").json
+    assert found["events"] == 1
+    with pytest.raises(rs.SettingError, match="named 'lists'"):
+        named_files(["a/lists.csv", "b/lists.csv"])

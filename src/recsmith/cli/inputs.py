@@ -61,7 +61,12 @@ def named_files(texts: list[str] | None) -> dict[str, Path]:
     pairs = (
         ("", text) if Path(text).exists() else text.rpartition("=")[::2] for text in texts or ()
     )
-    return {name or Path(file).stem: Path(file) for name, file in pairs}
+    files: dict[str, Path] = {}
+    for given, file in pairs:
+        name = given or Path(file).stem
+        if files.setdefault(name, Path(file)) != Path(file):
+            raise SettingError(f"Two --lists are named {name!r}; name each, as --lists a=FILE.")
+    return files
 
 
 def load_data(file: Path, reading: ReadOptions) -> Interactions:
@@ -112,8 +117,10 @@ def _protocol(options: SplitOptions) -> str:
 def _given(train: Interactions, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
     # The test file is read like the training file, and is not thinned by its own counts.
     alike = replace(reading, min_per_user=0, min_per_item=0, items=None, users=None, kinds=None)
-    test = read_with(options.test, alike, likes_from=train.report.min_rating)
+    test = read_with(options.test, alike, train.report)
     candidates = options.candidates and read_with(
-        options.candidates, ReadOptions(user_col=reading.user_col, item_col=reading.item_col)
+        options.candidates,
+        ReadOptions(user_col=reading.user_col, item_col=reading.item_col),
+        train.report,
     )
     return splits.given(train, test, candidates=candidates, seed=run.seed)

@@ -2,13 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand
+from typer.models import OptionInfo
 
 from recsmith.data.options import ReadOptions
 from recsmith.errors import SettingError
@@ -70,7 +72,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PANELS = {SearchOptions: "Search", ReadOptions: "Data", SplitOptions: "Split", Run: "Run"}
 # Where the command line takes less than Python does.
 AS_FLAG = {
-    Any: Path | None,
+    Any: list[Path] | None,
     Sequence[str] | str | None: list[str] | None,
     Mapping[str, str] | str | None: str | None,
     Mapping[str, float] | str | None: str | None,
@@ -81,6 +83,21 @@ FLAG_NAMES = {"day_first": "--day-first/--month-first"}
 class GroupedHelp(TyperCommand):
     """Plain help, with the flags under the titles of their groups."""
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuses two paths or texts for an option of one, where Click would drop the first."""
+        probe = copy(self)
+        probe.params = [copy(each) for each in self.params]
+        declared = inspect.signature(self.callback).parameters if self.callback else {}
+        texts = {name for name, each in declared.items() if _is_text_option(each)}
+        single = [each for each in probe.params if each.name in texts]
+        for each in single:
+            each.multiple = True
+        given = probe.make_parser(ctx).parse_args(list(args))[0]
+        for each in single:
+            if isinstance(values := given.get(each.name or ""), list) and len(set(values)) > 1:
+                raise SettingError(f"{each.opts[0]} is given more than once; it takes one value.")
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for each in self.get_params(ctx):
@@ -90,6 +107,12 @@ class GroupedHelp(TyperCommand):
         for title, records in groups.items():
             with formatter.section(title):
                 formatter.write_dl(records)
+
+
+def _is_text_option(parameter: inspect.Parameter) -> bool:
+    kind, *notes = get_args(parameter.annotation) or [None]
+    is_option = any(isinstance(note, OptionInfo) for note in notes)
+    return is_option and kind in (str, Path, str | None, Path | None)
 
 
 def expanding(command: Callable[..., None]) -> Callable[..., None]:

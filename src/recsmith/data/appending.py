@@ -7,24 +7,30 @@ import numpy as np
 import pandas as pd
 
 from recsmith.arrays import Indices
+from recsmith.data.columns import IGNORE
 from recsmith.data.interactions import Events, Interactions
 from recsmith.data.options import ReadOptions
 from recsmith.data.read import read_rows
 from recsmith.data.read_catalogue import read_more
-from recsmith.errors import DataError
+from recsmith.errors import DataError, SettingError
 from recsmith.runtime.options import require_known
 
 # These are of the first file as a whole, and do not say how to read more rows.
 NOT_KEPT = {"min_per_user", "min_per_item", "header"}
+# These shape the features, which only a fit chooses.
+FIT_ONLY = {"kinds", "text_model", "image_model"}
 
 
 def appended(data: Interactions, source: Any, given: dict[str, Any]) -> Interactions:
     """`data` itself if there is nothing new. `given` overrides how `data` was read."""
     require_known(given, ReadOptions)
+    _refuse_unused(data, source, ReadOptions(**given))
     options = {n: v for n, v in data.report.options.items() if n not in NOT_KEPT} | given
     fresh = source
     if not isinstance(source, Interactions):
-        fresh = read_rows(source, ReadOptions(**options), data.report.min_rating)
+        if data.likes.time is None:
+            options["time_col"] = IGNORE
+        fresh = read_rows(source, ReadOptions(**options), data.report)
     users = data.users.locate(fresh.users)
     likes = _unseen(fresh.likes, users, data.items.locate(fresh.items), data.likes)
     low = data.disliked_items.locate(fresh.disliked_items)
@@ -32,7 +38,22 @@ def appended(data: Interactions, source: Any, given: dict[str, Any]) -> Interact
     likes, dislikes = (_with_columns_of(data.likes, each) for each in (likes, dislikes))
     if len(likes) or len(dislikes):
         data = data.joined(replace(fresh, likes=likes, dislikes=dislikes).compacted())
+        # What the first file left open, these rows may have settled for the next ones.
+        first, later = data.report.formats, fresh.report.formats
+        formats = {key: later.get(key, {}) | first.get(key, {}) for key in first | later}
+        data = replace(data, report=replace(data.report, formats=formats))
     return _with_tables(data, fresh, given)
+
+
+def _refuse_unused(data: Interactions, source: Any, options: ReadOptions) -> None:
+    for name, value in options.given().items():
+        flag, is_new = "--" + name.replace("_", "-"), value != data.report.options.get(name)
+        if name in FIT_ONLY and is_new:
+            raise SettingError(f"An update cannot change {flag}; fit the model again with it.")
+        if isinstance(source, Interactions) and name not in ("items", "users", *FIT_ONLY):
+            raise SettingError(f"These rows have been read already; give {name} to read.")
+        if name == "time_col" and value != IGNORE and data.likes.time is None:
+            raise SettingError(f"The model has no times to add to; fit it again with {flag}.")
 
 
 def _with_columns_of(log: Events, fresh: Events) -> Events:

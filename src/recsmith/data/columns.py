@@ -40,6 +40,13 @@ USUAL_NAMES = {
 }
 ALL_USUAL_NAMES = {name for tiers in USUAL_NAMES.values() for name in " ".join(tiers).split()}
 IGNORE = "none"
+# Dates of a user, an item or the export, and of what later became of an event.
+OTHER_DATES = re.compile(
+    "birth|bday|dob$|^dob|born|signup|signedup|regist|join|enrol|since|first(seen|order|purchase)"
+    "|last(login|seen|order|purchase)|(user|customer|account|member|item|product)(creat|added)"
+    "|release|publi|launch|premier|expir|valid(from|to|until)|cancel|refund|return|deleted"
+    "|ingest|(?<!down)(?<!up)load|export|snapshot|^etl"
+)
 
 
 def plain(name: str) -> str:
@@ -71,22 +78,43 @@ def usual(names: Sequence[str], role: str) -> list[str]:
     return []
 
 
+def respelled(names: Sequence[str], known: Mapping[str, str]) -> list[str]:
+    """`names`, each as what `known` maps it to in any letter case or spacing, if that is free."""
+    loose = {plain(name): target for name, target in known.items() if plain(name)}
+    result = list(names)
+    for at, name in enumerate(names):
+        target = known.get(name) or loose.get(plain(name), name)
+        if target not in result:
+            result[at] = target
+    return result
+
+
 def assign_roles(
     names: Sequence[str],
     given: Mapping[str, str],
     wanted: Sequence[str],
     guesses: Mapping[str, str],
+    earlier: Mapping[str, str] | None = None,
+    dated: Sequence[str] = (),
 ) -> dict[str, str]:
-    """The column of each role: as `given`, else by its usual name, else as guessed by position."""
+    """The column of each role: as `given`, else as in an `earlier` file, else by its usual name,
+    else as guessed by position. Failing those, the time is the one among `dated`.
+    """
     roles = {
         role: named(names, name) for role, name in given.items() if name != IGNORE or name in names
     }
+    earlier = earlier or {}
+    spelled = dict(zip(respelled(names, {n: n for n in earlier.values()}), names, strict=True))
+    free = {name: own for name, own in spelled.items() if own not in roles.values()}
+    roles |= {r: free[earlier[r]] for r in wanted if r not in given and earlier.get(r) in free}
     for role in wanted:
-        if role in given:
+        if role in given or role in roles:
             continue
         # A weight may be taken from the rating or the quantity, which keep their own meaning.
         taken = [name for other, name in roles.items() if other != "weight" or role == "time"]
         guessed = [guesses[role]] if role in guesses else []
+        if role == "time" and not guessed:
+            guessed = [name for name in dated if not OTHER_DATES.search(plain(name))]
         matches = [name for name in usual(names, role) or guessed if name not in taken]
         if len(matches) > 1:
             raise DataError(

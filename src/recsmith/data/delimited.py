@@ -13,7 +13,15 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from recsmith.data.layout import SAMPLE_ROWS, Layout, find_layout, named_header
+from recsmith.data.columns import is_usual, plain
+from recsmith.data.layout import (
+    MOST_TITLE_ROWS,
+    SAMPLE_ROWS,
+    Header,
+    Layout,
+    find_layout,
+    named_header,
+)
 from recsmith.data.numeric_text import numeric_table
 from recsmith.data.table import Columns, Table
 from recsmith.errors import DataError
@@ -27,7 +35,7 @@ SAMPLE_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 
 
-def delimited_table(text: pa.Buffer, header: bool | None, hints: Collection[str]) -> Table:
+def delimited_table(text: pa.Buffer, header: Header, hints: Collection[str]) -> Table:
     """`text` is UTF-8."""
     head = text[:SAMPLE_BYTES].to_pybytes()
     if b"\0" in head:
@@ -84,6 +92,8 @@ def _fit(lines: Sequence[str], hints: Collection[str], delimiter: str) -> tuple[
     header = named_header(rows, hints)
     has_header = header is not None and len(rows[header]) > 1
     if delimiter == " ":  # only where nothing else divides the lines
+        if any(is_usual(line) or plain(line) == "id" for line in lines[:MOST_TITLE_ROWS]):
+            return 0, 0, -1  # the header of a list, whose items may hold spaces
         return (
             0,
             evenness > 0.9 and all(len(_parse(lines[-1:], d)[0][0]) < 2 for d in DELIMITERS[:-1]),
@@ -99,42 +109,60 @@ def _load(
     wanted: Sequence[str],
     numeric: Collection[str] = (),
 ) -> Columns:
-    if (numbers := numeric_table(body, delimiter, layout.names, wanted, numeric)) is not None:
-        return Columns.of(numbers)
+    if (parsed := numeric_table(body, delimiter, layout.names, wanted, numeric)) is not None:
+        return Columns.of(parsed)
     schema = pa.schema([(name, pa.string()) for name in wanted])
     if len(body) == 0:
         return Columns.of(schema.empty_table())
     quoted = delimiter != UNIT_SEPARATOR and _count(body, '"') > 0
-    ragged: list[str] = []
+    read = partial(_read_csv, body, delimiter, quoted, layout.names, schema)
+    table, ragged = read(thread_count() > 1)
+    if quoted and _count(body[:-1], "\n") + 1 > len(table) + len(ragged):
+        _check_quotes(body, delimiter, layout)
+    if any(len(row.text) > csv.field_size_limit() for row in ragged):
+        raise DataError(_too_long(csv.field_size_limit()))
+    if any(row.number is None for row in ragged):  # Arrow numbers rows only without threads
+        table, ragged = read(False)
+    # Writers often leave out empty cells at the end of a row, or add some.
+    width, places = len(layout.names), [layout.names.index(name) for name in wanted]
+    rows = [row + [""] * width for row in _reader([row.text for row in ragged], delimiter)]
+    whole = [at for at, row in enumerate(rows) if not "".join(row[width:]).strip()]
+    if whole:
+        mended = pa.table([[rows[n][at] for n in whole] for at in places], schema=schema)
+        skipped = np.array([row.number - 1 for row in ragged])
+        numbers = np.append(np.delete(np.arange(len(table) + len(ragged)), skipped), skipped[whole])
+        table = pa.concat_tables([table, mended]).take(np.argsort(numbers, kind="stable"))
+    return Columns.of(table, {"with more cells than there are columns": len(ragged) - len(whole)})
+
+
+def _read_csv(
+    body: pa.Buffer,
+    delimiter: str,
+    quoted: bool,
+    names: list[str],
+    schema: pa.Schema,
+    threaded: bool,
+) -> tuple[pa.Table, list[Any]]:
+    """The rows that have a cell for each name, and the others."""
+    ragged: list[Any] = []
     try:
         table = arrow_csv.read_csv(
             body,
-            arrow_csv.ReadOptions(
-                use_threads=thread_count() > 1, block_size=BLOCK_BYTES, column_names=layout.names
-            ),
+            arrow_csv.ReadOptions(use_threads=threaded, block_size=BLOCK_BYTES, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if quoted else False,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=lambda row: ragged.append(row.text) or "skip",  # type: ignore[func-returns-value]
+                invalid_row_handler=lambda row: ragged.append(row) or "skip",  # type: ignore[func-returns-value]
             ),
-            arrow_csv.ConvertOptions(check_utf8=False, column_types=schema, include_columns=wanted),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=schema, include_columns=schema.names
+            ),
         )
     except pa.ArrowInvalid as error:  # with all cells as text, a row's length is the one cause
         raise DataError(_too_long(BLOCK_BYTES)) from error
-    if quoted and _count(body[:-1], "\n") + 1 > len(table) + len(ragged):
-        _check_quotes(body, delimiter, layout)
-    # Writers often leave out empty cells at the end of a row, or add some.
-    width, places = len(layout.names), [layout.names.index(name) for name in wanted]
-    if max(map(len, ragged), default=0) > csv.field_size_limit():
-        raise DataError(_too_long(csv.field_size_limit()))
-    rows = [row + [""] * width for row in _reader(ragged, delimiter)]
-    whole = [row for row in rows if not "".join(row[width:]).strip()]
-    if whole:
-        mended = pa.table([[row[at] for row in whole] for at in places], schema=schema)
-        table = pa.concat_tables([table, mended])
-    return Columns.of(table, {"with more cells than there are columns": len(ragged) - len(whole)})
+    return table, ragged
 
 
 def _too_long(limit: int) -> str:

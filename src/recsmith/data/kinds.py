@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsmith.data import columns
+from recsmith.data import columns, tags
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.numbers import is_text, read_numbers
 from recsmith.data.options import ReadOptions
@@ -19,7 +20,7 @@ from recsmith.runtime.options import log
 
 KINDS = ("category", "tags", "number", "text", "image", "vector", "ignore")
 SAMPLE = 5000
-TAG_SEPARATORS = "[|;]"
+WEB_ADDRESS = "^(https?|s3|gs)://"
 IMAGE_FILE = r"(?i)\.(jpe?g|png|gif|webp|bmp|tiff?)$"
 WRITTEN_VECTOR = r"^\[?\s*([-+]?\d*\.?\d+([eE][-+]?\d+)?[\s,]+){2,}[-+\d.eE]+\s*\]?$"
 # Numbers under such a name are labels, and their size means nothing.
@@ -30,8 +31,8 @@ def described(
     tables: Mapping[str, Catalogue | None], options: ReadOptions
 ) -> list[Catalogue | None]:
     """Each table, by role, with the kinds of its columns: as given, or else inferred."""
-    given = _given_kinds(options.kinds)
-    names = [name for table in tables.values() if table for name in _names(table)]
+    given = given_kinds(options.kinds)
+    names = [name for table in tables.values() if table for name in table.written_names]
     if given and not names:
         raise SettingError("--kinds is for the columns of --items and --users; give such a table.")
     given = {columns.named(names, name): kind for name, kind in given.items()}
@@ -47,10 +48,10 @@ def _described(
 ) -> Catalogue:
     kinds = {
         name: given.get(written) or given.get(name) or infer_kind(table.attributes[name], name)
-        for name, written in zip(table.attributes.column_names, _names(table), strict=True)
+        for name, written in zip(table.attributes.column_names, table.written_names, strict=True)
     }
     if kinds:
-        said = (f"{n} = {k}" for n, k in zip(_names(table), kinds.values(), strict=True))
+        said = (f"{n} = {k}" for n, k in zip(table.written_names, kinds.values(), strict=True))
         log.info("%s columns: %s.", role.capitalize(), ", ".join(said))
     unused = ["ignore"]
     if "image" in kinds.values() and "image" not in models:
@@ -61,15 +62,18 @@ def _described(
 
 
 def with_located_images(table: Catalogue) -> Catalogue:
-    """With the paths of its images made absolute. They start at the table's own folder."""
-    attributes = table.attributes
-    for name in attributes.column_names:
-        if table.kinds.get(name) == "image":
-            folder = Path(table.folder or "").absolute()
-            paths = [each and str(folder / str(each)) for each in attributes[name].to_pylist()]
-            at = attributes.column_names.index(name)
-            attributes = attributes.set_column(at, name, pa.array(paths, pa.large_string()))
+    attributes = located_images(table.attributes, table.kinds, table.folder)
     return replace(table, attributes=attributes, folder=None)
+
+
+def located_images(table: pa.Table, kinds: Mapping[str, str], folder: str | None) -> pa.Table:
+    """With the paths of its images made absolute. They start at the table's own folder."""
+    start = Path(folder or "").absolute()
+    for at, name in enumerate(table.column_names):
+        if kinds.get(name) == "image":
+            paths = [each and str(start / str(each)) for each in table[name].to_pylist()]
+            table = table.set_column(at, name, pa.array(paths, pa.large_string()))
+    return table
 
 
 def infer_kind(column: pa.ChunkedArray, name: str) -> str:
@@ -77,8 +81,8 @@ def infer_kind(column: pa.ChunkedArray, name: str) -> str:
     sample = filled.take(np.arange(min(len(filled), SAMPLE)))  # rows are in random order
     if len(sample) == 0:
         return "ignore"
-    if hasattr(column.type, "value_field"):
-        return _list_kind(column.type.value_type)
+    if tags.is_list(column):
+        return _list_kind(pc.list_flatten(sample))
     if pa.types.is_dictionary(column.type) and not is_text(column):
         return "category"
     if pa.types.is_temporal(column.type) or pa.types.is_floating(column.type):
@@ -88,18 +92,25 @@ def infer_kind(column: pa.ChunkedArray, name: str) -> str:
     return "number" if pa.types.is_decimal(column.type) else "ignore"
 
 
-def _list_kind(element: pa.DataType) -> str:
-    if pa.types.is_floating(element):
+def is_prose(texts: pa.ChunkedArray) -> bool:
+    return _share(texts[:SAMPLE].cast(pa.large_string()), r"([^|;\s]+\s+){6}") > 0.2
+
+
+def _share(texts: pa.ChunkedArray, pattern: str) -> float:
+    return float(pc.mean(pc.match_substring_regex(texts, pattern)).as_py() or 0)
+
+
+def _list_kind(elements: pa.ChunkedArray) -> str:
+    if pa.types.is_floating(elements.type):
         return "vector"
-    return "ignore" if pa.types.is_nested(element) else "tags"
+    are_links = is_text(elements) and _share(elements.cast(pa.large_string()), WEB_ADDRESS) > 0.5
+    return "ignore" if are_links or pa.types.is_nested(elements.type) else "tags"
 
 
 def _written_kind(texts: pa.ChunkedArray, name: str) -> str:
-    def share(pattern: str) -> float:
-        return float(pc.mean(pc.match_substring_regex(texts, pattern)).as_py())
-
+    share = partial(_share, texts)
     distinct = len(texts.unique())
-    if share("^(https?|s3|gs)://") > 0.5:
+    if share(WEB_ADDRESS) > 0.5:
         return "ignore"
     if share(IMAGE_FILE) > 0.5:
         return "image"
@@ -111,17 +122,12 @@ def _written_kind(texts: pa.ChunkedArray, name: str) -> str:
         with suppress(DataError):
             if np.isfinite(read_numbers(texts, name, None)).mean() > 0.5:
                 return "number"
-    wordy = share(r"([^|;\s]+\s+){6}") > 0.2
-    if share(TAG_SEPARATORS) > 0.02 and not wordy:
+    wordy = is_prose(texts)
+    if share(tags.SEPARATORS) > 0.02 and not wordy:
         return "tags"
     if wordy or distinct > 0.9 * len(texts) > 10:  # a value of its own for each tells nothing
         return "text" if share(r"\S\s+\S|[^\x00-\x7f]{4}") > 0.3 else "ignore"
     return "category"
-
-
-def _names(table: Catalogue) -> list[str]:
-    names = table.attributes.column_names
-    return [(table.title_column or name) if name == TITLE else name for name in names]
 
 
 def _located(model: str) -> str:
@@ -130,7 +136,7 @@ def _located(model: str) -> str:
     return str(folder.absolute()) if folder.is_dir() else str(model)
 
 
-def _given_kinds(kinds: Mapping[str, str] | str | None) -> dict[str, str]:
+def given_kinds(kinds: Mapping[str, str] | str | None) -> dict[str, str]:
     pairs = (
         [part.rpartition("=")[::2] for part in kinds.split(",")]
         if isinstance(kinds, str)

@@ -1,5 +1,6 @@
 """A column of IDs or categories, as its distinct values and a code for every row."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,11 @@ import pyarrow.compute as pc
 
 from recsmith.arrays import Array, Indices
 from recsmith.data.ids import Ids, id_text
+from recsmith.data.report import ColumnFormat
 from recsmith.errors import DataError
 from recsmith.kernels.codes import look_up, mark
+
+ZERO_DECIMALS = r"^(-?(?:0|[1-9]\d*))[.,]00?$"
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,7 @@ def encode(column: pa.ChunkedArray) -> Coded:
         if coded := _encode_small_integers(column):
             return coded
         if isinstance(column.type, pa.BaseExtensionType):  # such as UUID
-            texts = [None if value is None else id_text(value) for value in column.to_pylist()]
-            column = pa.chunked_array([texts], pa.large_string())
+            column = pa.chunked_array([_id_texts(column)])
         elif column.type in (pa.null(), pa.string_view()):
             column = column.cast(pa.large_string())
         column = column.dictionary_encode()
@@ -48,10 +51,14 @@ def encode(column: pa.ChunkedArray) -> Coded:
     return Coded(column.chunk(0).dictionary, codes)
 
 
-def encode_ids(column: pa.ChunkedArray, name: str, typed: bool) -> tuple[Ids, Indices]:
+def encode_ids(
+    column: pa.ChunkedArray, name: str, typed: bool, form: ColumnFormat | None = None
+) -> tuple[Ids, Indices]:
     """The IDs of a column, and the position of every row's ID, or -1 for a gap."""
-    coded = encode(column)
-    cleaned = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name)
+    coded, form = encode(column), {} if form is None else form
+    cleaned = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name, form)
+    if typed:
+        form.update(id_format(cleaned))
     if pa.types.is_integer(column.type):  # cleaning has merged none of these
         per_value = np.full(len(cleaned), -1, np.int32)
         ids, per_value[np.asarray(cleaned.is_valid())] = Ids.of(cleaned.drop_null())
@@ -61,6 +68,37 @@ def encode_ids(column: pa.ChunkedArray, name: str, typed: bool) -> tuple[Ids, In
         per_value = np.append(positions, np.int32(-1))[merged.indices.fill_null(-1)]
     look_up(coded.codes, np.append(per_value, np.int32(-1)))
     return ids, coded.codes
+
+
+def id_format(ids: pa.Array) -> ColumnFormat:
+    """How to read a text file that is to name these IDs."""
+    if pa.types.is_integer(ids.type) or pc.all(pc.ascii_is_alnum(ids)).as_py():
+        return {}
+    return {"verbatim": True} if _any_matches(ids, ZERO_DECIMALS) else {}
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Decimals and bytes are spelled as they are in IDs."""
+    if not pa.types.is_decimal(values.type):
+        with suppress(pa.ArrowInvalid):
+            return values.cast(pa.large_string())
+    return _id_texts(values)
+
+
+def tidy_text(column: pa.ChunkedArray) -> pa.Array:
+    """The column as trimmed text, with nulls for blanks."""
+    coded = encode(column)
+    texts = _blank_as_gap(pc.utf8_trim_whitespace(as_text(coded.values)))
+    return texts.take(pa.array(coded.codes, mask=coded.codes < 0))
+
+
+def _id_texts(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    texts = [None if value is None else id_text(value) for value in values.to_pylist()]
+    return pa.array(texts, pa.large_string())
+
+
+def _any_matches(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
@@ -81,14 +119,15 @@ def _typed_ids(values: pa.Array, name: str) -> pa.Array:
         if (numbers[known] % 1 == 0).all():
             return pa.array(np.where(known, numbers, 0).astype(np.int64), mask=~known)
         return pa.array([id_text(number) for number in numbers], mask=~known)
+    if pa.types.is_decimal(values.type):
+        with suppress(pa.ArrowInvalid):  # unless they have fractions, or are too large
+            return values.cast(pa.int64())
     if not (pa.types.is_string(values.type) or pa.types.is_large_string(values.type)):
-        values = pa.array(
-            [None if v is None else id_text(v) for v in values.to_pylist()], pa.string()
-        )
+        values = _id_texts(values)
     return _blank_as_gap(values)
 
 
-def _written_ids(values: pa.Array, name: str) -> pa.Array:
+def _written_ids(values: pa.Array, name: str, form: ColumnFormat) -> pa.Array:
     """IDs from a text file: without stray spaces, or the ".0" that a trip through floats leaves."""
     values = values.cast(pa.large_string())
     if pc.all(pc.ascii_is_alnum(values)).as_py():
@@ -100,9 +139,12 @@ def _written_ids(values: pa.Array, name: str) -> pa.Array:
             f"A spreadsheet has rounded IDs in {name!r}, such as {rounded[0]}; "
             "export that column as text."
         )
-    if pc.any(pc.match_substring_regex(values, r"^-?\d+[.,]\d*[1-9]\d*$")).as_py():
-        return values  # 1.0 beside 1.5 is a label of its own
-    return pc.replace_substring_regex(values, r"^(-?(?:0|[1-9]\d*))[.,]00?$", r"\1")
+    if _any_matches(values, r"^-?\d+[.,]\d*[1-9]\d*$"):
+        form.setdefault("verbatim", True)  # 1.0 beside 1.5 is a label of its own
+    if form.get("verbatim") or not _any_matches(values, ZERO_DECIMALS):
+        return values
+    form["verbatim"] = False
+    return pc.replace_substring_regex(values, ZERO_DECIMALS, r"\1")
 
 
 def _blank_as_gap(texts: pa.Array) -> pa.Array:

@@ -7,23 +7,33 @@ import pyarrow.compute as pc
 
 from recsmith.arrays import Doubles, Mask
 from recsmith.data.labels import Coded, encode
+from recsmith.data.report import ColumnFormat
 from recsmith.errors import DataError
 
 GAP_MARKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"]
 MOST_UNREADABLE = 0.05
+SAMPLE_SIZE = 50_000
 
 
 def read_numbers(
-    column: pa.ChunkedArray, name: str, decimal: str | None, signs_only: bool = False
+    column: pa.ChunkedArray,
+    name: str,
+    decimal: str | None,
+    signs_only: bool = False,
+    form: ColumnFormat | None = None,
 ) -> Doubles:
     """A number for every row, and NaN for a gap. Signs are the same under either decimal mark."""
-    if (numbers := plain_numbers(column)) is not None and (decimal != "," or not is_text(column)):
+    form = {} if form is None else form
+    may_group = (decimal or form.get("decimal")) == "," and is_text(column)  # 1.200 may be 1200
+    if not may_group and (numbers := plain_numbers(column)) is not None:
+        if (np.abs(np.modf(numbers[:: (len(numbers) // SAMPLE_SIZE) | 1])[0]) > 0).any():
+            form.setdefault("decimal", ".")
         return numbers
     coded = encode(column)
     texts = distinct_texts(coded)
     if signs_only:
         texts = texts.str.replace("[.,]", "", regex=True)
-    values = parse_numbers(texts, name, decimal)
+    values = parse_numbers(texts, name, decimal, form)
     refuse_unreadable(coded, texts, np.isnan(values), name, "a number")
     return coded.spread(values, np.nan)
 
@@ -54,11 +64,15 @@ def distinct_texts(coded: Coded) -> "pd.Series[str]":
     return texts.mask(texts.str.lower().isin(GAP_MARKS), "")
 
 
-def parse_numbers(texts: "pd.Series[str]", name: str, decimal: str | None) -> Doubles:
+def parse_numbers(
+    texts: "pd.Series[str]", name: str, decimal: str | None, form: ColumnFormat
+) -> Doubles:
     texts = texts.str.replace("[\\s'\u2019$£€¥]", "", regex=True).str.replace("\u2212", "-")
     texts = texts.str.replace(r"^\((.+)\)$", r"-\1", regex=True)  # accountants' negatives
     texts = texts.str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
-    mark = decimal or _decimal_mark(texts, name)
+    if mark := decimal or _decimal_mark(texts, name, form.get("decimal")):
+        form["decimal"] = mark
+    mark = mark or "."
     thousands = "," if mark == "." else "."
     grouped = texts.str.fullmatch(
         rf"[-+]?\d{{1,3}}([{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}([{mark}]\d*)?"
@@ -67,18 +81,20 @@ def parse_numbers(texts: "pd.Series[str]", name: str, decimal: str | None) -> Do
     return np.asarray(pd.to_numeric(texts, errors="coerce"), np.float64)
 
 
-def _decimal_mark(texts: "pd.Series[str]", name: str) -> str:
+def _decimal_mark(texts: "pd.Series[str]", name: str, earlier: str | None) -> str | None:
     unclear = texts.str.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
     clear = texts[~unclear]
     if clear.str.fullmatch(r"[-+]?([\d.]*,\d+([eE].+)?|\d{1,3}(\.\d{3}){2,})").any():
         return ","
+    if clear.str.fullmatch(r"[-+]?([\d,]*\.\d+([eE].+)?|\d{1,3}(,\d{3}){2,})").any():
+        return "."
     commas = texts[unclear & texts.str.contains(",")]
-    if len(commas) and not clear.str.fullmatch(r"[-+]?([\d,]*\.\d+|\d{1,3}(,\d{3}){2,})").any():
+    if len(commas) and earlier is None:
         raise DataError(
             f"The comma of {commas.iloc[0]!r} in {name!r} could mark decimals or thousands; "
             "give the decimal mark with --decimal , or --decimal ."
         )
-    return "."
+    return earlier or ("." if unclear.any() else None)
 
 
 def refuse_unreadable(

@@ -17,6 +17,14 @@ def absolute_path(source: Any) -> str | None:
     return str(Path(source).expanduser().absolute()) if is_path else None
 
 
+def as_sources(tables: Any) -> list[Any]:
+    """One table or a list of them, as a list."""
+    sources = list(tables) if isinstance(tables, list | tuple) else [tables]
+    if not sources:
+        raise SettingError("The list of tables is empty; give at least one, or None.")
+    return sources
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Real):
         return float(value)
@@ -49,8 +57,8 @@ class ReadOptions:
     )
     min_per_user: int = option(0, "Drop users with fewer items, until none is left to drop.")
     min_per_item: int = option(0, "Drop items with fewer users, until none is left to drop.")
-    items: Any = option(None, "A table of items, with titles and features.")
-    users: Any = option(None, "A table of users, with features.")
+    items: Any = option(None, "A table of items, with titles and features. Several are joined.")
+    users: Any = option(None, "A table of users, with features. Several are joined.")
     kinds: Mapping[str, str] | str | None = option(
         None,
         "What columns of those tables hold, as zip=category,url=ignore. Also number, tags, text, "
@@ -85,7 +93,8 @@ class ReadOptions:
         for each in fields(self):
             value = getattr(self, each.name)
             if each.name in ("items", "users"):
-                value = absolute_path(value)
+                paths = [absolute_path(source) for source in as_sources(value)]
+                value = None if None in paths else paths if len(paths) > 1 else paths[0]
             if value != each.default:
                 given[each.name] = json.loads(json.dumps(value, default=_plain))
         return given

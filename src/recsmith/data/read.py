@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.interactions import Interactions
-from recsmith.data.kinds import described
+from recsmith.data.kinds import described, given_kinds
 from recsmith.data.options import ReadOptions, absolute_path
 from recsmith.data.read_catalogue import read_catalogue, without_stray_rows
+from recsmith.data.report import ReadReport
 from recsmith.data.row_reader import RowReader
 from recsmith.data.sources import reading
 from recsmith.errors import DataError
@@ -30,9 +31,9 @@ def as_interactions(data: Any) -> Interactions:
     return data if isinstance(data, Interactions) else read(data)
 
 
-def read_with(source: Any, options: ReadOptions, likes_from: float | None = None) -> Interactions:
-    """`likes_from` stands in for `min_rating` if the source turns out to have ratings."""
-    data = read_rows(source, options, likes_from)
+def read_with(source: Any, options: ReadOptions, earlier: ReadReport | None = None) -> Interactions:
+    """The `earlier` report of a first file settles the columns, formats and lowest like."""
+    data = read_rows(source, options, earlier)
     report = data.report
     if report.rows == 0:
         raise DataError("No rows are there below the header; the data needs a row for each event.")
@@ -44,10 +45,10 @@ def read_with(source: Any, options: ReadOptions, likes_from: float | None = None
     return _with_tables(data, options)
 
 
-def read_rows(source: Any, options: ReadOptions, likes_from: float | None) -> Interactions:
+def read_rows(source: Any, options: ReadOptions, earlier: ReadReport | None) -> Interactions:
     """The log alone, which may turn out to have no like."""
     with reading(source):
-        data = RowReader(source, options).read(likes_from)
+        data = RowReader(source, options, earlier).read()
     pa.default_memory_pool().release_unused()
     if options.min_per_user > 0 or options.min_per_item > 0:
         data = _core(data, options)
@@ -75,16 +76,17 @@ def _core(data: Interactions, options: ReadOptions) -> Interactions:
 
 
 def _with_tables(data: Interactions, options: ReadOptions) -> Interactions:
-    items = None if options.items is None else _table(data, options.items, "item")
-    users = None if options.users is None else _table(data, options.users, "user")
+    kinds = given_kinds(options.kinds)
+    items = None if options.items is None else _table(data, options.items, "item", kinds)
+    users = None if options.users is None else _table(data, options.users, "user", kinds)
     items, users = described({"item": items, "user": users}, options)
     # The log's own titles are no features: a split's models would learn the test's items from them.
     return replace(data, catalogue=items or data.catalogue, people=users)
 
 
-def _table(data: Interactions, source: Any, role: str) -> Catalogue:
+def _table(data: Interactions, source: Any, role: str, kinds: dict[str, str]) -> Catalogue:
     ids, column = data.items if role == "item" else data.users, data.report.columns[role]
-    table = read_catalogue(source, role, column)
+    table = read_catalogue(source, role, column, kinds, data.report.formats.get(role, {}))
     missing = int((table.ids.locate(ids) < 0).sum())
     if missing == len(ids):
         raise DataError(

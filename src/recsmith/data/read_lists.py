@@ -16,10 +16,7 @@ def read_item_list(source: Any) -> dict[str, Any] | list[Any]:
     with reading(source):
         table = open_table(source, hints=["id"])
         users, items = columns.usual(table.names, "user"), columns.usual(table.names, "item")
-        if len(table.names) == 1 and not (table.typed or table.guesses or items):
-            if columns.plain(table.names[0]) != "id":  # a lone column of words has no header
-                table = open_table(source, header=False)
-        elif table.guesses and len(table.names) > 1:
+        if table.guesses and len(table.names) > 1:
             users, items = table.names[:1], table.names[1:2]
         names = [*users[:1], next(iter(items or [n for n in table.names if n not in users]), "")]
         if not names[-1] or len(items) > 1:

@@ -1,7 +1,16 @@
 """What reading did with every row."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
+
+
+class ColumnFormat(TypedDict, total=False):
+    """What reading decided about a column. A reader falls back on these, and notes its own."""
+
+    day_first: bool
+    decimal: str
+    unit: str  # of times that are numbers, other than Unix times
+    verbatim: bool  # whether the ID 1.0 differs from 1
 
 
 @dataclass(frozen=True)
@@ -9,6 +18,7 @@ class ReadReport:
     """`rows` is the number kept plus the sum of `dropped`, which counts rows by reason.
 
     `options` are those that were given, and `source` is the path, if it was read from one.
+    `formats` are by role, or by "where" and the name of a column that only a condition uses.
     """
 
     rows: int = 0
@@ -17,13 +27,31 @@ class ReadReport:
     min_rating: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
     source: str | None = None
+    formats: dict[str, ColumnFormat] = field(default_factory=dict)
 
     @property
     def kept(self) -> int:
         return self.rows - sum(self.dropped.values())
 
+    @property
+    def is_headerless(self) -> bool:
+        return bool(self.columns) and all(name.isdecimal() for name in self.columns.values())
+
     def describe_columns(self) -> str:
-        return ", ".join(f"{role} = {name!r}" for role, name in self.columns.items())
+        notes = {key: _describe(form) for key, form in self.formats.items()}
+        roles = [f"{role} = {name!r}{notes.pop(role, '')}" for role, name in self.columns.items()]
+        return ", ".join([*roles, *(key + note for key, note in notes.items() if note)])
 
     def describe_dropped(self) -> str:
         return "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+
+
+def _describe(form: ColumnFormat) -> str:
+    notes = [
+        "day_first" in form and ("day first" if form["day_first"] else "month first"),
+        form.get("decimal") == "," and "decimal comma",
+        "unit" in form and f"taken as {form['unit']}",
+        form.get("verbatim") and "1.0 kept as written",
+    ]
+    said = ", ".join(note for note in notes if isinstance(note, str))
+    return said and f" ({said})"

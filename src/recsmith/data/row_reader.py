@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,11 @@ from recsmith.data.catalogue import TITLE
 from recsmith.data.conditions import Condition, parse_conditions
 from recsmith.data.interactions import Events, Interactions
 from recsmith.data.labels import encode_ids
-from recsmith.data.numbers import read_numbers
+from recsmith.data.layout import Header
+from recsmith.data.numbers import SAMPLE_SIZE, is_text, read_numbers
 from recsmith.data.options import ReadOptions
 from recsmith.data.read_catalogue import catalogue_from_log
-from recsmith.data.report import ReadReport
+from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.data.sources import open_table
 from recsmith.data.table import Table
 from recsmith.data.times import read_times
@@ -29,30 +29,53 @@ from recsmith.runtime.threads import in_blocks
 
 # Beyond these, a cell is a placeholder or garbage, and counts as a gap.
 LATEST_TIME, LARGEST_NUMBER = 1e12, 1e38
+# A column that is the time only by its type is left alone if it has more gaps than this.
+MAX_GAP_SHARE = 0.5
 
 
 class RowReader:
-    """Reads one column at a time, and drops each row under the first reason that applies."""
+    """Reads one column at a time, and drops each row under the first reason that applies.
 
-    def __init__(self, source: Any, options: ReadOptions) -> None:
-        self.options = options
-        self.table = open_table(source, options.header, options.named_columns().values())
-        self.roles = _roles(self.table, options)
+    `earlier` is the report of a first file, which settles what this one leaves open.
+    """
+
+    def __init__(self, source: Any, options: ReadOptions, earlier: ReadReport | None) -> None:
+        self.options, self.is_first, self.earlier = (
+            options,
+            earlier is None,
+            earlier or ReadReport(),
+        )
+        header: Header = options.header
+        if header is None and self.earlier.is_headerless:
+            header = "named"
+        hints = [*options.named_columns().values(), *self.earlier.columns.values()]
+        self.table = open_table(source, header, hints)
+        self.roles = _roles(self.table, options, earlier)
         self.conditions = [
             replace(condition, column=columns.named(self.table.names, condition.column))
             for condition in parse_conditions(options.where)
         ]
         self.uses = Counter([*self.roles.values(), *(c.column for c in self.conditions)])
-        numeric = [self.roles.get(role, "") for role in ("time", "rating", "quantity", "weight")]
-        numeric = [name for name in numeric if self.uses[name] == 1 and options.decimal != ","]
+        keys = {name: f"where {columns.plain(name)}" for name in self.uses}
+        self.keys = keys | {name: role for role, name in reversed(self.roles.items())}
+        self.forms: dict[str, ColumnFormat] = {
+            name: self.earlier.formats.get(key, {}).copy() for name, key in self.keys.items()
+        }
+        numeric = [
+            name
+            for role, name in self.roles.items()
+            if role in ("time", "rating", "quantity", "weight")
+            and self.uses[name] == 1
+            and (options.decimal or self.forms[name].get("decimal")) != ","
+        ]
         self.loaded = self.table.load(list(self.uses), numeric)
         self.held: dict[str, pa.ChunkedArray] = {}
         self.dropped = Counter(self.loaded.unreadable)
 
-    def read(self, likes_from: float | None) -> Interactions:
+    def read(self) -> Interactions:
         pair = [(self.column(self.roles[role]), self.roles[role]) for role in ("user", "item")]
         (users, user), (items, item) = in_blocks(
-            lambda at, _: encode_ids(*pair[at], self.table.typed), 2, 1
+            lambda at, _: encode_ids(*pair[at], self.table.typed, self.forms[pair[at][1]]), 2, 1
         )
         pair.clear()
         rows = len(user) + self.dropped.total()
@@ -74,7 +97,9 @@ class RowReader:
 
         threshold, disliked = None, np.zeros(len(user), bool)
         if events.rating is not None and self.keep.any():
-            threshold = likes_from if self.options.min_rating is None else self.options.min_rating
+            threshold = self.options.min_rating
+            if threshold is None:
+                threshold = self.earlier.min_rating
             if threshold is None:
                 threshold = lowest_like(events.rating[self.keep], self.roles["rating"])
             disliked = self.drop(
@@ -84,7 +109,8 @@ class RowReader:
         if TITLE in self.roles:
             titles = self.column(self.roles[TITLE]).filter(self.keep)
             catalogue = catalogue_from_log(items, item[self.keep], titles)
-        report = ReadReport(rows, self.roles, dict(+self.dropped), threshold)
+        formats = {self.keys[name]: form for name, form in self.forms.items() if form}
+        report = ReadReport(rows, self.roles, dict(+self.dropped), threshold, formats=formats)
         likes, dislikes = events.select(self.keep), events.select(disliked)
         if order is not None:
             likes = likes.take(np.argsort(order[self.keep], kind="stable"))
@@ -105,33 +131,45 @@ class RowReader:
         self.keep ^= rows
         return rows
 
+    def form(self, column: pa.ChunkedArray, name: str) -> ColumnFormat:
+        """Typed numbers say nothing of the decimal mark that a later text file has."""
+        return {} if self.table.typed and not is_text(column) else self.forms[name]
+
+    def numbers(self, column: pa.ChunkedArray, name: str) -> Doubles:
+        return read_numbers(column, name, self.options.decimal, form=self.form(column, name))
+
     def apply(self, condition: Condition) -> None:
-        column = self.column(condition.column)
-        holds = condition.holds(column, self.options.decimal, self.options.day_first)
+        column, options = self.column(condition.column), self.options
+        form = self.form(column, condition.column)
+        holds = condition.holds(column, options.decimal, options.day_first, form, self.is_first)
         self.drop(f"not meeting {condition}", ~holds)
 
     def drop_returns(self) -> None:
-        read = partial(read_numbers, decimal=self.options.decimal, signs_only=True)
+        def read(column: pa.ChunkedArray, name: str) -> Doubles:
+            return read_numbers(column, name, self.options.decimal, signs_only=True)
+
         if (quantity := self.optional("quantity", read)) is not None:
             self.drop("with a quantity of zero or less", quantity <= 0)
 
     def times(self) -> Doubles | None:
-        return self.optional("time", partial(read_times, day_first=self.options.day_first))
+        def read(column: pa.ChunkedArray, name: str) -> Doubles:
+            return read_times(column, name, self.options.day_first, self.forms[name])
+
+        return self.optional("time", read)
 
     def order(self) -> Doubles | None:
         """A column that was not asked for counts only if it numbers every row."""
-        read = partial(read_numbers, decimal=self.options.decimal)
         if self.options.order_col is not None or "order" not in self.roles:
-            return self.optional("order", read)
+            return self.optional("order", self.numbers)
         with suppress(DataError):
-            order = read(self.column(self.roles["order"]), self.roles["order"])
+            order = self.numbers(self.column(self.roles["order"]), self.roles["order"])
             if np.isfinite(order[self.keep]).all():
                 return order
         del self.roles["order"]
         return None
 
     def ratings(self) -> Floats | None:
-        rating = self.optional("rating", partial(read_numbers, decimal=self.options.decimal))
+        rating = self.optional("rating", self.numbers)
         with np.errstate(over="ignore"):  # in rows that are dropped
             return None if rating is None else rating.astype(np.float32)
 
@@ -147,7 +185,8 @@ class RowReader:
         asked_for = role in self.options.named_columns() or (
             role == "rating" and self.options.min_rating is not None
         )
-        if gaps.all() and not asked_for:
+        by_type = self.is_first and name in self.table.dated and not columns.is_usual(name)
+        if not asked_for and (gaps.all() or (by_type and gaps.mean() > MAX_GAP_SHARE)):
             del self.roles[role]
             return None
         self.drop(f"with no {role}", gaps)
@@ -159,14 +198,17 @@ class RowReader:
             weight = event_weights(self.column(name), name, self.options.event_weights or {})
             self.drop("of an event type with no weight", ~(weight > 0))
         if name := self.roles.get("weight"):
-            given = column_weights(self.column(name), name, self.options.decimal, self.keep)
+            column = self.column(name)
+            self.numbers(column if is_text(column) else column[:SAMPLE_SIZE], name)  # for its mark
+            decimal = self.options.decimal or self.forms[name].get("decimal")
+            given = column_weights(column, name, decimal, self.keep)
             self.drop("with no weight", np.isnan(given))
             self.drop("with a weight of zero or less", given <= 0)
             weight = given if weight is None else weight * given
         return weight
 
 
-def _roles(table: Table, options: ReadOptions) -> dict[str, str]:
+def _roles(table: Table, options: ReadOptions, earlier: ReadReport | None) -> dict[str, str]:
     wanted = ["user", "item", "time", "rating", "quantity"]
     if options.order_col is not None or len(columns.usual(table.names, "order")) == 1:
         wanted.append("order")
@@ -177,7 +219,17 @@ def _roles(table: Table, options: ReadOptions) -> dict[str, str]:
     guesses: Mapping[str, str] = table.guesses
     if table.typed and options.min_rating is None:  # a matrix's values are ratings only on request
         guesses = {role: name for role, name in guesses.items() if role != "rating"}
-    roles = columns.assign_roles(table.names, options.named_columns(), wanted, guesses)
+    before = {} if earlier is None else earlier.columns
+    if earlier and earlier.is_headerless:  # positions mean the same only among as many columns
+        if guesses and set(before.values()) <= set(table.names):
+            guesses = {}
+        else:
+            before = {}
+    wants_time = options.order_col is None if earlier is None else "time" in earlier.columns
+    dated = table.dated if wants_time else []
+    roles = columns.assign_roles(
+        table.names, options.named_columns(), wanted, guesses, before, dated
+    )
     if options.min_rating is not None and "rating" not in roles:
         raise DataError(
             f"--min-rating needs a rating column among {', '.join(map(repr, table.names))}; "

@@ -4,9 +4,11 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import chain
+from dataclasses import replace
+from datetime import date
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +18,19 @@ import pyarrow as pa
 
 from recsmith.data.delimited import SAMPLE_BYTES, delimited_table
 from recsmith.data.ids import id_text
-from recsmith.data.layout import SAMPLE_ROWS, find_layout
-from recsmith.data.table import Table, by_column
+from recsmith.data.layout import SAMPLE_ROWS, Header, find_layout
+from recsmith.data.parquet import is_parquet, parquet_table
+from recsmith.data.table import Table, by_column, dated_fields
 from recsmith.errors import DataError, RecsmithError, TooLargeError
 from recsmith.runtime.threads import in_blocks, thread_count
 
 SHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
 MOST_KEYS = 500
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d\S*)?")
 
 
-def open_table(source: Any, header: bool | None = None, hints: Collection[str] = ()) -> Table:
+def open_table(source: Any, header: Header = None, hints: Collection[str] = ()) -> Table:
     """`hints` are column names that help to find a header."""
     if isinstance(source, str | os.PathLike):
         return _open_path(Path(source).expanduser(), header, hints)
@@ -36,7 +40,7 @@ def open_table(source: Any, header: bool | None = None, hints: Collection[str] =
         return _frame_table(source)
     if hasattr(source, "__arrow_c_stream__"):
         table = pa.table(source)
-        return Table(table.column_names, by_column(table.column))
+        return Table(table.column_names, by_column(table.column), dated=dated_fields(table.schema))
     if hasattr(source, "tocoo"):
         return _matrix_table(source)
     raise DataError(
@@ -60,10 +64,10 @@ def reading(source: Any) -> Iterator[None]:
         raise DataError(f"Cannot read {name} ({cause}); check the path and the file.") from error
 
 
-def _open_path(path: Path, header: bool | None, hints: Collection[str]) -> Table:
+def _open_path(path: Path, header: Header, hints: Collection[str]) -> Table:
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
-        return _parquet_table(path)
+    if path.is_dir() or is_parquet(path):
+        return parquet_table(path)
     if path.suffix.lower() in SHEETS:
         return _sheet_table(path, header, hints)
     if suffixes & JSON_LINES and ".csv" not in suffixes:
@@ -87,38 +91,7 @@ def _utf8(path: Path) -> pa.Buffer:
     return pa.py_buffer((text or "").encode())
 
 
-def _parquet_table(path: Path) -> Table:
-    from pyarrow import dataset as ds
-
-    files = [path] if not path.is_dir() else sorted(path.rglob("*.parquet"))
-    files = [f for f in files if not any(part[0] in "._" for part in f.relative_to(path).parts)]
-    if not files:
-        raise DataError(f"The folder {path} holds no .parquet files; name a file in it.")
-    path.stat()  # Arrow's own error for a missing file gives no cause
-    paths = [str(file) for file in files]
-    schema = pa.unify_schemas(
-        [ds.dataset(file).schema for file in paths], promote_options="permissive"
-    )
-    # Folders such as user=007 hold columns too, and are text like any other ID.
-    keys = {part.split("=")[0] for part in files[0].relative_to(path).parts[:-1] if "=" in part}
-    folders = pa.schema([(key, pa.string()) for key in sorted(keys - set(schema.names))])
-    texts = [f.name for f in schema if f.type in (pa.string(), pa.large_string())]
-    coded = pa.dictionary(pa.int32(), pa.string())
-    data = ds.dataset(
-        paths,
-        pa.schema([*(f.with_type(coded) if f.name in texts else f for f in schema), *folders]),
-        ds.ParquetFileFormat(read_options={"dictionary_columns": texts}),
-        partitioning=ds.partitioning(folders, flavor="hive") if folders else None,
-        partition_base_dir=str(path),
-    )
-
-    def column(name: str) -> pa.ChunkedArray:
-        return data.to_table([name], batch_size=1 << 20, use_threads=thread_count() > 1)[name]
-
-    return Table(data.schema.names, by_column(column))
-
-
-def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Table:
+def _sheet_table(path: Path, header: Header, hints: Collection[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -146,7 +119,8 @@ def _sheet_table(path: Path, header: bool | None, hints: Collection[str]) -> Tab
         at = layout.names.index(name)
         return pa.chunked_array([[id_text(row[at]) for row in rows]], pa.string())
 
-    return Table(layout.names, by_column(column), False, layout.guesses)
+    dated = [name for at, name in enumerate(layout.names) if _are_dates(row[at] for row in rows)]
+    return Table(layout.names, by_column(column), False, layout.guesses, dated)
 
 
 def _json_table(text: pa.Buffer) -> Table:
@@ -158,7 +132,10 @@ def _json_table(text: pa.Buffer) -> Table:
     if len(set(re.findall(rb'"([^"]*)"\s*:', text[:SAMPLE_BYTES].to_pybytes()))) <= MOST_KEYS:
         with suppress(pa.ArrowInvalid):
             options = ReadOptions(use_threads=thread_count() > 1)
-            return open_table(read_json(pa.BufferReader(text), options))
+            table = read_json(pa.BufferReader(text), options)
+            heads = table[:SAMPLE_ROWS].to_pydict()
+            dated = [name for name, cells in heads.items() if _are_dates(cells, written=True)]
+            return replace(open_table(table), dated=dated)
     lines = text.to_pybytes()
     # Newlines are kept, so that an error names the right line.
     as_array = b"[%b]" % re.sub(rb"}(?=[ \t\r]*\n\s*{)", b"},", lines)
@@ -170,11 +147,25 @@ def _json_table(text: pa.Buffer) -> Table:
         return _as_arrow(pd.Series([record.get(name) for record in records], dtype=object))
 
     names = list(dict.fromkeys(chain.from_iterable(records)))
-    return Table(names, by_column(column))
+    head = records[:SAMPLE_ROWS]
+    dated = [name for name in names if _are_dates((r.get(name) for r in head), written=True)]
+    return Table(names, by_column(column), dated=dated)
+
+
+def _are_dates(cells: Iterable[object], written: bool = False) -> bool:
+    """Goes by the first cells. JSON has no type for dates, which are `written` as ISO text."""
+    filled = [c for c in islice(cells, SAMPLE_ROWS) if c is not None and str(c) not in ("", "nan")]
+    return bool(filled) and all(
+        isinstance(cell, date) or (written and ISO_DATE.fullmatch(str(cell))) for cell in filled
+    )
 
 
 def _frame_table(frame: pd.DataFrame) -> Table:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
+    levels = frame.index.levels if isinstance(frame.index, pd.MultiIndex) else [frame.index]
+    if any(
+        level.dtype.kind == "M" if level.name is None else level.name not in frame.columns
+        for level in levels
+    ):
         frame = frame.reset_index()
     names = [str(name) for name in frame.columns]
 
@@ -183,7 +174,12 @@ def _frame_table(frame: pd.DataFrame) -> Table:
             raise DataError(f"Two columns are named {name!r}; rename one.")
         return _as_arrow(frame.iloc[:, names.index(name)])
 
-    return Table(names, by_column(column))
+    dated = [
+        str(name)
+        for name, cells in frame.iloc[:SAMPLE_ROWS].items()
+        if cells.dtype.kind == "M" or (cells.dtype == object and _are_dates(cells))
+    ]
+    return Table(names, by_column(column), dated=dated)
 
 
 def _as_arrow(series: "pd.Series[Any]") -> pa.ChunkedArray:

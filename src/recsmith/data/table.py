@@ -42,10 +42,16 @@ class Table:
     """Named columns that are loaded on demand.
 
     `typed` is False where all cells are text as someone typed or exported it. `guesses` gives
-    roles to the columns of a table that has no header.
+    roles to the columns of a table that has no header. `dated` are the columns whose type is a
+    date or a time.
     """
 
     names: list[str]
     load: Loader
     typed: bool = True
     guesses: dict[str, str] = field(default_factory=dict)
+    dated: list[str] = field(default_factory=list)
+
+
+def dated_fields(schema: pa.Schema) -> list[str]:
+    return [f.name for f in schema if pa.types.is_timestamp(f.type) or pa.types.is_date(f.type)]

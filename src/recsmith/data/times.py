@@ -8,8 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from recsmith.arrays import Doubles
-from recsmith.data.columns import plain
-from recsmith.data.interactions import DAY
 from recsmith.data.labels import encode
 from recsmith.data.numbers import (
     distinct_texts,
@@ -17,37 +15,44 @@ from recsmith.data.numbers import (
     plain_numbers,
     refuse_unreadable,
 )
+from recsmith.data.numeric_times import to_seconds
+from recsmith.data.report import ColumnFormat
+from recsmith.data.zones import split_zone
 from recsmith.errors import DataError
 
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-SPREADSHEET_EPOCH = 25_569  # 1970-01-01 as a spreadsheet's day number
 NUMERIC_DATE = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d{2})\b[.,]?(.*)$"
 
 
-def read_times(column: pa.ChunkedArray, name: str, day_first: bool | None) -> Doubles:
+def read_times(
+    column: pa.ChunkedArray, name: str, day_first: bool | None, form: ColumnFormat | None = None
+) -> Doubles:
     """A time for every row, and NaN for a gap."""
+    form = {} if form is None else form
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
         return _seconds(column)
     if (numbers := plain_numbers(column)) is not None:
-        return _from_numbers(numbers, name)
+        return to_seconds(numbers, name, form)
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return _seconds(column.cast(pa.timestamp("us", zone)))
     coded = encode(column)
     texts = distinct_texts(coded)
     if texts.str.fullmatch(r"-?\d*([.,]\d+)?([eE]\+?\d+)?|\d{1,3}([, .]\d{3}){3,}").mean() > 0.5:
-        seconds = _from_numbers(parse_numbers(texts, name, None).copy(), name)
-    else:
-        seconds = _from_texts(texts, name, day_first)
+        numbers = parse_numbers(texts, name, None, form)
+        refuse_unreadable(coded, texts, np.isnan(numbers), name, "a time")
+        return to_seconds(coded.spread(numbers, np.nan), name, form)
+    seconds = _from_texts(texts, name, day_first, form)
     refuse_unreadable(coded, texts, np.isnan(seconds), name, "a time")
     return coded.spread(seconds, np.nan)
 
 
-def parse_time(value: object) -> float:
-    """One time, given as a date, a text or a number."""
-    seconds = float(read_times(pa.chunked_array([[str(value)]]), "time", None)[0])
+def parse_time(value: object, form: ColumnFormat | None = None) -> float:
+    """One time, given as a date, a text or a number. `form` is that of the column it is for."""
+    form = {} if form is None else form.copy()
+    seconds = float(read_times(pa.chunked_array([[str(value)]]), "time", None, form)[0])
     if np.isnan(seconds):
         raise DataError(f"{value!r} is not a time; write it as 2024-03-01 or 2024-03-01T12:00.")
     return seconds
@@ -64,44 +69,30 @@ def _seconds(column: pa.ChunkedArray) -> Doubles:
     return ticks
 
 
-def _from_numbers(numbers: Doubles, name: str) -> Doubles:
-    """The size of the numbers tells their unit. Overwrites `numbers`."""
-    numbers[np.isinf(numbers)] = np.nan
-    least, most = (f.reduce(numbers, initial=np.nan) for f in (np.fmin, np.fmax))
-    for form, first, last in (("%Y%m%d", 19e6, 21e6), ("%Y%m%d%H%M%S", 19e12, 21e12)):
-        if first < least <= most < last:
-            codes, distinct = pd.factorize(numbers)
-            dates = pd.to_datetime(
-                distinct.astype(np.int64).astype(str), format=form, errors="coerce"
-            )
-            if not dates.hasnans:
-                return np.append(_seconds(pa.chunked_array([pa.array(dates)])), np.nan)[codes]
-    if 30_000 < least <= most < 60_000 and any(word in plain(name) for word in ("date", "time")):
-        return np.round((numbers - SPREADSHEET_EPOCH) * DAY)
-    for _ in range(3):  # milli-, micro- or nanoseconds: as seconds, 1e11 is past the year 5000
-        if most >= 1e11:
-            np.divide(numbers, 1000, out=numbers, where=numbers >= 1e11)
-            most /= 1000
-    return numbers
-
-
-def _from_texts(texts: "pd.Series[str]", name: str, day_first: bool | None) -> Doubles:
+def _from_texts(
+    texts: "pd.Series[str]", name: str, day_first: bool | None, form: ColumnFormat
+) -> Doubles:
     if texts[texts != ""].str.fullmatch(r"\d?\d:\d\d(:\d\d)?( ?[AaPp][Mm])?").all() and any(texts):
         raise DataError(
             f"{name!r} holds times of day without dates; name the dates with --time-col."
         )
-    texts = _year_first(texts, name, day_first)
+    texts = _year_first(texts, name, day_first, form)
     times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     # Without a year, the lenient parser would make one up.
     rest = times.isna() & texts.str.contains(r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d\d")
     seconds = _seconds(pa.chunked_array([pa.array(times)]))
+    zoned = [split_zone(text, name) for text in texts[rest]]
+    local = pd.Series([text for text, _ in zoned], dtype="str")
     with warnings.catch_warnings(action="ignore"):
-        others = pd.to_datetime(texts[rest], format="mixed", utc=True, errors="coerce")
-    seconds[rest.to_numpy()] = _seconds(pa.chunked_array([pa.array(others)]))
+        others = pd.to_datetime(local, format="mixed", utc=True, errors="coerce")
+    offsets = np.array([offset for _, offset in zoned])
+    seconds[rest.to_numpy()] = _seconds(pa.chunked_array([pa.array(others)])) - offsets
     return seconds
 
 
-def _year_first(texts: "pd.Series[str]", name: str, day_first: bool | None) -> "pd.Series[str]":
+def _year_first(
+    texts: "pd.Series[str]", name: str, day_first: bool | None, form: ColumnFormat
+) -> "pd.Series[str]":
     """Rewrite dates such as 31/12/2024 as 2024-12-31, in the one order that fits them all."""
     parts = texts.str.extract(NUMERIC_DATE).dropna(subset=[0])
     if parts.empty:
@@ -110,13 +101,18 @@ def _year_first(texts: "pd.Series[str]", name: str, day_first: bool | None) -> "
     if day_first is None:
         as_day, as_month = bool((first > 12).any()), bool((second > 12).any())
         dotted = bool((parts[1] == ".").all())  # no country writes the month first with dots
-        if (as_day and as_month) or not (as_day or as_month or dotted or (first == second).all()):
+        if as_day != as_month:
+            day_first = as_day
+        elif not as_day:
+            day_first = form.get("day_first", dotted or None)
+        if day_first is None and (first != second).any():
             example = texts[parts.index[first != second][0]]
             raise DataError(
                 f"Dates in {name!r} such as {example!r} could have the day or the month first; "
                 "say which with --day-first or --month-first."
             )
-        day_first = not as_month
+    if day_first is not None:
+        form["day_first"] = day_first
     day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
     year = year.mask(year < 100, year + np.where(year < 70, 2000, 1900))
     dates = (

@@ -66,7 +66,7 @@ def rerun(results: str | os.PathLike[str], data: Any = None, **run: Unpack[RunOp
 
 
 def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any) -> Split:
-    def read(name: str, source: Any = None) -> Any:
+    def read(name: str, source: Any = None, first: Interactions | None = None) -> Any:
         if (origin := sources["read"].get(name)) is None:
             return None
         if source is None and origin["source"] is None:
@@ -74,11 +74,13 @@ def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any) -> Split
         source = origin["source"] if source is None else source
         if isinstance(source, Interactions):
             return source
-        return read_with(source, ReadOptions(**origin["options"]), origin["min_rating"])
+        earlier = None if first is None else replace(first.report, min_rating=origin["min_rating"])
+        return read_with(source, ReadOptions(**origin["options"]), earlier)
 
     arguments = dict(recipe)
     if (kind := arguments.pop("split", None)) not in splits.KINDS:
         raise DataError("That comparison had a split of its own making; pass the split.")
+    data = read("log", given)
     if kind == "given":
-        arguments |= {"test": read("test"), "candidates": read("candidates")}
-    return splits.KINDS[kind](read("log", given), **arguments)
+        arguments |= {name: read(name, first=data) for name in ("test", "candidates")}
+    return splits.KINDS[kind](data, **arguments)

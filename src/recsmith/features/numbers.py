@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from recsmith.arrays import Doubles
-from recsmith.data.numbers import read_numbers
+from recsmith.data.numbers import is_text, read_numbers
+from recsmith.data.report import ColumnFormat
 from recsmith.data.times import read_times
 from recsmith.kernels.rows import Rows
 
@@ -20,22 +21,27 @@ class Numbers:
     column: str
     knots: Doubles
     dated: bool = False  # later rows may bring their dates as text
+    decimal: str | None = None  # for later rows that do not show their mark
 
     @staticmethod
     def learn(cells: pa.ChunkedArray, column: str) -> "Numbers":
         dated = pa.types.is_temporal(cells.type)
-        values = _values(cells, column, dated)
+        form: ColumnFormat = {}
+        values = _values(cells, column, dated, form)
         values = values[np.isfinite(values)]
         knots = np.quantile(values, np.linspace(0, 1, KNOTS)) if len(values) else np.zeros(1)
-        return Numbers(column, np.unique(knots), dated)
+        return Numbers(
+            column, np.unique(knots), dated, form.get("decimal") if is_text(cells) else None
+        )
 
     def encode(self, cells: pa.ChunkedArray) -> Rows:
-        values, places = _values(cells, self.column, self.dated), np.arange(len(self.knots))
+        form: ColumnFormat = {"decimal": self.decimal} if self.decimal else {}
+        values, places = _values(cells, self.column, self.dated, form), np.arange(len(self.knots))
         place = np.where(np.isfinite(values), np.interp(values, self.knots, places), -1)
         shares = np.maximum(0, 1 - np.abs(place[:, None] - places))
         return Rows.from_dense(shares.astype(np.float32)).at_unit_length()
 
 
-def _values(cells: pa.ChunkedArray, column: str, dated: bool) -> Doubles:
+def _values(cells: pa.ChunkedArray, column: str, dated: bool, form: ColumnFormat) -> Doubles:
     read = read_times if dated else read_numbers
-    return read(cells, column, None)
+    return read(cells, column, None, form=form)

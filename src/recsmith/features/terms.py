@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsmith.arrays import Floats, Indices
+from recsmith.data import tags
 from recsmith.data.ids import Ids
 from recsmith.data.labels import encode
 from recsmith.kernels.rows import Rows
 
 MOST_TERMS = 50_000
-WORD_BREAK, TAG_BREAK = r"[^\pL\pN\pM]+", "[|;,]"
+WORD_BREAK = r"[^\pL\pN\pM]+"
 # These scripts put no space between words, so each character is a term.
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
 
@@ -59,13 +60,14 @@ def counted(cells: pa.ChunkedArray, kind: str) -> tuple[Ids, Rows]:
 
 
 def _split(cells: pa.ChunkedArray, kind: str) -> tuple[Indices, pa.Array]:
-    lists = cells.combine_chunks()
-    if not hasattr(lists.type, "value_field"):
-        texts = pc.utf8_normalize(lists.cast(pa.large_string()), "NFKC")
-        if kind == "category":
-            return np.arange(len(texts), dtype=np.int32), texts
-        if kind == "text":
-            texts = pc.replace_substring_regex(texts, UNSPACED, r" \1 ")
-        lists = pc.split_pattern_regex(texts, WORD_BREAK if kind == "text" else TAG_BREAK)
-    rows = np.asarray(pc.list_parent_indices(lists), np.int32)
-    return rows, lists.flatten().cast(pa.large_string())
+    values, rows = cells.combine_chunks(), np.arange(len(cells), dtype=np.int32)
+    if is_list := tags.is_list(values):
+        rows, values = tags.flattened(values)
+    texts = pc.utf8_normalize(values.cast(pa.large_string()), "NFKC")
+    if kind == "category" or (is_list and kind != "text"):
+        return rows, texts
+    if kind == "text":
+        texts = pc.replace_substring_regex(texts, UNSPACED, r" \1 ")
+    breaks = WORD_BREAK if kind == "text" else tags.SEPARATORS_WITH_COMMA
+    parents, terms = tags.flattened(pc.split_pattern_regex(texts, breaks))
+    return rows[parents], terms
