@@ -141,3 +141,8 @@ def test_other_typed_dates():
         rs.read(two)
     model = rs.fit(rs.Popular(), FRAME[["user", "item"]])
     assert len(model.update(two.assign(item=3)).data) == 4
+
+
+def test_a_zone_after_an_hour_alone_is_refused(machine_zone):
+    with pytest.raises(rs.DataError, match="time zone"):
+        parse_time("March 1, 2024 3 PM CET")

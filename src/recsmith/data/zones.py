@@ -29,7 +29,7 @@ def split_zone(text: str, name: str) -> tuple[str, float]:
     # A zone follows the time of day, or else the date.
     if end := re.search(rf"(?i){CLOCK}", local) or re.search(r"\d(?=\D*$)", local):
         words = re.findall(r"(?i)[ap]\.m|[^\W\d_]+|\+", local[end.end() :])
-        is_time = re.search(r"\d\d?[-/. :]+\w+[-/., :]+\d|\dT\d", local)
+        is_time = re.search(r"\d[-/., :]+\w+[-/., :]+\d|\dT\d", local)
         if is_time and not all(map(DATE_WORD.fullmatch, words)):
             raise DataError(
                 f"Cannot read the time zone of {text!r} in {name!r}; write it as an offset "
