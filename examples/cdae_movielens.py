@@ -3,8 +3,12 @@
 python examples/cdae_movielens.py [RATINGS [TRIALS [EPOCHS]]]
 """
 
+import os
 import sys
 import tempfile
+
+# Set before Ray is imported, this keeps it on loopback.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 import pandas as pd
 from lightning.pytorch import Trainer, seed_everything

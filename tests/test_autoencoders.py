@@ -73,7 +73,7 @@ MODELS = [
 def test_served_scores_equal_the_trained_networks(model, log, device):
     x = model.weighting.matrix(rs.read(log.assign(rating=np.resize([1, 4, 5], len(log)))))
     network = train(
-        lambda: model.network(x), x, Schedule("", 16, 0.01, 0.1, epochs=3), Run(device=device)
+        lambda: model.network(x), x, Schedule("", 16, 0.01, 0.1, epochs=3), Run(), device
     ).network
     users = np.where(np.arange(x.height) % 2, np.arange(x.height), -1).astype(np.int32)
     expected = network.scores(Batch.of(x, torch.from_numpy(users).long().to(device))).cpu()

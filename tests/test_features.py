@@ -170,3 +170,39 @@ def test_typed_columns_keep_their_meaning(log, tmp_path):
     table[30:31].assign(item="twin").to_csv(tmp_path / "new.csv", index=False)
     added = rs.load(tmp_path / "model").add_items(tmp_path / "new.csv")
     assert added.similar("twin", k=1)["score"].item() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["ViTForImageClassification", "CLIPModel"])
+def test_a_vision_model_gives_the_same_vector_at_each_load(family, tmp_path, monkeypatch):
+    import transformers
+    from PIL import Image
+
+    tiny = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    tiny["num_attention_heads"] = 2
+    if family == "CLIPModel":
+        config = transformers.CLIPConfig(text_config=tiny, vision_config=tiny)
+        transformers.CLIPImageProcessor().save_pretrained(tmp_path)
+    else:
+        config = transformers.ViTConfig(**tiny)
+        transformers.ViTImageProcessor().save_pretrained(tmp_path)
+    getattr(transformers, family)(config).save_pretrained(tmp_path)
+    paths = [str(tmp_path / f"{colour}.png") for colour in ("red", "blue")]
+    for path, colour in zip(paths, ("red", "blue"), strict=True):
+        Image.new("RGB", (40, 40), colour).save(path)
+    first, second = (pretrained._image_encoder(str(tmp_path), "cpu")(paths) for _ in range(2))
+    assert np.array_equal(first, second)
+    assert not np.allclose(*first)
+
+
+@pytest.mark.parametrize("model", [rs.ContentKNN(), rs.TwoTower(epochs=1)], ids=lambda m: m.name)
+def test_the_device_reaches_the_encoder(log, model, hub, monkeypatch):
+    asked = []
+
+    def encode(device, job, work):
+        asked.append(device)
+        return np.random.default_rng(0).random((len(work.args[0]), 4))
+
+    monkeypatch.setattr(pretrained, "run_on_device", encode)
+    fitted = rs.fit(model, rs.read(log, items=planted_items(), text_model="any"), device="cpu")
+    fitted.add_items({"item": ["new", "i1"], "title": ["One", "Another"]}, device="cpu")
+    assert asked == ["cpu"] * 3

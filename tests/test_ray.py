@@ -8,4 +8,5 @@ def test_a_private_ray_listens_on_loopback_and_gives_the_same_results(tmp_path):
 
 
 def test_losing_a_node_loses_no_finished_trial(tmp_path):
-    assert "No node has 1 CPUs and 1 GPUs" in run_offline("lost_node.py", tmp_path).stdout
+    result = run_offline("lost_node.py", tmp_path, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    assert "No node has 1 CPUs and 1 GPUs" in result.stdout

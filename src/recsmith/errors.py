@@ -1,7 +1,12 @@
 """Every failure that a user can cause. Each message names the cause and the way out."""
 
+import re
+import traceback
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+# What PyTorch, the loader of libraries and Python's threads say in place of a MemoryError.
+OUT_OF_MEMORY = "allocate memory|bad_alloc|failed to map segment|can't start new thread"
 
 
 class RecsmithError(Exception):
@@ -44,3 +49,21 @@ def some(ids: Sequence[object]) -> str:
     """The first few, for a message."""
     more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
     return ", ".join(map(repr, ids[:5])) + more
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to stand inside a sentence of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".") if lines else type(error).__name__
+
+
+def as_failure(error: Exception) -> RecsmithError:
+    """For one model's failure among many. It is a new error, so it keeps no weights alive."""
+    if isinstance(error, RecsmithError):
+        return type(error)(str(error))
+    cause = first_line(error)
+    if isinstance(error, MemoryError) or re.search(OUT_OF_MEMORY, str(error)):
+        return TooLargeError(f"Memory ran out ({cause}); use less data or a smaller model.")
+    failure = TrainingError(f"{type(error).__name__}: {cause}.")
+    failure.add_note("".join(traceback.format_exception(error)))
+    return failure

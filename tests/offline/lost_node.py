@@ -3,9 +3,7 @@ from samples import planted_log
 
 import recsmith as rs
 from recsmith.experiment.search import Search
-from recsmith.runtime.cluster import keep_ray_on_loopback
 
-keep_ray_on_loopback()
 cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
 worker, tell, told = cluster.add_node(num_cpus=1), Search.tell, []
 

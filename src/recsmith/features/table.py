@@ -42,8 +42,8 @@ class Features:
     columns: tuple[Terms | Numbers | Directions, ...]
 
     @staticmethod
-    def learn(table: Catalogue | None, ids: Ids, role: str) -> "Features":
-        """From the rows of `ids`. `role` is item or user."""
+    def learn(table: Catalogue | None, ids: Ids, role: str, device: str = "auto") -> "Features":
+        """From the rows of `ids`. `role` is item or user, and `device` is for pretrained models."""
         if table is None or not table.kinds:
             raise DataError(
                 f"There are no features of {role}s; give a table of them with --{role}s."
@@ -51,18 +51,21 @@ class Features:
         rows = table.attributes_of(ids)
         return Features(
             tuple(
-                _learn(rows[n], n, kind, table.models.get(kind)) for n, kind in table.kinds.items()
+                _learn(rows[n], n, kind, table.models.get(kind), device)
+                for n, kind in table.kinds.items()
             )
         )
 
-    def encode(self, table: Catalogue | None, ids: Ids) -> Encoded:
+    def encode(self, table: Catalogue | None, ids: Ids, device: str = "auto") -> Encoded:
         """A column that the table lacks counts as gaps."""
         rows = pa.table({}) if table is None else table.attributes_of(ids)
         gaps = pa.chunked_array([pa.nulls(len(ids), pa.large_string())])
-        blocks = [
-            each.encode(rows[each.column] if each.column in rows.column_names else gaps)
-            for each in self.columns
-        ]
+        blocks: list[Rows | Floats] = []
+        for each in self.columns:
+            cells = rows[each.column] if each.column in rows.column_names else gaps
+            blocks.append(
+                each.encode(cells, device) if isinstance(each, Directions) else each.encode(cells)
+            )
         sparse = Rows.side_by_side([b for b in blocks if isinstance(b, Rows)], len(ids))
         dense = np.hstack(
             [np.empty((len(ids), 0), np.float32), *(b for b in blocks if not isinstance(b, Rows))]
@@ -73,10 +76,10 @@ class Features:
 
 
 def _learn(
-    cells: pa.ChunkedArray, column: str, kind: str, model: str | None
+    cells: pa.ChunkedArray, column: str, kind: str, model: str | None, device: str
 ) -> Terms | Numbers | Directions:
     if kind == "number":
         return Numbers.learn(cells, column)
     if kind == "vector" or model is not None:
-        return Directions.learn(cells, column, kind, model)
+        return Directions.learn(cells, column, kind, model, device)
     return Terms.learn(cells, column, kind)

@@ -21,12 +21,14 @@ class Directions:
     mean: Floats
 
     @staticmethod
-    def learn(cells: pa.ChunkedArray, column: str, kind: str, model: str | None) -> "Directions":
-        _, vectors = _vectors(cells, column, kind, model)
+    def learn(
+        cells: pa.ChunkedArray, column: str, kind: str, model: str | None, device: str
+    ) -> "Directions":
+        _, vectors = _vectors(cells, column, kind, model, device)
         return Directions(column, kind, model, vectors.sum(axis=0) / max(len(vectors), 1))
 
-    def encode(self, cells: pa.ChunkedArray) -> Floats:
-        there, vectors = _vectors(cells, self.column, self.kind, self.model)
+    def encode(self, cells: pa.ChunkedArray, device: str) -> Floats:
+        there, vectors = _vectors(cells, self.column, self.kind, self.model, device)
         encoded = np.zeros((len(cells), len(self.mean)), np.float32)
         if len(vectors) and len(self.mean):
             if vectors.shape[1] != len(self.mean):
@@ -36,14 +38,14 @@ class Directions:
 
 
 def _vectors(
-    cells: pa.ChunkedArray, column: str, kind: str, model: str | None
+    cells: pa.ChunkedArray, column: str, kind: str, model: str | None, device: str
 ) -> tuple[Mask, Floats]:
     """Which cells are filled, and their vectors."""
     there, filled = np.asarray(cells.is_valid()), cells.drop_null().combine_chunks()
     if len(filled) == 0:
         return there, np.zeros((0, 0), np.float32)
     if model is not None:
-        return there, embedded(filled.cast(pa.large_string()).to_pylist(), kind, model)
+        return there, embedded(filled.cast(pa.large_string()).to_pylist(), kind, model, device)
     try:
         if not hasattr(filled.type, "value_field"):
             bare = pc.utf8_trim(filled.cast(pa.large_string()), "[] \t\r\n")

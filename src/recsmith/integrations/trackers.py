@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from recsmith.errors import SettingError, suggest
+from recsmith.errors import SettingError, first_line, suggest
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log
 
@@ -122,8 +122,7 @@ class Trackers:
             try:
                 TRACKERS[name](record)
             except Exception as error:
-                cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
-                log.warning("%s did not record %s (%s).", name, record.name, cause)
+                log.warning("%s did not record %s (%s).", name, record.name, first_line(error))
                 self.active[name] += 1
                 if self.active[name] >= MOST_FAILURES:
                     log.warning("Going on without %s.", name)

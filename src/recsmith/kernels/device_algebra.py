@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsmith.arrays import Array
-from recsmith.errors import TooLargeError
+from recsmith.arrays import Array, Floats
 from recsmith.kernels.rows import Rows
+from recsmith.runtime.threads import in_blocks
 
 PAIRS_AT_ONCE = 1 << 25
 WORKING_BYTES = 64 * PAIRS_AT_ONCE
+COPY_BYTES = 1 << 25
 
 
 class DeviceAlgebra:
@@ -78,18 +79,29 @@ class DeviceAlgebra:
         matrix *= self._tensor(columns).to(matrix.dtype)
 
     def require_room(self, size: float, job: str, advice: str) -> None:
+        if size > (free := self.available_bytes()):
+            raise torch.OutOfMemoryError(f"it needs {size / 1e9:,.1f} GB of {free / 1e9:,.1f} free")
+
+    def available_bytes(self) -> float:
+        """For the matrix, beside the room that the work on it takes."""
         if self.device.type != "cuda":
-            return
+            return np.inf
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        free = torch.cuda.mem_get_info(self.device)[0] + cached
-        if size + WORKING_BYTES > free:
-            raise TooLargeError(
-                f"{job} needs {(size + WORKING_BYTES) / 1e9:,.1f} GB on {self.device} and "
-                f"{free / 1e9:,.1f} GB is free; {advice}."
-            )
+        return max(0, torch.cuda.mem_get_info(self.device)[0] + cached - WORKING_BYTES)
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)
+
+
+def to_host(matrix: Tensor) -> Floats:
+    """A copy in float32. Threads share it, since most of its time goes to touching new pages."""
+    host = np.empty(matrix.shape, np.float32)
+
+    def copy(start: int, stop: int) -> None:
+        torch.from_numpy(host[start:stop]).copy_(matrix[start:stop])
+
+    in_blocks(copy, len(host), max(1, COPY_BYTES // host[0].nbytes))
+    return host
 
 
 @contextmanager

@@ -7,9 +7,9 @@
 p is `dropout` (EDLAE, Steck 2020); a and b are `item_norm` and `user_norm` (DAN, Park et al. 2025).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Self
 
 import numpy as np
 
@@ -21,9 +21,11 @@ from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.ridge_update import System, updated_weights
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
-from recsmith.models.gram import gram_of
+from recsmith.models.gram import Solver, gram_of
 from recsmith.models.settings import Range, log_range, one_of, setting
-from recsmith.runtime.devices import resolve_device
+from recsmith.runtime.devices import resolve_device, run_on_device
+from recsmith.runtime.memory import fits, require_memory
+from recsmith.runtime.options import Run
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
 
 # The arithmetic of about a minute on two cores.
@@ -57,7 +59,7 @@ class EASE(Model):
     user_norm: float = setting(
         0.0, "Makes long histories count less.", one_of(0, 0.15, 0.3, 0.5, 0.7), below=2
     )
-    solver: Literal["auto", "exact", "sparse"] = setting(
+    solver: Solver = setting(
         "auto",
         "Exact needs items x items of memory; auto is exact up to 22,000 items or 17,000 users.",
     )
@@ -67,19 +69,30 @@ class EASE(Model):
         least=1,
     )
 
+    def resolved(self, shape: tuple[int, int], run: Run) -> Self:
+        if self.solver == "auto":
+            on_gpu = _device(shape, run.device) != "cpu" and _fits_gpu(shape[1], run.device)
+            quick = on_gpu or _operations(shape) <= MOST_EXACT_OPERATIONS
+            size = min(solvers.factored_bytes(*shape), 4.0 * shape[1] ** 2)
+            solver: Solver = "exact" if quick and fits(size) else "sparse"
+            return replace(self, solver=solver).resolved(shape, run)
+        return replace(self, neighbours=self._kept(shape[1])) if self.solver == "sparse" else self
+
     def fit(self, x: Rows, training: Training) -> Fitted:
         system = self._system(x, training.data)
-        x, ridge, scale = system
         if self.solver != "sparse":
             try:
-                if fitted := self._updated(system, training) or self._exact(
-                    x, ridge, scale, training
+                if fitted := self._updated(system, training) or run_on_device(
+                    _device(x.shape, training.run.device),
+                    "Exact EASE",
+                    partial(self._exact, system, training),
+                    if_it_fits=True,
                 ):
                     return fitted
             except TooLargeError:
                 if self.solver == "exact":
                     raise
-        return self._sparse(x, ridge, scale)
+        return self._sparse(*system)
 
     def _system(self, x: Rows, data: Interactions) -> System:
         ridge = np.full(x.width, self.l2)
@@ -92,11 +105,7 @@ class EASE(Model):
     def _updated(self, system: System, training: Training) -> Fitted | None:
         """From the earlier weights, where there are any and few users have changed."""
         earlier, data = training.earlier, training.data
-        if not (
-            earlier
-            and earlier.state
-            and isinstance(scorer := earlier.scorer.portable(), DenseWeights)
-        ):
+        if not (earlier and earlier.state and isinstance(scorer := earlier.scorer, DenseWeights)):
             return None
         before = earlier.data
         moves = data.users.locate(before.users), data.items.locate(before.items)
@@ -106,18 +115,14 @@ class EASE(Model):
             DenseWeights(found[0]), "EASE was updated exactly.", state={DIAGONAL: found[1]}
         )
 
-    def _exact(self, x: Rows, ridge: Doubles, scale: Doubles, training: Training) -> Fitted | None:
+    def _exact(self, system: System, training: Training, device: str) -> Fitted | None:
         """None where the solver is auto and this would take too long."""
-        few_users = solvers.factored_bytes(*x.shape) < 4.0 * x.width**2
-        operations = 2 * x.height**3 if few_users else x.width**3
-        device = training.run.device
-        if device == "auto" and (few_users or operations < LEAST_DEVICE_OPERATIONS):
-            device = "cpu"
-        if (device := resolve_device(device)) != "cpu":
-            return on_device(x, ridge, scale, device)
-        if self.solver == "auto" and operations > MOST_EXACT_OPERATIONS:
+        x, ridge, scale = system
+        if device != "cpu":
+            return _on_gpu(x, ridge, scale, device)
+        if self.solver == "auto" and _operations(x.shape) > MOST_EXACT_OPERATIONS:
             return None
-        if few_users:
+        if _has_few_users(x.shape):
             scorer = FactoredWeights(*solvers.factored_weights(x, ridge, scale))
             return Fitted(scorer, f"EASE took the exact solver, over its {x.height:,} users.")
         gram = partial(gram_of, x, (self.weighting, self.user_norm), training)
@@ -126,7 +131,7 @@ class EASE(Model):
         return Fitted(dense, "EASE took the exact solver.", state={DIAGONAL: diagonal})
 
     def _sparse(self, x: Rows, ridge: Doubles, scale: Doubles) -> Fitted:
-        kept = self.neighbours or max(20, min(400, MOST_WEIGHTS // x.width))
+        kept = self._kept(x.width)
         weights = solvers.sparse_weights(x, ridge, kept)
         if self.item_norm:
             weights = weights.scale_rows(scale).scale_columns(1 / scale)
@@ -134,15 +139,40 @@ class EASE(Model):
             SparseWeights(weights), f"EASE took the sparse solver, with {kept} neighbours an item."
         )
 
+    def _kept(self, n_items: int) -> int:
+        return self.neighbours or max(20, min(400, MOST_WEIGHTS // n_items))
 
-def on_device(x: Rows, ridge: Doubles, scale: Doubles, device: str) -> Fitted:
-    from recsmith.kernels.device_algebra import DeviceAlgebra, full_precision
-    from recsmith.scoring.on_device import OnDevice
 
+def _has_few_users(shape: tuple[int, int]) -> bool:
+    return solvers.factored_bytes(*shape) < 4.0 * shape[1] ** 2
+
+
+def _operations(shape: tuple[int, int]) -> int:
+    return 2 * shape[0] ** 3 if _has_few_users(shape) else shape[1] ** 3
+
+
+def _device(shape: tuple[int, int], given: str) -> str:
+    is_small = _has_few_users(shape) or _operations(shape) < LEAST_DEVICE_OPERATIONS
+    return "cpu" if given == "auto" and is_small else given
+
+
+def _fits_gpu(n_items: int, given: str) -> bool:
+    if (device := resolve_device(given)) == "cpu":
+        return False
+    from recsmith.kernels.device_algebra import DeviceAlgebra
+
+    return 4.0 * n_items**2 <= DeviceAlgebra(device).available_bytes()
+
+
+def _on_gpu(x: Rows, ridge: Doubles, scale: Doubles, device: str) -> Fitted:
+    """The weights come back to the host, so the model is like any other."""
+    from recsmith.kernels.device_algebra import DeviceAlgebra, full_precision, to_host
+
+    require_memory(4.0 * x.width**2, f"Exact EASE on {x.width:,} items", solvers.TOO_LARGE)
     algebra = DeviceAlgebra(device)
     with full_precision():
         weights, diagonal = solvers.dense_weights(
             partial(algebra.lower_gram, x), ridge, scale, algebra
         )
     note = f"EASE took the exact solver, on {device}."
-    return Fitted(OnDevice.of_weights(weights.float()), note, state={DIAGONAL: diagonal})
+    return Fitted(DenseWeights(to_host(weights)), note, state={DIAGONAL: diagonal})

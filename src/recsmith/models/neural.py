@@ -5,18 +5,22 @@ from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from xxhash import xxh3_64
 
 from recsmith.data import split
+from recsmith.data.fingerprint import checkpoint_key
 from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError
 from recsmith.evaluation.judge import Judge
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
 from recsmith.models.settings import log_range, setting
+from recsmith.runtime.devices import run_on_device
 from recsmith.runtime.extras import require_extra
 from recsmith.scoring.scorer import Scorer
 
@@ -85,16 +89,21 @@ class TrainedModel(Model):
     def _find_stopping_point(
         self, training: Training, checkpoints: list[Path]
     ) -> tuple["TrainedModel", dict[int, float]]:
-        try:
-            part = self.stopping_split(training)
-            judge = Judge(part, most_users=STOPPING_USERS)
-        except DataError as error:
-            raise DataError(
-                f"No user has two items, so {self.name} cannot find when to stop; set its epochs."
-            ) from error
+        judge = self._stopping_judge(training)
+        part = judge.split
         on_part = replace(training, data=part.train, validation=judge, shared=None)
         fitted = self._train(self.weighting.matrix(part.train), on_part, checkpoints)
         return self.as_fitted(fitted), fitted.curve
+
+    def _stopping_judge(self, training: Training) -> Judge:
+        """On the model's own kind of split, or at random where that leaves nothing to find."""
+        for kind in (type(self), TrainedModel):
+            with suppress(DataError):
+                part = kind.stopping_split(self, training)
+                return Judge(part, training.repeats and part.in_order, STOPPING_USERS)
+        raise DataError(
+            f"No user has two items, so {self.name} cannot find when to stop; set its epochs."
+        )
 
     def _train(self, x: Rows, training: Training, checkpoints: list[Path]) -> Fitted:
         from recsmith.neural.trainer import Schedule, train
@@ -114,20 +123,25 @@ class TrainedModel(Model):
 
             schedule = replace(schedule, quality=quality, rival=training.rival)
         if training.run.checkpoints is not None:
-            checkpoints.append(Path(training.run.checkpoints) / self._checkpoint_name(x, training))
+            name = self._checkpoint_name(training, schedule.epochs)
+            checkpoints.append(Path(training.run.checkpoints) / name)
             schedule = replace(schedule, checkpoint=checkpoints[-1])
-        network, epochs, curve, cut_short, losses = train(
-            lambda: self._start(x, training), x, schedule, training.run
-        )
-        return Fitted(
-            network.scorer(),
-            f"Trained {self.name} for {epochs} epochs.",
-            {"epochs": self.epochs or epochs},
-            curve,
-            cut_short,
-            network.state(),
-            losses,
-        )
+
+        def trained(device: str) -> Fitted:
+            network, epochs, curve, cut_short, losses = train(
+                lambda: self._start(x, training), x, schedule, training.run, device
+            )
+            return Fitted(
+                network.scorer(),
+                f"Trained {self.name} for {epochs} epochs.",
+                {"epochs": self.epochs or epochs},
+                curve,
+                cut_short,
+                network.state(),
+                losses,
+            )
+
+        return run_on_device(training.run.device, f"Training {self.name}", trained)
 
     def _start(self, x: Rows, training: Training) -> "Network":
         network, data, earlier = self.build(x, training), training.data, training.earlier
@@ -140,13 +154,14 @@ class TrainedModel(Model):
             network.take_over(earlier.state, moves)
         return network
 
-    def _checkpoint_name(self, x: Rows, training: Training) -> str:
-        """Only the same settings, seed and data find it again."""
-        digest = xxh3_64(
-            json.dumps([self.settings, training.run.seed, training.k, x.width]).encode()
-        )
-        for part in x[:3]:
-            digest.update(part.data)
+    def _checkpoint_name(self, training: Training, epochs: int | None) -> str:
+        """Only the same settings, seed, data and starting weights find it again."""
+        judge, earlier = training.validation, training.earlier
+        data = checkpoint_key(training.data, judge.split if judge else None)
+        task = [self.settings, epochs, training.run.seed, training.k, training.repeats, data]
+        digest = xxh3_64(json.dumps([*task, version("recsmith")]).encode())
+        for weights in earlier.state.values() if earlier else ():
+            digest.update(np.ascontiguousarray(weights).data)
         return f"{self.name}-{digest.hexdigest()}.pt"
 
 

@@ -132,7 +132,7 @@ class AutoencoderNetwork(Network):
             users = torch.from_numpy(request.users).to(self.users_seen.device).long()
             return self.scores(Batch.of(request.histories, users))
 
-        return OnDevice(score, self.scorer, self.objective.logits)
+        return OnDevice(score, self.objective.logits)
 
     def decay_of(self, name: str, usual: float) -> float:
         own = self.design.user_decay

@@ -25,6 +25,8 @@ def bag_product(batch: Batch, table: Tensor) -> Tensor:
             per_sample_weights=batch.values,
             include_last_offset=True,
         )
+    if not table.is_cpu:  # such as Apple's MPS, which has only the commonest operations
+        return batch.row_sums(table.index_select(0, batch.items) * batch.values[:, None])
     rows = Rows(
         batch.offsets.numpy(),
         batch.items.numpy().astype(np.int32),

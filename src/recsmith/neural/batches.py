@@ -26,8 +26,10 @@ class Batch(NamedTuple):
         return Batch(users, offsets, rows.long(), items.long(), values)
 
     def row_sums(self, values: Tensor) -> Tensor:
-        """One value for each entry, summed by row."""
-        return torch.segment_reduce(values, "sum", offsets=self.offsets, unsafe=True)
+        """One value or vector for each entry, summed by row."""
+        if values.is_cpu or values.is_cuda:
+            return torch.segment_reduce(values, "sum", offsets=self.offsets, unsafe=True)
+        return values.new_zeros(len(self.users), *values.shape[1:]).index_add(0, self.rows, values)
 
     def with_values(self, values: Tensor) -> "Batch":
         return self._replace(values=values)

@@ -25,7 +25,7 @@ def reusing(buffers: dict[int, Tensor]) -> Iterator[None]:
 
 def new_matrix(rows: int, columns: int, like: Tensor) -> Tensor:
     step = _step.get()
-    if step is None or like.is_cuda:  # CUDA's allocator keeps its memory anyway
+    if step is None or not like.is_cpu:  # a GPU's allocator keeps its memory anyway
         return like.new_empty(rows, columns)
     buffers, at, size = step[0], next(step[1]), rows * columns
     if at not in buffers or len(buffers[at]) < size or buffers[at].dtype != like.dtype:
@@ -36,7 +36,7 @@ def new_matrix(rows: int, columns: int, like: Tensor) -> Tensor:
 def product(left: Tensor, right: Tensor) -> Tensor:
     out = new_matrix(len(left), right.shape[1], left)
     # MKL takes a third longer over a wide result whose rows do not start on cache lines.
-    band = BAND if out.shape[1] % 16 and not left.is_cuda else max(out.shape[1], 1)
+    band = BAND if out.shape[1] % 16 and left.is_cpu else max(out.shape[1], 1)
     for part, into in zip(torch.split(right, band, 1), torch.split(out, band, 1), strict=True):
         torch.mm(left, part, out=into)
     return out

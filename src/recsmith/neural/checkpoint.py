@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from recsmith.errors import StoreError, first_line
 from recsmith.runtime.files import replacing
 from recsmith.runtime.options import log
 
@@ -40,7 +41,11 @@ class Checkpoint:
     def save(self, state: dict[str, Any]) -> None:
         assert self.path is not None
         started = time.monotonic()
-        with replacing(self.path) as file:
-            torch.save(state, file)
+        try:
+            with replacing(self.path) as file:
+                torch.save(state, file)
+        except (StoreError, RuntimeError) as error:  # PyTorch's own, on a full disk
+            log.warning("Training goes on without checkpoints (%s).", first_line(error))
+            self.path = None
         taken = time.monotonic() - started
         self._due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, taken / MOST_SHARE_OF_TIME)

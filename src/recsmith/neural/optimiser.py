@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from recsmith.neural.network import Network
 from recsmith.neural.table import Table
@@ -19,7 +20,7 @@ class Optimiser:
     """Weight decay is a rate per epoch, whatever the learning rate and the number of steps.
 
     Rows get RMSProp with one scale a row, so a table needs no second and third copy of itself.
-    `torch.optim` has neither that, nor a start without importing a compiler for 1.5 s.
+    The classes of `torch.optim` lack that, and start by importing a compiler for 1.5 s.
     """
 
     def __init__(
@@ -44,7 +45,8 @@ class Optimiser:
         for name, weights in self.parameters.items():
             if weights.grad is not None:
                 if name not in self.state:
-                    self.state[name] = [torch.zeros_like(weights), torch.zeros_like(weights)]
+                    moments = torch.zeros_like(weights), torch.zeros_like(weights)
+                    self.state[name] = [*moments, self.steps - 1]
                 by_decay.setdefault(self.decays[name], []).append(
                     (weights, weights.grad, *self.state[name])
                 )
@@ -55,6 +57,13 @@ class Optimiser:
             if table.taken is not None:
                 self._update_rows(name, table.weight, *table.taken)
                 table.taken = None
+
+    def zero_grad(self) -> None:
+        """Forget a step that was begun and not finished."""
+        for weights in self.parameters.values():
+            weights.grad = None
+        for table in self.tables.values():
+            table.taken = None
 
     def state_dict(self) -> dict[str, Any]:
         return {"state": self.state, "steps": self.steps}
@@ -67,14 +76,15 @@ class Optimiser:
         }
 
     def _adam(self, group: list[tuple[Tensor, ...]], decay: float) -> None:
-        weights, gradients, first, second = map(list, zip(*group, strict=True))
-        torch._fused_adamw_(
+        weights, gradients, first, second, steps = map(list, zip(*group, strict=True))
+        adamw(
             weights,
             gradients,
             first,
             second,
             [],
-            [self.steps] * len(weights),
+            steps,
+            fused=True,
             lr=self.learning_rate,
             beta1=BETAS[0],
             beta2=BETAS[1],

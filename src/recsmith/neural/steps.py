@@ -2,10 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from recsmith.errors import first_line
 from recsmith.neural.batches import Batch, Batches
 from recsmith.neural.buffers import reusing
 from recsmith.neural.network import Network
@@ -50,29 +54,50 @@ class Steps:
         room = max(entries, math.ceil(PADDING ** math.ceil(math.log(entries, PADDING))))
         shape = len(users), room
         if shape not in self._graphs:
-            if self._warmed[len(users)] < WARM_UP_STEPS:
+            if self._warmed[len(users)] < WARM_UP_STEPS:  # they also make the optimiser's state
                 self._warmed[len(users)] += 1
-                self._warm_up(users, room)
+                with self._side_stream():
+                    self._step(self.batches.padded(users, room))
                 return
-            graph, slot = torch.cuda.CUDAGraph(), users.clone()
             try:
-                with torch.cuda.graph(graph, self._pool):  # records, and runs nothing
-                    self._step(self.batches.padded(slot, room))
+                self._graphs[shape] = self._captured(users.clone(), room)
             except RuntimeError as error:  # what can be recorded varies with PyTorch and the driver
-                log.warning("Training without CUDA graphs (%s).", str(error).splitlines()[0])
+                log.warning("Training without CUDA graphs (%s).", first_line(error))
                 self.replays = False
-                self.network.zero_grad()
+                self.optimiser.zero_grad()
                 self._step(self.batches.padded(users, entries))
                 return
-            self._graphs[shape] = graph, slot
         graph, slot = self._graphs[shape]
         slot.copy_(users)
         graph.replay()
 
-    def _warm_up(self, users: Tensor, entries: int) -> None:
-        """PyTorch asks for a few steps on a side stream. They also make the optimiser's state."""
-        main, side = torch.cuda.current_stream(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        side.wait_stream(main)
-        with torch.cuda.stream(side):
-            self._step(self.batches.padded(users, entries))
-        main.wait_stream(side)
+    def _captured(self, slot: Tensor, entries: int) -> tuple[torch.cuda.CUDAGraph, Tensor]:
+        """Records a step for the users in `slot`, and runs nothing."""
+        graph = torch.cuda.CUDAGraph()
+        with self._side_stream() as stream:  # which a failed capture would leave as the current one
+            try:
+                with torch.cuda.graph(
+                    graph, self._pool, stream=stream, capture_error_mode="thread_local"
+                ):
+                    self._step(self.batches.padded(slot, entries))
+            except RuntimeError:
+                # The random generator refuses all work until some capture has ended well.
+                with torch.cuda.graph(
+                    torch.cuda.CUDAGraph(), stream=stream, capture_error_mode="thread_local"
+                ):
+                    slot.zero_()
+                raise
+        return graph, slot
+
+    @contextmanager
+    def _side_stream(self) -> Iterator[torch.cuda.Stream]:
+        """Graphs need one. PyTorch's own belongs to whichever GPU recorded a graph first."""
+        main = torch.cuda.current_stream()
+        self._stream.wait_stream(main)
+        with torch.cuda.stream(self._stream):
+            yield self._stream
+        main.wait_stream(self._stream)
+
+    @cached_property
+    def _stream(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream()  # type: ignore[no-untyped-call]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from recsmith.errors import TooLargeError, TrainingError
+from recsmith.errors import TrainingError
 from recsmith.kernels.rows import Rows
 from recsmith.neural import stopping
 from recsmith.neural.average import new_average, update_average
@@ -21,7 +21,6 @@ from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
 from recsmith.runtime.clock import check_time, now, seconds_left
-from recsmith.runtime.devices import resolve_device
 from recsmith.runtime.options import Run, log
 from recsmith.runtime.progress import progress_bar
 from recsmith.runtime.threads import torch_threads
@@ -55,17 +54,13 @@ class Trained(NamedTuple):
     losses: stopping.Curve
 
 
-def train(build: Callable[[], Network], x: Rows, schedule: Schedule, run: Run) -> Trained:
-    device = torch.device(resolve_device(run.device))
+def train(
+    build: Callable[[], Network], x: Rows, schedule: Schedule, run: Run, device_name: str
+) -> Trained:
+    device = torch.device(device_name)
     with _isolated(run.seed, device):
-        try:
-            return _Training(
-                build().to(device), Batches(x, schedule.batch_size, device), schedule
-            ).run(run.progress)
-        except torch.OutOfMemoryError as error:
-            raise TooLargeError(
-                f"{schedule.title} does not fit on {device}; lower batch_size, or use --device cpu."
-            ) from error
+        batches = Batches(x, schedule.batch_size, device)
+        return _Training(build().to(device), batches, schedule).run(run.progress)
 
 
 class _Training:

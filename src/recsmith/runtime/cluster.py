@@ -3,14 +3,16 @@
 import copy
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import Any, TypeVar
 
-from recsmith.errors import SettingError, TrainingError
+from recsmith.errors import SettingError, TrainingError, first_line
 from recsmith.runtime.clock import paced
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import Run
@@ -20,6 +22,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 TASKS_PER_CORE = 4
+# Unless this is 0 when Ray is imported, Ray listens on the routable address, on Linux too.
+MULTI_NODE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 
 _current: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
@@ -31,7 +35,9 @@ class Cluster:
         import ray
 
         self._ray, self.cpus, self.gpus = ray, cpus, gpus
-        self._task = ray.remote(_perform).options(num_cpus=cpus, num_gpus=gpus)
+        self._task = ray.remote(num_cpus=cpus)(_perform)
+        # A worker holds on to a GPU's memory, so it ends after one task there.
+        self._gpu_task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1)(_perform)
         if not any(
             node["Resources"].get("CPU", 0) >= cpus and node["Resources"].get("GPU", 0) >= gpus
             for node in ray.nodes()
@@ -52,9 +58,15 @@ class Cluster:
         """Place what many tasks need in the object store, once."""
         return self._ray.put(shared)
 
-    def submit(self, work: Callable[..., T], placed: Any, *arguments: Any) -> "Future[T]":
-        """`work(shared, *arguments)`. A worker keeps its `shared` from one task to the next."""
-        task = self._task.remote(work, [placed], self.cpus, arguments)
+    def submit(
+        self, work: Callable[..., T], placed: Any, *arguments: Any, gpu: bool = False
+    ) -> "Future[T]":
+        """`work(shared, *arguments)`. A worker keeps its `shared` from one task to the next.
+
+        With `gpu`, the task reserves its share of one, if any was asked for.
+        """
+        remote = self._gpu_task if gpu and self.gpus else self._task
+        task = remote.remote(work, [placed], self.cpus, arguments)
         future: Future[T] = task.future()
         future.task = task  # type: ignore[attr-defined]
         return future
@@ -65,7 +77,7 @@ class Cluster:
         except self._ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except self._ray.exceptions.RayError as error:
-            raise TrainingError(f"Ray lost a task ({str(error).splitlines()[0]}).") from error
+            raise TrainingError(f"Ray lost a task ({first_line(error)}).") from error
 
     def cancel(self, future: "Future[Any]") -> None:
         if not future.done():
@@ -161,13 +173,18 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
     """Use the given Ray cluster, or the one already joined, or start a private one on loopback."""
     require_extra("ray", "The engine ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address is None:
-        keep_ray_on_loopback()
+    if address is None and "ray" not in sys.modules:
+        os.environ[MULTI_NODE] = "0"
     import ray
 
     if ray.is_initialized():
         yield
         return
+    if address is None and not ip_address(ray.util.get_node_ip_address()).is_loopback:
+        raise SettingError(
+            "Ray has been imported already, and would let anyone on the network run code here; "
+            f"set {MULTI_NODE}=0 before that import, or call ray.init() yourself."
+        )
     private = {"num_cpus": thread_count(), "include_dashboard": False}
     try:
         # Without "local", Ray would join any cluster that happens to be running.
@@ -183,11 +200,3 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
-
-
-def keep_ray_on_loopback() -> None:
-    """Ray otherwise listens on the routable address, where anyone who reaches it can run code."""
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    from ray._private import ray_constants
-
-    ray_constants.ENABLE_RAY_CLUSTER = False  # it reads the variable once, perhaps before now

@@ -44,3 +44,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def file_stamp(name: str) -> str:
+    """Changes whenever a file, or any file of a folder, does. Empty where there is neither."""
+    try:
+        files = sorted(Path(name).rglob("*")) if Path(name).is_dir() else [Path(name)]
+        found = [(file, file.stat()) for file in files]
+    except (OSError, ValueError):
+        return ""
+    return "".join(f"{file} {status.st_size} {status.st_mtime_ns}" for file, status in found)

@@ -1,15 +1,14 @@
-"""Scoring and top-k in PyTorch, for a model that lies on a GPU. Only the lists come back."""
+"""Scoring and top-k in PyTorch, for a network that lies on a GPU. Only the lists come back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from recsmith.arrays import Array, Floats, Longs
 from recsmith.kernels.keys import NO_KEY
-from recsmith.scoring.linear import DenseWeights
+from recsmith.kernels.topk import Scales
 from recsmith.scoring.scorer import Request, Scorer
 
 SCORES_AT_ONCE = 1 << 25
@@ -17,42 +16,26 @@ SCORES_AT_ONCE = 1 << 25
 
 @dataclass(frozen=True, eq=False)
 class OnDevice(Scorer):
-    """`score` gives a new tensor of scores, and `on_host` the same model for saving."""
+    """`score` gives a new tensor of scores. It serves validation between epochs, and no more."""
 
     score: Callable[[Request], Tensor]
-    on_host: Callable[[], Scorer]
     logits: bool = False
-
-    @staticmethod
-    def of_weights(weights: Tensor) -> "OnDevice":
-        def score(request: Request) -> Tensor:
-            offsets, items, values = (_beside(weights, part) for part in request.histories[:3])
-            return functional.embedding_bag(
-                items.long(),
-                weights,
-                offsets,
-                mode="sum",
-                per_sample_weights=values,
-                include_last_offset=True,
-            )
-
-        return OnDevice(score, lambda: DenseWeights(weights.cpu().numpy()))
-
-    def portable(self) -> Scorer:
-        return self.on_host()
+    uses_threads = False  # each would take its own memory on the one device
 
     def scores(self, request: Request) -> Floats:
-        return self.score(request).cpu().numpy()
+        return self.score(request).float().cpu().numpy()
 
     def rows_at_once(self, items: int) -> int:
         return max(1, SCORES_AT_ONCE // items)
 
-    def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
+    def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
         for rows, piece in request.pieces(self.rows_at_once(request.histories.width)):
-            scores = self.score(piece)
+            scores = self.score(piece).float()  # under mixed precision, they have 16 bits
             if trend is not None:
-                factors = _beside(scores, trend)
-                scores = scores.add_(factors.log()) if self.logits else scores.mul_(factors)
+                above, below = (_beside(scores, factors) for factors in trend)
+                scores = (
+                    scores + above.log() if self.logits else scores * above.where(scores > 0, below)
+                )
             if not scores.isfinite().all():
                 return False
             packed = _pack(scores)

@@ -179,7 +179,7 @@ class TwoTowerNetwork(Network):
             users = host.encoder.encode(request.histories, request.users)
             return torch.from_numpy(users).to(device) @ items.T + bias
 
-        return OnDevice(score, lambda: host, host.logits)
+        return OnDevice(score, host.logits)
 
     def decay_of(self, name: str, usual: float) -> float:
         """Nor have the gains of normalising layers any."""

@@ -41,7 +41,8 @@ def earlier_items(batch: Batch, events: Batch) -> Batch:
 
 def running_profiles(past: Batch, table: Tensor) -> Tensor:
     """The profile after each event: the sum of the n vectors so far, over the root of n."""
-    totals = table.index_select(0, past.items).double().cumsum(0)
+    precision = torch.float32 if table.is_mps else torch.float64  # MPS has no float64
+    totals = table.index_select(0, past.items).cumsum(0, dtype=precision)
     firsts = past.offsets[past.rows]
     sums = totals - totals.index_select(0, (firsts - 1).clamp_min(0)) * (firsts > 0)[:, None]
     counts = torch.arange(1, len(firsts) + 1, device=firsts.device) - firsts

@@ -102,7 +102,8 @@ class _Attention(nn.Module):
         )
 
     def forward(self, states: Tensor, windows: Windows) -> Tensor:
-        parts = self.ask(states).view(len(states), 3, self.heads, -1, 2)
+        # There are no complex numbers in bfloat16.
+        parts = self.ask(states).to(states.dtype).view(len(states), 3, self.heads, -1, 2)
         turned = torch.view_as_real(torch.view_as_complex(parts) * _turns(windows, parts.shape[3]))
         states = states + self.answer(windows.along(_attend, turned.flatten(3)))
         result: Tensor = states + self.think(states)

@@ -101,17 +101,18 @@ class Tower(nn.Module):
         if self.columns is not None and self.by_column is not None:
             by_column = times_dense(self.columns.x, exported(self.by_column.weight))
             sums = by_column if sums is None else sums + by_column
-        given = None
+        given = learnt = None
         if self.side.features is not None and self.side.encoded is not None:
             tables = exported(self.by_term.weight), exported(self.by_direction.weight)
             given = towers.FeatureInput(self.side.features, *tables)
-            learnt, sums = sums, given.vectors(self.side.encoded)
-            sums[: self.count] += np.float32(0) if learnt is None else learnt
+            learnt = np.empty((0, self.design.factors), np.float32) if sums is None else sums
+            sums = given.vectors(self.side.encoded)
+            sums[: len(learnt)] += learnt
         layers = tuple(
             exported_layer(layer, "relu" if at < len(self.layers) else "identity")
             for at, layer in enumerate(self.layers, 1)
         )
-        return towers.Tower(given, layers, self.length), sums
+        return towers.Tower(given, layers, self.length, learnt), sums
 
     def _bag(self, matrix: Matrix, table: Table, positions: Tensor) -> Tensor:
         rows = matrix.cut(positions)
