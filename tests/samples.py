@@ -46,8 +46,8 @@ def planted_items(items=60):
 
 
 def fit_any(model, source, **options):
-    """As `rs.fit`, with a table of the items for a model that needs one."""
-    return rs.fit(model, with_features(model, source), **options)
+    """As `rs.fit`, with a table of the items for a model that needs one, and no repeats."""
+    return rs.fit(model, with_features(model, source), **{"repeats": False, **options})
 
 
 def with_features(model, source):
@@ -106,7 +106,7 @@ def scores_of(recommender, histories=None):
         views = (Rows.from_dense(histories.astype(np.float32)),) * len(views)
         users = np.full(len(histories), -1, np.int32)
     ranker = recommender.ranker
-    return ranker.scorer.trended_scores(Request(views, users, views[0]), ranker.trend)
+    return ranker.scorer.trended_scores(Request(views, users, views[0]), ranker.scales)
 
 
 def weights_of(recommender):

@@ -75,7 +75,7 @@ def test_ease_stays_right_at_small_l2_and_large_weights(l2, scale, shape, solver
 def test_ease_in_pytorch_agrees_and_saves_for_a_cpu(settings, scale, device, monkeypatch, tmp_path):
     data = weighted(1000, 1500, 20_000, scale) if scale else rs.read(random_log(1000, 1500, 20_000))
     monkeypatch.setattr(device_algebra, "PAIRS_AT_ONCE", 30_000)
-    monkeypatch.setattr("recsmith.models.ease.resolve_device", lambda name: f"{device}:0")
+    monkeypatch.setattr("recsmith.runtime.devices.resolve_device", lambda name: f"{device}:0")
     recommender = rs.fit(rs.EASE(**settings), data, device=device)
     assert f"on {device}" in recommender.note
     assert relative_error(weights_of(recommender), ease(matrix_of(data), **settings)) < 1e-4

@@ -15,6 +15,7 @@ from recsmith.kernels.device_algebra import DeviceAlgebra
 from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.inverse import invert_negated
 from recsmith.kernels.rows import Rows
+from recsmith.kernels.topk import Scales
 from recsmith.scoring import embedding
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Layer, Layers
@@ -35,7 +36,7 @@ def scorers(weights):
     identity = np.eye(len(weights), dtype=np.float32)
     return (
         DenseWeights(weights),
-        OnDevice.of_weights(torch.from_numpy(weights)),
+        OnDevice(lambda request: torch.from_numpy(request.histories.to_dense() @ weights)),
         SparseWeights(Rows.from_dense(weights)),
         Embedding(Layers((Layer(weights),)), identity),
     )
@@ -56,12 +57,13 @@ def test_every_scorer_ranks_like_a_stable_sort(seed, items, k, density, masked, 
     histories = np.abs(whole_numbers(rng, (6, items), density))
     blocked, candidates = rng.random((2, 6, items)) < [[[0.2]], [[0.5]]]
     allowed = rng.random(items) < 0.6 if masked else EVERYTHING
-    trend = rng.choice([0.5, 1, 2], items).astype(np.float32) if trended else None
+    trend = Scales(*rng.choice([0.5, 1, 2], (2, items)).astype(np.float32)) if trended else None
     rows = [Rows.from_dense(each.astype(np.float32)) for each in (histories, blocked, candidates)]
     request = Request(
         (rows[0],), np.full(6, -1, np.int32), rows[1], allowed, rows[2] if listed else None
     )
-    scores = histories @ weights * (trend if trended else 1)
+    scores = histories @ weights
+    scores *= np.where(scores > 0, *trend) if trended else 1
     is_open = ~blocked & (allowed if masked else True) & (candidates if listed else True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(embedding, "SCORES_PER_TILE", 6 * 70)

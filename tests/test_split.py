@@ -89,3 +89,15 @@ def test_auto_goes_by_time_when_there_are_times(log):
 def test_too_little_data_is_named(cut):
     with pytest.raises(rs.DataError, match="Too little data"):
         cut({"user": [1, 2], "item": [1, 2], "time": [5, 5]})
+
+
+@pytest.mark.parametrize("column", ["time", "step", "unused"])
+def test_leave_last_hides_the_low_ratings_that_came_later(column):
+    ratings = {"early": 1, "a": 5, "b": 5, "late": 1}
+    rows = [
+        (u, item, rating, at) for u in "uv" for at, (item, rating) in enumerate(ratings.items())
+    ]
+    log = pd.DataFrame(rows, columns=["user", "item", "rating", column])
+    split = rs.split.leave_last(log if column == "unused" else log[::-1])
+    for part, low in ((split.train, "early"), (split.test, "late")):
+        assert part.disliked_items.listed(part.dislikes.item) == [low, low]

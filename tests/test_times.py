@@ -146,3 +146,10 @@ def test_other_typed_dates():
 def test_a_zone_after_an_hour_alone_is_refused(machine_zone):
     with pytest.raises(rs.DataError, match="time zone"):
         parse_time("March 1, 2024 3 PM CET")
+
+
+@pytest.mark.parametrize("form", ["Fri {} 10:30", "Friday, {} 10:30", "10:30 {}", "10:30 AM, {}"])
+def test_the_day_order_holds_after_a_weekday_or_a_clock_time(form):
+    times = [form.format(date) for date in ("01/03/2024", "15/03/2024")]
+    data = rs.read({"user": "u", "item": ["a", "b"], "time": times})
+    assert data.likes.time[0] == pd.Timestamp("2024-03-01 10:30", tz="UTC").timestamp()

@@ -25,24 +25,47 @@ def appended(data: Interactions, source: Any, given: dict[str, Any]) -> Interact
     """`data` itself if there is nothing new. `given` overrides how `data` was read."""
     require_known(given, ReadOptions)
     _refuse_unused(data, source, ReadOptions(**given))
-    options = {n: v for n, v in data.report.options.items() if n not in NOT_KEPT} | given
     fresh = source
     if not isinstance(source, Interactions):
-        if data.likes.time is None:
-            options["time_col"] = IGNORE
-        fresh = read_rows(source, ReadOptions(**options), data.report)
-    users = data.users.locate(fresh.users)
-    likes = _unseen(fresh.likes, users, data.items.locate(fresh.items), data.likes)
-    low = data.disliked_items.locate(fresh.disliked_items)
-    dislikes = _unseen(fresh.dislikes, users, low, data.dislikes)
-    likes, dislikes = (_with_columns_of(data.likes, each) for each in (likes, dislikes))
-    if len(likes) or len(dislikes):
-        data = data.joined(replace(fresh, likes=likes, dislikes=dislikes).compacted())
+        fresh = read_rows(source, options_like(data, given), data.report)
+    new = _new_rows(fresh, data if data.pruned is None else data.joined(data.pruned))
+    if len(new.likes) or len(new.dislikes):
+        data = _with_pruned(data, new).joined(new)
         # What the first file left open, these rows may have settled for the next ones.
         first, later = data.report.formats, fresh.report.formats
         formats = {key: later.get(key, {}) | first.get(key, {}) for key in first | later}
         data = replace(data, report=replace(data.report, formats=formats))
     return _with_tables(data, fresh, given)
+
+
+def options_like(data: Interactions, given: dict[str, Any]) -> ReadOptions:
+    """Those with which more rows of a log are read."""
+    options = {n: v for n, v in data.report.options.items() if n not in NOT_KEPT} | given
+    if data.likes.time is None:
+        options["time_col"] = IGNORE
+    return ReadOptions(**options)
+
+
+def _new_rows(fresh: Interactions, log: Interactions) -> Interactions:
+    users, low = log.users.locate(fresh.users), log.disliked_items.locate(fresh.disliked_items)
+    likes = _unseen(fresh.likes, users, log.items.locate(fresh.items), log.likes)
+    dislikes = _unseen(fresh.dislikes, users, low, log.dislikes)
+    likes, dislikes = (_with_columns_of(log, each) for each in (likes, dislikes))
+    return replace(fresh, likes=likes, dislikes=dislikes).compacted()
+
+
+def _with_pruned(data: Interactions, new: Interactions) -> Interactions:
+    """A pruned event comes back once the log has both its user and its item."""
+    if (pruned := data.pruned) is None:
+        return data
+    has_user = data.users.extended(new.users).locate(pruned.users) >= 0
+    items = data.items.extended(new.items)
+    likes, dislikes = (
+        has_user[events.user] & (items.locate(ids) >= 0)[events.item]
+        for events, ids in ((pruned.likes, pruned.items), (pruned.dislikes, pruned.disliked_items))
+    )
+    back, rest = pruned.select(likes, dislikes), pruned.select(~likes, ~dislikes)
+    return replace(data.joined(back), pruned=rest)
 
 
 def _refuse_unused(data: Interactions, source: Any, options: ReadOptions) -> None:
@@ -56,27 +79,28 @@ def _refuse_unused(data: Interactions, source: Any, options: ReadOptions) -> Non
             raise SettingError(f"The model has no times to add to; fit it again with {flag}.")
 
 
-def _with_columns_of(log: Events, fresh: Events) -> Events:
-    """Rows with no time happened last, and those with no rating are rated highest."""
+def _with_columns_of(data: Interactions, fresh: Events) -> Events:
+    """Rows with no time happened now, and those with no rating are rated highest."""
+    log = data.likes
     if (log.weight is None) != (fresh.weight is None):
         raise DataError(
             f"The model was fitted {'without' if log.weight is None else 'with'} weights; "
             "give the new rows in the same way."
         )
-    filled: dict[str, Any] = {}
+    filled: dict[str, Any] = {"step": None}  # the steps of two files cannot be compared
     for name in ("time", "rating"):
         known, own = getattr(log, name), getattr(fresh, name)
         if known is not None and own is None:
-            own = np.full(len(fresh), known.max())
+            usual = data.timeline.now() if name == "time" and data.timeline else known.max()
+            own = np.full(len(fresh), usual, known.dtype)
         filled[name] = None if known is None else own
     return replace(fresh, **filled)
 
 
 def _unseen(fresh: Events, users: Indices, items: Indices, log: Events) -> Events:
     """By the columns that both have. A row that is there n times is new from its n + 1st on."""
-    shared = [
-        n for n, column in vars(fresh).items() if not (column is None or vars(log)[n] is None)
-    ]
+    names = ("user", "item", "time", "weight", "rating")
+    shared = [n for n in names if not (vars(fresh)[n] is None or vars(log)[n] is None)]
 
     def numbered(events: Events) -> pd.MultiIndex:
         frame = pd.DataFrame({name: vars(events)[name] for name in shared})

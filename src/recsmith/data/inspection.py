@@ -15,7 +15,7 @@ from recsmith.data.ids import Ids
 from recsmith.data.interactions import DAY, Interactions
 from recsmith.data.numbers import GAP_MARKS
 from recsmith.data.read import read
-from recsmith.data.report import ReadReport
+from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.data.times import format_time
 from recsmith.errors import DataError
 
@@ -32,6 +32,7 @@ class Inspection:
 
     rows: int
     columns: dict[str, str]
+    formats: dict[str, ColumnFormat]
     dropped: dict[str, int]
     events: int
     users: int
@@ -55,7 +56,7 @@ class Inspection:
         return self.repeat_share >= MANY_REPEATS
 
     def __str__(self) -> str:
-        report = ReadReport(self.rows, self.columns, self.dropped)
+        report = ReadReport(self.rows, self.columns, self.dropped, formats=self.formats)
         lines = {
             "Columns": report.describe_columns(),
             "Rows": f"{self.rows:,} read, {self.events:,} kept",
@@ -90,6 +91,7 @@ def inspect(source: Any, **options: Any) -> Inspection:
     return Inspection(
         rows=data.report.rows,
         columns=data.report.columns,
+        formats=data.report.formats,
         dropped=data.report.dropped,
         events=len(data),
         users=users,
@@ -127,15 +129,15 @@ def _warnings(data: Interactions) -> Iterator[str]:
     if (lonely := (data.pairs.lengths <= 1).mean()) > 0.5:
         yield f"{lonely:.0%} of users have one item, and teach nothing about what goes together."
     if (time := data.likes.time) is not None:
-        if np.ptp(time) == 0:
-            yield "All events have the same time, so there can be no split by time."
+        if not split.is_timed(data):
+            yield "All or nearly all events have the same time, so there can be no split by time."
         low, high = np.quantile(time, [0.01, 0.99])
         margin = max(high - low, 365 * DAY)
         if strays := int(((time < low - margin) | (time > high + margin)).sum()):
             yield (
                 f"{strays:,} events lie far outside {format_time(low)[:10]} to "
                 f"{format_time(high)[:10]}, "
-                "which skews what counts as recent; drop them with --where."
+                "and are probably misdated."
             )
 
 

@@ -9,21 +9,27 @@ from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
 from recsmith.data.catalogue import Catalogue, has_features
 from recsmith.data.ids import Ids
 from recsmith.data.report import ReadReport
+from recsmith.data.timeline import DAY as DAY
+from recsmith.data.timeline import Timeline
 from recsmith.kernels.codes import mark
 from recsmith.kernels.rows import Rows
 
-DAY = 86_400.0
+LARGEST_WEIGHT = 1e12  # its square, summed over users, still fits in float32
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """Rows of a log in their given order. `time` is in Unix seconds."""
+    """Rows of a log in their given order. `time` is in Unix seconds.
+
+    Likes and dislikes are kept apart, so where there are no times, `step` orders them together.
+    """
 
     user: Indices
     item: Indices
     time: Doubles | None = None
     weight: Floats | None = None
     rating: Floats | None = None
+    step: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.user)
@@ -51,7 +57,8 @@ class Interactions:
 
     Every one of `items` has a like. `dislikes` are low ratings, by position in `disliked_items`:
     those are never recommended to that user, and teach only models of ratings. `catalogue` and
-    `people` are the tables of items and of users.
+    `people` are the tables of items and of users. `pruned` holds the events that `core` removed:
+    no model learns from them, but their users have still had those items.
     """
 
     users: Ids
@@ -62,6 +69,7 @@ class Interactions:
     catalogue: Catalogue | None = None
     report: ReadReport = field(default_factory=ReadReport)
     people: Catalogue | None = None
+    pruned: "Interactions | None" = None
 
     def __len__(self) -> int:
         return len(self.likes)
@@ -127,27 +135,30 @@ class Interactions:
         return self.pairs.column_counts()
 
     @cached_property
-    def ages(self) -> Doubles | None:
-        """Days from each like to the last one."""
+    def timeline(self) -> Timeline | None:
         time = self.likes.time
-        return None if time is None else (time.max() - time) / DAY
+        return None if time is None or len(time) == 0 else Timeline(time)
 
-    def recent_counts(self, days: float) -> Longs:
-        """How many users had each item in the last `days` of the log."""
-        if days not in self._recent_counts:
-            assert self.ages is not None
-            recent = self.likes.select(self.ages <= days)
-            self._recent_counts[days] = recent.pairs(self.shape).column_counts()
-        return self._recent_counts[days]
+    def counts_since(self, start: float) -> Longs:
+        """How many users had each item from that time on."""
+        if start not in self._counts_since:
+            assert self.likes.time is not None
+            recent = self.likes.select(self.likes.time >= start)
+            self._counts_since[start] = recent.pairs(self.shape).column_counts()
+        return self._counts_since[start]
 
     @cached_property
-    def _recent_counts(self) -> dict[float, Longs]:
+    def _counts_since(self) -> dict[float, Longs]:
         return {}
 
-    @cached_property
-    def recent_days(self) -> float | None:
-        """What counts as now: a week, or longer where the log is too quiet for a week to tell."""
-        return None if self.ages is None else max(7.0, float(np.quantile(self.ages, 0.05)))
+    def mean_ratings(self, items: Ids) -> Floats:
+        """Of each of `items`, drawn towards the mean of all ratings, which an unknown one gets."""
+        rated = self.rated
+        item, rating = rated.likes.item, rated.likes.rating
+        assert rating is not None
+        sums, counts = (np.append(np.bincount(item, each), 0) for each in (rating, None))
+        means = (sums + rating.mean(dtype=float)) / (counts + 1)
+        return np.asarray(means[rated.items.locate(items)], np.float32)
 
     def summary(self) -> str:
         users, items = self.shape
@@ -160,7 +171,7 @@ class Interactions:
     def select(self, likes: Mask, dislikes: Mask | None = None) -> "Interactions":
         """Some of the events, with no trace of the rest for a model: not even their IDs remain."""
         kept = self.dislikes if dislikes is None else self.dislikes.select(dislikes)
-        return replace(self, likes=self.likes.select(likes), dislikes=kept).compacted()
+        return replace(self, likes=self.likes.select(likes), dislikes=kept, pruned=None).compacted()
 
     def compacted(self) -> "Interactions":
         """Without the items that have no like, and the users who have no event."""
@@ -189,11 +200,14 @@ class Interactions:
             if keep.all():
                 break
             user, item = user[keep], item[keep]
-        return self.select(
-            users[self.likes.user] & items[self.likes.item],
-            users[self.dislikes.user]
-            & np.append(items, False)[self.items.locate(self.disliked_items)][self.dislikes.item],
-        )
+        likes = users[self.likes.user] & items[self.likes.item]
+        disliked = np.append(items, False)[self.items.locate(self.disliked_items)]
+        dislikes = users[self.dislikes.user] & disliked[self.dislikes.item]
+        if likes.all() and dislikes.all():
+            return self
+        rest = self.select(~likes, ~dislikes)
+        bare = Interactions(rest.users, rest.items, rest.likes, rest.dislikes, rest.disliked_items)
+        return replace(self.select(likes, dislikes), pruned=bare)
 
     def pairs_in(self, users: Ids, items: Ids) -> Rows:
         """The pairs by position in other IDs, less those that are not there."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from recsmith.arrays import Floats
 from recsmith.data.ids import Ids, id_text
-from recsmith.data.interactions import Events
+from recsmith.data.interactions import LARGEST_WEIGHT, Events
+from recsmith.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,14 +29,32 @@ def as_list(ids: Any) -> list[Any]:
 
 
 def listed_events(lists: Sequence[Any], items: Ids) -> tuple[Events, list[Any]]:
-    """The items as events of a user for each list, and the IDs that are not among `items`."""
-    lists = [as_list(each) for each in lists]
+    """The items as events of a user for each list, and the IDs that are not among `items`.
+
+    Where a list is a dict, its values become the `weight`, which is NaN for the other lists.
+    """
+    given, lists = lists, [as_list(each) for each in lists]
     flat = list(chain.from_iterable(lists))
     found = items.find(flat)
     known = found >= 0
     rows = np.repeat(np.arange(len(lists), dtype=np.int32), [len(each) for each in lists])
     unknown = list(dict.fromkeys(flat[at] for at in np.flatnonzero(~known)))
-    return Events(rows[known], found[known]), unknown
+    weight = None
+    if any(isinstance(each, Mapping) for each in given):
+        weight = np.concatenate([*map(_values, given, map(len, lists))])[known]
+    return Events(rows[known], found[known], weight=weight), unknown
+
+
+def _values(items: Any, length: int) -> Floats:
+    if not isinstance(items, Mapping):
+        return np.full(length, np.nan, np.float32)
+    for item, value in items.items():
+        if not (isinstance(value, Real | np.bool_) and abs(float(value)) <= LARGEST_WEIGHT):
+            raise DataError(
+                f"The item {item!r} has the value {value!r}; give numbers up to "
+                f"{LARGEST_WEIGHT:g}, or a list of items."
+            )
+    return np.fromiter(items.values(), np.float32, length)
 
 
 def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:

@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Doubles, Floats
+from recsmith.arrays import Floats
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import DAY, Events, Interactions, concatenate
+from recsmith.data.interactions import Events, Interactions, concatenate
+from recsmith.data.timeline import DAY, Timeline
 from recsmith.errors import DataError
 from recsmith.kernels.rows import Rows
+from recsmith.kernels.topk import Scales
 
 # Older events still order a dormant user's list, and their products stay normal floats.
 MOST_HALVINGS = 40
+FALLBACK_DAYS = 7.0
 
 
 class Weighting(NamedTuple):
@@ -53,28 +56,25 @@ class Weighting(NamedTuple):
             and items is data.items
         ):
             return data.pairs
-        return self._rows(data.likes_among(items), shape)
-
-    def _rows(self, events: Events, shape: tuple[int, int]) -> Rows:
+        events = data.likes_among(items)
         weights = events.weight
         if self.half_life is not None:
-            time = _times(events, "half_life")
-            halvings = np.minimum(
-                (time.max(initial=-np.inf) - time) / (DAY * self.half_life), MOST_HALVINGS
-            )
+            ages = _timeline(data, "half_life").now(self.half_life) - np.asarray(events.time)
+            halvings = (ages / (DAY * self.half_life)).clip(0, MOST_HALVINGS)
             decay = np.exp2(-halvings, dtype=np.float32)
             weights = decay if weights is None else weights * decay
         add = self.counts_repeats or events.weight is not None
         return Rows.from_pairs(events.user, events.item, shape, weights, add=add)
 
-    def extended(self, histories: Rows, fresh: Events, worth: float = 1) -> Rows:
-        """The histories with events that have just happened, each of that `worth`."""
+    def extended(self, histories: Rows, fresh: Events) -> Rows:
+        """The histories with events that have just happened."""
         if self.ordered:
             later, last = _numbered(fresh, histories.shape), np.zeros(histories.height)
             np.maximum.at(last, histories.row_numbers(), histories.values)
             return later.with_values(later.values + last[later.row_numbers()]).union(histories)
-        latest = self._replace(half_life=None)._rows(fresh, histories.shape)
-        return latest.with_values(worth * latest.values).union(histories, add=self.counts_repeats)
+        add = self.counts_repeats
+        latest = Rows.from_pairs(fresh.user, fresh.item, histories.shape, fresh.weight, add=add)
+        return latest.union(histories, add=add)
 
 
 def _numbered(events: Events, shape: tuple[int, int]) -> Rows:
@@ -86,30 +86,45 @@ def _numbered(events: Events, shape: tuple[int, int]) -> Rows:
     return Rows.from_pairs(user, events.item[order], shape, number)
 
 
-def trend_factors(data: Interactions, power: float, days: float) -> Floats | None:
-    """((recent buyers + 1) / (all buyers + 10)) ^ power for each item."""
+def trend_factors(data: Interactions, power: float, days: float) -> Scales | None:
+    """f = ((recent buyers + 1) / (all buyers + 10)) ^ power for each item.
+
+    A negative score would fall with f, so its factor is 2 m^2 / (m + f), with m the median of f.
+    Dividing by f would do too, but such scores would then drown a blend's other members.
+    """
     if power == 0:
         return None
-    _times(data.likes, "trend")
-    share = (data.recent_counts(days) + 1) / (data.item_counts + 10)
-    return np.asarray(share**power, np.float32)
+    recent = data.counts_since(_days_ago(data, days, "trend"))
+    factors = ((recent + 1) / (data.item_counts + 10)) ** power
+    median = np.median(factors)
+    return Scales(
+        factors.astype(np.float32), (2 * median**2 / (median + factors)).astype(np.float32)
+    )
 
 
-def popularity(data: Interactions, days: float | None) -> Floats:
-    """Buyers in the last `days`, or ever. Buyers of all time break ties, as a fraction."""
-    if days is None:
-        return data.item_counts.astype(np.float32)
-    _times(data.likes, "days")
-    fraction = data.item_counts / (data.item_counts.max() + 1)
-    return np.asarray(data.recent_counts(days) + fraction, np.float32)
+def popularity(data: Interactions, days: float) -> Floats:
+    """Buyers in the last `days`."""
+    return _buyers_since(data, _days_ago(data, days, "days"))
 
 
 def recent_popularity(data: Interactions) -> Floats:
-    """What is recommended to someone of whom nothing is known."""
-    return popularity(data, data.recent_days)
+    """For someone of whom nothing is known: a week, or longer if that holds few of the events."""
+    if (timeline := data.timeline) is None:
+        return data.item_counts.astype(np.float32)
+    return _buyers_since(data, min(_days_ago(data, FALLBACK_DAYS, "days"), timeline.end))
 
 
-def _times(events: Events, setting: str) -> Doubles:
-    if events.time is None:
+def _buyers_since(data: Interactions, start: float) -> Floats:
+    """Buyers of all time break ties, as a fraction."""
+    fraction = data.item_counts / (data.item_counts.max() + 1)
+    return np.asarray(data.counts_since(start) + fraction, np.float32)
+
+
+def _days_ago(data: Interactions, days: float, setting: str) -> float:
+    return _timeline(data, setting).now(days) - days * DAY
+
+
+def _timeline(data: Interactions, setting: str) -> Timeline:
+    if data.timeline is None:
         raise DataError(f"The setting {setting} needs times; name their column with --time-col.")
-    return events.time
+    return data.timeline

@@ -16,14 +16,14 @@ from recsmith.data.conditions import Condition, parse_conditions
 from recsmith.data.interactions import Events, Interactions
 from recsmith.data.labels import encode_ids
 from recsmith.data.layout import Header
-from recsmith.data.numbers import SAMPLE_SIZE, is_text, read_numbers
+from recsmith.data.numbers import is_text, read_numbers
 from recsmith.data.options import ReadOptions
 from recsmith.data.read_catalogue import catalogue_from_log
 from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.data.sources import open_table
 from recsmith.data.table import Table
 from recsmith.data.times import read_times
-from recsmith.data.weights import column_weights, event_weights, lowest_like
+from recsmith.data.weights import checked_weights, event_weights, lowest_like
 from recsmith.errors import DataError, SettingError
 from recsmith.runtime.threads import in_blocks
 
@@ -111,6 +111,9 @@ class RowReader:
             catalogue = catalogue_from_log(items, item[self.keep], titles)
         formats = {self.keys[name]: form for name, form in self.forms.items() if form}
         report = ReadReport(rows, self.roles, dict(+self.dropped), threshold, formats=formats)
+        if events.time is None and disliked.any():
+            by_order = np.arange(len(user)) if order is None else np.argsort(order, kind="stable")
+            events = replace(events, step=np.argsort(by_order).astype(np.int32))
         likes, dislikes = events.select(self.keep), events.select(disliked)
         if order is not None:
             likes = likes.take(np.argsort(order[self.keep], kind="stable"))
@@ -199,9 +202,7 @@ class RowReader:
             self.drop("of an event type with no weight", ~(weight > 0))
         if name := self.roles.get("weight"):
             column = self.column(name)
-            self.numbers(column if is_text(column) else column[:SAMPLE_SIZE], name)  # for its mark
-            decimal = self.options.decimal or self.forms[name].get("decimal")
-            given = column_weights(column, name, decimal, self.keep)
+            given = checked_weights(self.numbers(column, name), column, name, self.keep)
             self.drop("with no weight", np.isnan(given))
             self.drop("with a weight of zero or less", given <= 0)
             weight = given if weight is None else weight * given

@@ -14,6 +14,7 @@ from recsmith.data.interactions import Interactions
 from recsmith.data.item_lists import as_list
 from recsmith.data.read import as_interactions
 from recsmith.data.recency import Weighting
+from recsmith.data.timeline import MAX_STRAY_SHARE
 from recsmith.data.times import format_time, parse_time
 from recsmith.errors import DataError, SettingError
 from recsmith.kernels.rows import Rows
@@ -85,7 +86,7 @@ def auto(data: Any, *, seed: int = 0) -> Split:
 
 
 def is_timed(data: Interactions) -> bool:
-    return data.ages is not None and bool(data.ages.any())
+    return data.timeline is not None and data.timeline.days > 0
 
 
 def is_numbered(data: Interactions) -> bool:
@@ -143,7 +144,8 @@ def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
     time = data.likes.time
     if time is None or data.dislikes.time is None:
         raise DataError("A split by time needs times; name the column with --time-col.")
-    start = _start_of_last(time, test_share) if at is None else parse_time(at)
+    form = data.report.formats.get("time")
+    start = _start_of_last(time, test_share) if at is None else parse_time(at, form)
     train = data.select(time < start, data.dislikes.time < start)
     protocol = f"the events from {format_time(start)} on"
     return Split(
@@ -153,12 +155,19 @@ def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
         partial(by_time, test_share=test_share),
         data,
         in_order=True,
-        recipe={"split": "by_time", "test_share": test_share, "at": None if at is None else start},
+        recipe={
+            "split": "by_time",
+            "test_share": test_share,
+            "at": None if at is None else str(at),
+        },
     )
 
 
 def leave_last(data: Any) -> Split:
-    """Hold out each user's last event: by time, then by the order of the rows."""
+    """Hold out each user's last event: by time, then by the order of the rows.
+
+    Training does not see the user's low ratings from that moment on, either.
+    """
     data = as_interactions(data)
     user, time = data.likes.user, data.likes.time
     order = np.arange(len(user)) if time is None else np.argsort(time, kind="stable")
@@ -166,9 +175,15 @@ def leave_last(data: Any) -> Split:
     np.maximum.at(last, user[order], np.arange(len(user)))
     held = np.zeros(len(user), bool)
     held[order[last[np.bincount(user, minlength=len(last)) > 1]]] = True
+    later = np.zeros(len(data.dislikes), bool)
+    liked, disliked = (e.step if e.time is None else e.time for e in (data.likes, data.dislikes))
+    if liked is not None and disliked is not None:
+        cuts = np.full(len(data.users), np.inf)
+        cuts[user[held]] = liked[held]
+        later = disliked >= cuts[data.dislikes.user]
     return Split(
-        data.select(~held),
-        data.select(held, np.zeros(len(data.dislikes), bool)),
+        data.select(~held, ~later),
+        data.select(held, later),
         "each user's last event",
         leave_last,
         data,
@@ -216,8 +231,8 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
     `train` lacks, it is `cold_items`.
     """
     train, test = as_interactions(train), as_interactions(test)
-    before, after = train.likes.time, test.likes.time
-    interleaved = before is not None and after is not None and np.median(after) < before.max()
+    before, after = train.timeline, test.likes.time
+    interleaved = before is not None and after is not None and np.median(after) < before.now()
     again = partial(holdout, seed=seed) if interleaved else partial(auto, seed=seed)
     place = train.widened(items=True, users=False).items.locate(test.items)[test.likes.item]
     if of_new_items := bool((place >= len(train.items)).mean() > 0.5):
@@ -273,6 +288,8 @@ def _random_dislikes(data: Interactions, held: Mask, share: float, seed: int) ->
 
 
 def _start_of_last(time: Doubles, share: float) -> float:
-    """Events at one time stay on one side, and the earliest always train."""
+    """Events at one time stay on one side, and more than a few strays always train."""
     start = np.quantile(time, 1 - share, method="higher")
-    return float(start if start > time.min() else time.min(where=time > start, initial=time.max()))
+    if np.mean(time < start) >= min(MAX_STRAY_SHARE, (1 - share) / 2):
+        return float(start)
+    return float(time.min(where=time > start, initial=time.max()))

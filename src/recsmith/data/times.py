@@ -22,6 +22,8 @@ from recsmith.errors import DataError
 
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 NUMERIC_DATE = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d{2})\b[.,]?(.*)$"
+LEADING_WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* +"
+LEADING_CLOCK = r"^(\d?\d:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?),? +(\d[-/.\d]+)$"
 
 
 def read_times(
@@ -94,6 +96,8 @@ def _year_first(
     texts: "pd.Series[str]", name: str, day_first: bool | None, form: ColumnFormat
 ) -> "pd.Series[str]":
     """Rewrite dates such as 31/12/2024 as 2024-12-31, in the one order that fits them all."""
+    texts = texts.str.replace(LEADING_WEEKDAY, "", regex=True)
+    texts = texts.str.replace(LEADING_CLOCK, r"\2 \1", regex=True)
     parts = texts.str.extract(NUMERIC_DATE).dropna(subset=[0])
     if parts.empty:
         return texts

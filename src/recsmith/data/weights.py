@@ -6,15 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from recsmith.arrays import Floats, Mask
+from recsmith.arrays import Doubles, Floats, Mask
+from recsmith.data.interactions import LARGEST_WEIGHT
 from recsmith.data.labels import encode
-from recsmith.data.numbers import distinct_texts, is_text, read_numbers
+from recsmith.data.numbers import distinct_texts, is_text
 from recsmith.errors import DataError, SettingError, suggest
 from recsmith.runtime.options import log
 
 # The top and the middle of the usual scales: thumbs, stars, points and per cent.
 SCALES = ((1, 0.5), (5, 3.0), (10, 5.5), (100, 50.0))
-LARGEST_WEIGHT = 1e12  # its square, summed over users, still fits in float32
 
 
 def lowest_like(ratings: Floats, name: str) -> float:
@@ -36,9 +36,8 @@ def lowest_like(ratings: Floats, name: str) -> float:
     return float(str(ratings.min(where=ratings > middle, initial=most)))
 
 
-def column_weights(column: pa.ChunkedArray, name: str, decimal: str | None, kept: Mask) -> Floats:
+def checked_weights(weights: Doubles, column: pa.ChunkedArray, name: str, kept: Mask) -> Floats:
     """NaN marks an empty cell. A NaN that is written out is the trace of a fault, and refused."""
-    weights = read_numbers(column, name, decimal)
     if is_text(column):
         coded = encode(column)
         spelled = [str(text).strip().lower() == "nan" for text in coded.values.to_pylist()]

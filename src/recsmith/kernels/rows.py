@@ -159,6 +159,10 @@ class Rows(NamedTuple):
         """The same shape with only the entries that `keep` marks."""
         return Rows(*csr.select(self, _as(keep, np.bool_)), self.width)
 
+    def without(self, other: "Rows") -> "Rows":
+        """Less the entries that `other`, whose rows must be sorted, has too."""
+        return self.select(other.find(self.row_numbers(), self.indices) < 0)
+
     def resized(self, width: int) -> "Rows":
         """With empty columns added, or the last ones cut off."""
         rows = self if width >= self.width else self.select(self.indices < width)

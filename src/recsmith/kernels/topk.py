@@ -4,6 +4,8 @@
 rows, and is empty when all are. The kernels return False on a score that is NaN or infinite.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from recsmith.arrays import Floats, Indices, Longs, Mask
@@ -13,6 +15,30 @@ from recsmith.kernels.products import scatter_row
 from recsmith.kernels.rows import Rows
 
 CHUNK = 32
+
+
+class Scales(NamedTuple):
+    """A factor for each column: one for its scores above 0, and one for those below."""
+
+    positive: Floats
+    negative: Floats
+
+    def take(self, columns: slice | Indices) -> "Scales":
+        return Scales(self.positive[columns], self.negative[columns])
+
+
+@kernel
+def rescale(scores: Floats, scales: Scales) -> None:
+    for row in range(len(scores)):
+        _rescale_line(scores[row], scales)
+
+
+@kernel
+def _rescale_line(line: Floats, scales: Scales) -> None:
+    positive, negative = scales
+    for column in range(len(positive)):
+        above, below = positive[column], negative[column]
+        line[column] *= above if line[column] > 0 else below
 
 
 @kernel
@@ -35,7 +61,7 @@ def top_of_dense(scores: Floats, first: int, blocked: Rows, allowed: Mask, best:
 
 @kernel
 def top_of_product(
-    rows: Rows, table: Rows, scale: Floats, blocked: Rows, allowed: Mask, sums: Floats, best: Longs
+    rows: Rows, table: Rows, scale: Scales, blocked: Rows, allowed: Mask, sums: Floats, best: Longs
 ) -> bool:
     """The best of (rows @ table) * scale, in time proportional to the entries that it touches.
 
@@ -49,8 +75,7 @@ def top_of_product(
             sums[column] = -np.inf
         count = accumulate(rows, row, table, sums, touched)
         if count < 0:
-            for column in range(len(scale)):
-                sums[column] *= scale[column]
+            _rescale_line(sums, scale)
             finite = _scan(sums, 0, allowed, best[row], keys)
             for column in range(width):
                 sums[column] = 0
@@ -139,9 +164,10 @@ def _scan(line: Floats, first: int, allowed: Mask, best: Longs, keys: Longs) -> 
 
 @kernel
 def _collect(
-    sums: Floats, touched: Indices, scale: Floats, allowed: Mask, best: Longs, keys: Longs
+    sums: Floats, touched: Indices, scale: Scales, allowed: Mask, best: Longs, keys: Longs
 ) -> bool:
     k, size, everything = len(best), 0, len(allowed) == 0
+    positive, negative = scale
     for column in range(len(sums)):  # untouched columns score zero, and the first k of them count
         if size == k:
             break
@@ -153,7 +179,9 @@ def _collect(
         place = np.uint32(touched[at])
         total = sums[place]
         sums[place] = 0
-        score = total * scale[place] if len(scale) else total
+        score = total
+        if len(positive):
+            score *= positive[place] if total > 0 else negative[place]
         if score < bar or total == 0 or not (everything or allowed[place]):
             continue
         if not score < np.inf:

@@ -1,10 +1,10 @@
 """Building the index of an embedding, and measuring how much of it a search has to read."""
 
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from recsmith.arrays import Floats, Indices, lengths_of
+from recsmith.arrays import lengths_of
+from recsmith.kernels.topk import Scales
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.index import Index
 from recsmith.scoring.ranker import top
@@ -12,18 +12,11 @@ from recsmith.scoring.scorer import Request
 
 
 def calibrated_index(
-    scorer: Embedding, request: Request, trend: Floats | None, recall: float
+    scorer: Embedding, request: Request, trend: Scales | None, recall: float
 ) -> Index:
     """One that reads as few lists as give that recall at 10 for `request`. `scorer` has none."""
-
-    def with_bias(items: Indices) -> Floats:
-        vectors = np.pad(scorer.item_vectors[items], ((0, 0), (0, 1)))
-        vectors[:, -1] = 0 if scorer.bias is None else scorer.bias[items]
-        if trend is not None:
-            scorer.apply_trend(vectors[:, -1] if scorer.logits else vectors.T, trend[items])
-        return vectors
-
-    index = Index.of(with_bias, lengths_of(scorer.item_vectors), recall)
+    vectors = partial(scorer.folded_vectors, trend=trend)
+    index = Index.of(vectors, lengths_of(scorer.item_vectors), recall)
     exact = top(scorer, request, 10, trend)[0]
     while True:
         found = top(replace(scorer, index=index), request, 10, trend)[0]

@@ -13,7 +13,7 @@ from recsmith.kernels.products import times_dense, times_sparse
 from recsmith.kernels.rows import Rows
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.ranker import top
-from recsmith.scoring.scorer import Request, Scorer
+from recsmith.scoring.scorer import Changes, Request, Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +54,10 @@ class ContentNeighbours(SparseWeights):
             _nearest(encoded, np.arange(len(encoded.dense)), k), features, encoded, k
         )
 
-    def with_items(self, table: Catalogue, new: Ids) -> "ContentNeighbours":
+    def with_items(self, table: Catalogue, new: Ids, device: str) -> "ContentNeighbours":
         """Only cosines with the new items are computed, and the result is that of a new fit."""
-        encoded, old = self.encoded.stacked(self.features.encode(table, new)), self.weights.height
+        encoded = self.encoded.stacked(self.features.encode(table, new, device))
+        old = self.weights.height
         items = len(encoded.dense)
         weights, cosines = self.weights.resized(items), Cosines(encoded)
         for _, piece in Request.of_items(np.arange(old, items), items).pieces(64):
@@ -65,6 +66,14 @@ class ContentNeighbours(SparseWeights):
             weights = _strongest(weights, moved, self.k)
         added = _nearest(encoded, np.arange(old, items), self.k)
         return ContentNeighbours(Rows.stacked([weights, added]), self.features, encoded, self.k)
+
+    def with_changes(self, changes: Changes) -> "ContentNeighbours":
+        if changes.role != "item":
+            return self
+        rows = np.arange(self.weights.height)
+        rows[changes.positions] = len(rows) + np.arange(len(changes.ids))
+        changed = self.features.encode(changes.table, changes.ids, changes.device)
+        return ContentNeighbours.of(self.features, self.encoded.stacked(changed).take(rows), self.k)
 
 
 def _nearest(encoded: Encoded, items: Longs, k: int) -> Rows:

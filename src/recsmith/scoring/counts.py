@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsmith.arrays import Floats
+from recsmith.arrays import Floats, Mask
 from recsmith.scoring.scorer import Request, Scorer
 
 
@@ -23,6 +23,10 @@ class OwnItems(Scorer):
 
     popularity: Floats
     relates_items = False
+
+    def places(self, request: Request) -> Mask:
+        """With all of a user's own items ruled out, only popularity is left: the fallback."""
+        return request.histories.without(request.blocked).lengths > 0
 
     def scores(self, request: Request) -> Floats:
         histories = request.histories

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices, Longs, at_unit_length
-from recsmith.kernels.topk import top_of_dense, top_of_few
+from recsmith.arrays import Array, Floats, Indices, Longs, at_unit_length
+from recsmith.kernels.topk import Scales, top_of_dense, top_of_few
 from recsmith.scoring.encoders import Encoder, Layer, Layers
 from recsmith.scoring.index import Index
 from recsmith.scoring.scorer import Request, Scorer
@@ -44,7 +44,7 @@ class Embedding(Scorer):
     def scores_of(self, request: Request, items: Indices) -> Floats:
         return self._decode(self.encoder.encode(request.histories, request.users), items)
 
-    def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
+    def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
         vectors, start = self.encoder.encode(request.histories, request.users), 0
         if (
             self.index is not None
@@ -57,13 +57,13 @@ class Embedding(Scorer):
             items = slice(first, first + width)
             scores = self._decode(vectors, items)
             if trend is not None:
-                self.apply_trend(scores, trend[items])
+                self.apply_trend(scores, trend.take(items))
             if not top_of_dense(scores, first, request.blocked, request.allowed, keys):
                 return False
         return True
 
     def _shortlisted(
-        self, index: Index, vectors: Floats, request: Request, trend: Floats | None, keys: Longs
+        self, index: Index, vectors: Floats, request: Request, trend: Scales | None, keys: Longs
     ) -> bool:
         """Fill `keys` from the exact scores of a shortlist; False if that is not worth it."""
         queries = np.column_stack((vectors, np.ones(len(vectors), np.float32)))
@@ -76,15 +76,25 @@ class Embedding(Scorer):
         for row, items in index.shortlists(queries, SHORTLIST * k, blocked, request.allowed):
             scores = self._decode(vectors[row : row + 1], items)
             if trend is not None:
-                self.apply_trend(scores, trend[items])
+                self.apply_trend(scores, trend.take(items))
             if not top_of_few(scores[0], items, keys[row]):
                 return False
         return True
 
-    def ratings(self, request: Request, rows: Indices, items: Indices) -> Floats:
-        """The predicted rating of each of `items` for its row. The item -1 gets the mean."""
+    def folded_vectors(self, items: Array, trend: Scales | None) -> Floats:
+        """Item vectors that hold the trend, and the bias as a last number, for a user's of 1."""
+        vectors = np.pad(self.item_vectors[items], ((0, 0), (0, 1)))
+        vectors[:, -1] = 0 if self.bias is None else self.bias[items]
+        if trend is not None and self.logits:
+            vectors[:, -1] += np.log(trend.positive[items])
+        elif trend is not None:
+            vectors *= trend.positive[items, None]
+        return vectors
+
+    def ratings(self, request: Request, rows: Indices, items: Indices, unplaced: Floats) -> Floats:
+        """The predicted rating of each of `items` for its row. The item -1 gets `unplaced`."""
         assert self.rating_scale is not None
-        lowest, mean, highest = self.rating_scale
+        lowest, _, highest = self.rating_scale
         vectors = self.encoder.encode(request.histories, request.users)
         predicted = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), PAIRS_AT_ONCE):
@@ -93,7 +103,7 @@ class Embedding(Scorer):
                 "pf,pf->p", vectors[rows[some]], self.item_vectors[items[some]]
             )
         predicted += 0 if self.bias is None else self.bias[items]
-        return np.where(items >= 0, predicted.clip(lowest, highest), np.float32(mean))
+        return np.where(items >= 0, predicted.clip(lowest, highest), unplaced)
 
     def rows_at_once(self, items: int) -> int:
         return max(1, 16 * SCORES_PER_TILE // items)

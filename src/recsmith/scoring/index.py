@@ -1,6 +1,7 @@
 """A shortlist of items with a large inner product, from an inverted file of faiss."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,8 +67,8 @@ class Index:
 
     @cached_property
     def usable(self) -> bool:
-        """Where faiss is not installed, the model searches exactly."""
-        return has_extra("index")
+        """Where faiss cannot run, the model searches exactly."""
+        return has_extra("index") and not clashes_with_torch()
 
     @property
     def lists(self) -> int:
@@ -106,6 +107,11 @@ class Index:
 
         # Its lists stay in the mapped file, which workers share.
         return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(self.code), self.code.size))
+
+
+def clashes_with_torch() -> bool:
+    """On macOS each brings its own OpenMP library, and two of those abort the process."""
+    return sys.platform == "darwin" and sys.modules.get("torch") is not None
 
 
 def _padded(vectors: Floats) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 from recsmith.arrays import Array, Floats, Indices, Longs
 from recsmith.kernels.products import times_dense, times_sparse
 from recsmith.kernels.rows import Rows
-from recsmith.kernels.topk import top_of_product
+from recsmith.kernels.topk import Scales, top_of_product
 from recsmith.scoring.scorer import Request, Scorer
 
-NO_TREND: Floats = np.empty(0, np.float32)
+NO_TREND = Scales(np.empty(0, np.float32), np.empty(0, np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class SparseWeights(Scorer):
         block = rows.select(rows.indices >= 0).to_dense()
         return times_dense(inputs._replace(indices=places.astype(np.int32)), block)
 
-    def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
+    def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
         inputs = self.inputs(request)
         scale = NO_TREND if trend is None else trend
         sums = np.zeros(self.weights.width, np.float32)

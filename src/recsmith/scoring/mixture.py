@@ -8,7 +8,7 @@ from recsmith.arrays import Floats, lengths_of
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.scoring.ranker import Ranker
-from recsmith.scoring.scorer import Request, Scorer
+from recsmith.scoring.scorer import Changes, Request, Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +30,18 @@ class Mixture(Scorer):
 
     def member_scores(self, request: Request, at: int, weight: float = 1.0) -> Floats:
         member, own = self.members[at], request._replace(views=(request.views[at + 1],))
-        scores = member.scorer.as_chances(member.scorer.trended_scores(own, member.trend))
+        scores = member.scorer.as_chances(member.scorer.trended_scores(own, member.scales))
         scores *= (np.float32(weight) / np.maximum(lengths_of(scores), np.float32(1e-18)))[:, None]
         unknown = request.histories.width - scores.shape[1]  # new items, which it cannot place
         return np.pad(scores, ((0, 0), (0, unknown))) if unknown else scores
 
-    def with_items(self, table: Catalogue, new: Ids) -> "Mixture | None":
-        grown = [member.with_items(table, new) for member in self.members]
+    def with_items(self, table: Catalogue, new: Ids, device: str) -> "Mixture | None":
+        grown = [member.with_items(table, new, device) for member in self.members]
         members = tuple(a or b for a, b in zip(grown, self.members, strict=True))
         return Mixture(members, self.weights) if any(grown) else None
+
+    def with_changes(self, changes: Changes) -> "Mixture":
+        return Mixture(tuple(each.with_changes(changes) for each in self.members), self.weights)
 
     def rows_at_once(self, items: int) -> int:
         return max(member.scorer.rows_at_once(items) for member in self.members)

@@ -1,7 +1,7 @@
 """From a question in the user's own IDs to a `Request` by position."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from recsmith.arrays import Array, Mask
 from recsmith.data.ids import Ids, id_text
+from recsmith.data.interactions import Events
 from recsmith.data.item_lists import as_list, listed_events
 from recsmith.data.recency import Weighting
-from recsmith.errors import SettingError
+from recsmith.errors import SettingError, some
 from recsmith.kernels.rows import Rows
 from recsmith.scoring.scorer import Request
 
@@ -37,44 +38,55 @@ class Audience:
 
 
 class Query:
-    """Starts as whom to rank for, and narrows by one filter after another."""
+    """Starts as whom to rank for, and narrows by one filter after another.
 
-    def __init__(self, audience: Audience, items: Ids, users: Any, histories: Any) -> None:
+    The values of a history that is a dict are ratings if there is a `min_rating`, and otherwise
+    weights, of which a negative one is a dislike.
+    """
+
+    def __init__(
+        self,
+        audience: Audience,
+        items: Ids,
+        users: Any,
+        histories: Any,
+        min_rating: float | None = None,
+    ) -> None:
         self.audience, self.items = audience, items
         self.unknown: list[Any] = []
-        self.names: list[Any] | None = None  # None: every user
-        if histories is not None:
-            if isinstance(histories, Mapping):
-                self.names, histories = list(histories), histories.values()
-            histories = as_list(histories)
-            if not all(
-                hasattr(each, "__iter__") and not isinstance(each, str) for each in histories
-            ):
-                raise SettingError('histories is a list of lists of items, such as [["a", "b"]].')
-            self.names = self.names or list(range(len(histories)))
-            fresh, self.unknown = listed_events(histories, items)
-        if users is not None:
-            self.names = as_list(users)
-            positions = audience.users.find(self.names)
-        elif histories is not None:
-            positions = np.full(len(histories), -1, np.int32)
-        else:
+        self.warnings: list[str] = []
+        self.names, histories = _paired(users, histories)  # no names: every user
+        if self.names is None:
             positions = audience.users.natural_order().astype(np.int32)
+        elif users is None:
+            positions = np.full(len(self.names), -1, np.int32)
+        else:
+            positions = audience.users.find(self.names)
         views = tuple(view.take(positions) for view in audience.views)
-        if histories is not None:
-            if len(histories) != len(positions):
-                raise SettingError(
-                    "Given both users and histories, there must be one history a user."
-                )
-            views = tuple(
-                w.extended(
-                    view,
-                    fresh.select(fresh.item < view.width),
-                    audience.top_rating if w.ratings else 1,
-                )
-                for w, view in zip(audience.weightings, views, strict=True)
-            )
         self.request = Request(views, positions, audience.dislikes.take(positions))
+        if histories is not None:
+            fresh, self.unknown = listed_events(histories, items)
+            self._extend(fresh, min_rating)
+
+    def _extend(self, fresh: Events, min_rating: float | None) -> None:
+        """A dislike is never recommended, and takes the place of an earlier like."""
+        likes, dislikes, given = fresh, None, fresh.weight
+        if given is not None:
+            low = given < (0 if min_rating is None else np.float32(min_rating))
+            weight = np.nan_to_num(given, nan=1) if min_rating is None else np.ones_like(given)
+            likes = replace(fresh, weight=weight).select(~low & (weight > 0))
+            dislikes = fresh.select(low).pairs(self.request.blocked.shape)
+            self.block(dislikes)
+        views = []
+        for weighting, view in zip(self.audience.weightings, self.request.views, strict=True):
+            events, replaced = likes, dislikes
+            if weighting.ratings:
+                ratings = np.full(len(fresh), np.nan, np.float32) if given is None else given
+                events = replace(fresh, weight=np.nan_to_num(ratings, nan=self.audience.top_rating))
+                replaced = fresh.pairs(self.request.blocked.shape)
+            view = view if replaced is None else view.without(replaced)
+            views.append(weighting.extended(view, events.select(events.item < view.width)))
+        self.request = self.request._replace(views=tuple(views))
 
     def labels(self, rows: Array) -> Any:
         """Who each of `rows` is for: a known user by their ID, others as the caller named them."""
@@ -122,5 +134,27 @@ class Query:
         if isinstance(lists, dict):
             names = self.labels(np.arange(len(self.request.users)))
             each = [lists.get(id_text(name), ()) for name in names]
-        events, unknown = listed_events(each, self.items)
+        events, unknown = listed_events([*map(as_list, each)], self.items)
         return events.pairs((len(each), len(self.items))), unknown
+
+
+def _paired(users: Any, histories: Any) -> tuple[list[Any] | None, list[Any] | None]:
+    """Each row's name and history. A dict of histories is matched to users by its keys."""
+    if isinstance(users, Mapping):
+        raise SettingError("users is a list of IDs; pass a dict of items as histories.")
+    names = None if users is None else as_list(users)
+    if histories is None:
+        return names, None
+    if isinstance(histories, Mapping) and names is None:
+        names, histories = list(histories), histories.values()
+    elif isinstance(histories, Mapping) and names is not None:
+        by_name, texts = {id_text(k): v for k, v in histories.items()}, [*map(id_text, names)]
+        if others := sorted(by_name.keys() - texts):
+            raise SettingError(f"There is a history for {some(others)}, who is not among users.")
+        histories = [by_name.get(text, ()) for text in texts]
+    histories = as_list(histories)
+    if not all(hasattr(each, "__iter__") and not isinstance(each, str) for each in histories):
+        raise SettingError('histories is a list of lists of items, such as [["a", "b"]].')
+    if names is not None and len(histories) != len(names):
+        raise SettingError("Given both users and histories, there must be one history a user.")
+    return list(range(len(histories))) if names is None else names, histories

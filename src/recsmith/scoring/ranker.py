@@ -1,7 +1,8 @@
 """From a scorer to lists: the trend, the filters and the fallback, for every model alike."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,12 @@ from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.errors import TrainingError
 from recsmith.kernels.keys import NO_KEY, unpack_sorted
-from recsmith.kernels.rows import Rows
-from recsmith.kernels.topk import top_of_listed
-from recsmith.runtime.cluster import current_cluster, spread
+from recsmith.kernels.topk import Scales, top_of_listed
+from recsmith.runtime.cluster import spread
 from recsmith.runtime.memory import fits, require_memory
 from recsmith.runtime.threads import blas_threads
 from recsmith.scoring.counts import SameForAll
-from recsmith.scoring.scorer import Request, Scorer
+from recsmith.scoring.scorer import Changes, Request, Scorer
 
 USERS_PER_TASK = 256
 BYTES_PER_PLACE = 80  # in the lists, and in the data frame made of them
@@ -33,33 +33,47 @@ class Lists(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """`popularity` ranks for whom the scorer cannot place; `trend` has a factor for each item."""
+    """`popularity` ranks for whom the scorer cannot place; `trend` has a factor for each item,
+    and `negative_trend` the one for its scores below 0, if that is another.
+    """
 
     scorer: Scorer
     popularity: Floats
     trend: Floats | None = None
+    negative_trend: Floats | None = None
+
+    @cached_property
+    def scales(self) -> Scales | None:
+        if self.trend is None:
+            return None
+        return Scales(
+            self.trend, self.trend if self.negative_trend is None else self.negative_trend
+        )
 
     def rank(self, request: Request, k: int) -> Lists:
         fallback = ~self.scorer.places(request)
         if not np.count_nonzero(fallback):
-            return Lists(*top(self.scorer, request, k, self.trend), fallback)
+            return Lists(*top(self.scorer, request, k, self.scales), fallback)
         cold, warm = (np.flatnonzero(mask).astype(np.int32) for mask in (fallback, ~fallback))
         k = _longest_list(request, k)
         keys = np.empty((len(fallback), k), np.int64)
         keys[cold] = _best(SameForAll(self.popularity), request.take(cold), k, None)
-        keys[warm] = _best(self.scorer, request.take(warm), k, self.trend)
+        keys[warm] = _best(self.scorer, request.take(warm), k, self.scales)
         return Lists(*unpack_sorted(keys), fallback)
 
-    def with_items(self, table: Catalogue, new: Ids) -> "Ranker | None":
+    def with_items(self, table: Catalogue, new: Ids, device: str) -> "Ranker | None":
         """New items have no buyers, and the middle trend."""
-        if (scorer := self.scorer.with_items(table, new)) is None:
+        if (scorer := self.scorer.with_items(table, new, device)) is None:
             return None
-        trend = None if self.trend is None else np.pad(self.trend, (0, len(new)), "median")
-        return Ranker(scorer, np.pad(self.popularity, (0, len(new))), trend)
+        trend = (np.pad(factors, (0, len(new)), "median") for factors in self.scales or ())
+        return Ranker(scorer, np.pad(self.popularity, (0, len(new))), *trend)
+
+    def with_changes(self, changes: Changes) -> "Ranker":
+        return replace(self, scorer=self.scorer.with_changes(changes))
 
 
 def top(
-    scorer: Scorer, request: Request, k: int, trend: Floats | None = None
+    scorer: Scorer, request: Request, k: int, trend: Scales | None = None
 ) -> tuple[Indices, Floats]:
     """The best items of each row, and their scores."""
     return unpack_sorted(_best(scorer, request, _longest_list(request, k), trend))
@@ -78,23 +92,22 @@ def _longest_list(request: Request, k: int) -> int:
     return k
 
 
-def _best(scorer: Scorer, request: Request, k: int, trend: Floats | None) -> Longs:
+def _best(scorer: Scorer, request: Request, k: int, trend: Scales | None) -> Longs:
     users = len(request.users)
-    if users <= USERS_PER_TASK:
+    if users <= USERS_PER_TASK or not scorer.uses_threads:
         return _best_of_block((scorer, request, k, trend), 0, users)
     keys = np.empty((users, k), np.int64)
 
     def keep(start: int, found: Longs) -> None:
         keys[start : start + len(found)] = found
 
-    shared = scorer.portable() if current_cluster() else scorer, request, k, trend
     with blas_threads(1) if scorer.uses_blas else nullcontext():
-        spread(_best_of_block, shared, users, USERS_PER_TASK, keep)
+        spread(_best_of_block, (scorer, request, k, trend), users, USERS_PER_TASK, keep)
     return keys
 
 
 def _best_of_block(
-    shared: tuple[Scorer, Request, int, Floats | None], start: int, stop: int
+    shared: tuple[Scorer, Request, int, Scales | None], start: int, stop: int
 ) -> Longs:
     scorer, request, k, trend = shared
     block, keys = request.block(start, stop), np.empty((stop - start, k), np.int64)
@@ -103,7 +116,7 @@ def _best_of_block(
         finite = stop == start or scorer.best(block, trend, keys)
     else:
         finite = all(
-            top_of_listed(scorer.trended_scores(piece, trend), _open_candidates(piece), keys[rows])
+            top_of_listed(scorer.trended_scores(piece, trend), piece.open_candidates(), keys[rows])
             for rows, piece in block.pieces(scorer.rows_at_once(block.histories.width))
         )
     if not finite:
@@ -112,12 +125,3 @@ def _best_of_block(
             "or stronger regularisation."
         )
     return keys
-
-
-def _open_candidates(request: Request) -> Rows:
-    listed = request.candidates
-    assert listed is not None
-    is_open = request.blocked.find(listed.row_numbers(), listed.indices) < 0
-    return listed.select(
-        is_open & request.allowed[listed.indices] if len(request.allowed) else is_open
-    )

@@ -10,7 +10,7 @@ from recsmith.arrays import Array, Floats, Indices, Longs, Mask
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.kernels.rows import Rows
-from recsmith.kernels.topk import top_of_dense
+from recsmith.kernels.topk import Scales, rescale, top_of_dense
 from recsmith.scoring.encoders import ACTIVATIONS
 
 EVERYTHING: Mask = np.empty(0, bool)
@@ -47,6 +47,31 @@ class Request(NamedTuple):
         blocked, allowed = self.blocked.resized(width), self.allowed[:width]
         return Request((self.views[view],), self.users, blocked, allowed, candidates)
 
+    def is_open(self, rows: Indices, items: Indices) -> Mask:
+        """Whether each item passes the filters of its row."""
+        is_open = self.blocked.find(rows, items) < 0
+        if len(self.allowed):
+            is_open &= self.allowed[items]
+        return (
+            is_open
+            if self.candidates is None
+            else is_open & (self.candidates.find(rows, items) >= 0)
+        )
+
+    def open_candidates(self) -> Rows:
+        listed = self.candidates
+        assert listed is not None
+        return listed.select(self.is_open(listed.row_numbers(), listed.indices))
+
+    def open_counts(self) -> Longs:
+        """How many items pass the filters of each row."""
+        if self.candidates is not None:
+            return self.open_candidates().lengths
+        allowed = self.allowed if len(self.allowed) else np.ones(self.blocked.width, bool)
+        return (
+            np.count_nonzero(allowed) - self.blocked.select(allowed[self.blocked.indices]).lengths
+        )
+
     def block(self, start: int, stop: int) -> "Request":
         if stop - start == len(self.users):
             return self
@@ -67,6 +92,16 @@ class Request(NamedTuple):
             yield slice(start, stop), self.block(start, stop)
 
 
+class Changes(NamedTuple):
+    """`ids`, which are at `positions` among a model's items or users, have new rows in `table`."""
+
+    role: str
+    table: Catalogue
+    ids: Ids
+    positions: Indices
+    device: str
+
+
 class Scorer(ABC):
     """Subclasses are frozen dataclasses of arrays, which is all that saving needs to know."""
 
@@ -74,6 +109,8 @@ class Scorer(ABC):
     relates_items: ClassVar[bool] = True
     #: True where scoring is mostly matrix products, which BLAS would spread over threads itself.
     uses_blas: ClassVar[bool] = False
+    #: False where blocks of users should not be ranked side by side.
+    uses_threads: ClassVar[bool] = True
     #: True where scores are on a log scale.
     logits = False
 
@@ -96,35 +133,38 @@ class Scorer(ABC):
         indptr = request.histories.indptr
         return np.not_equal(indptr[1:], indptr[:-1])
 
-    def with_items(self, table: Catalogue, new: Ids) -> "Scorer | None":
+    def with_items(self, table: Catalogue, new: Ids, device: str) -> "Scorer | None":
         """With `new` items after the others, placed by their features. None if it cannot."""
         return None
 
-    def with_users(self, table: Catalogue, new: Ids) -> "Scorer | None":
+    def with_users(self, table: Catalogue, new: Ids, device: str) -> "Scorer | None":
         """The same for users."""
         return None
 
-    def apply_trend(self, scores: Floats, factors: Floats) -> None:
+    def with_changes(self, changes: Changes) -> "Scorer":
+        """With the new features of items or users that it has already, if it reads any."""
+        return self
+
+    def apply_trend(self, scores: Floats, trend: Scales) -> None:
         if self.logits:
-            scores += np.log(factors)
+            scores += np.log(trend.positive)
         else:
-            scores *= factors
+            rescale(scores, trend)
 
     def as_chances(self, scores: Floats) -> Floats:
         """Scores on a scale where they can be added to another model's."""
         return ACTIVATIONS["sigmoid"](scores) if self.logits else scores
 
     def portable(self) -> "Scorer":
-        """The same model in NumPy."""
         return self
 
-    def trended_scores(self, request: Request, trend: Floats | None) -> Floats:
+    def trended_scores(self, request: Request, trend: Scales | None) -> Floats:
         scores = self.scores(request)
         if trend is not None:
             self.apply_trend(scores, trend)
         return scores
 
-    def best(self, request: Request, trend: Floats | None, keys: Longs) -> bool:
+    def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
         """Fill `keys` with each row's best items; False if a score was not finite."""
         rows = self.rows_at_once(request.histories.width)
         if len(keys) > rows:

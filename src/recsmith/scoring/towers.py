@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices, Mask, at_unit_length
+from recsmith.arrays import Array, Floats, Indices, Mask, at_unit_length
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.features.table import Encoded, Features
 from recsmith.kernels.products import times_dense
 from recsmith.kernels.rows import Rows
+from recsmith.runtime.options import log
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Encoder, Layer, through
-from recsmith.scoring.scorer import Request
+from recsmith.scoring.scorer import Changes, Request
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,15 @@ class FeatureInput:
 
 @dataclass(frozen=True, eq=False)
 class Tower:
-    """With `length`, its vectors are scaled to that."""
+    """With `length`, its vectors are scaled to that.
+
+    `learnt` is what the other inputs add to the features, for when those change.
+    """
 
     by_features: FeatureInput | None
     layers: tuple[Layer, ...]
     length: float | None
+    learnt: Floats | None = None
 
     def finish(self, sums: Floats) -> Floats:
         vectors = through(self.layers, sums)
@@ -87,24 +92,55 @@ class TwoTowers(Embedding):
             placed |= tower.knows[users] & (users >= 0)
         return placed
 
-    def with_items(self, table: Catalogue, new: Ids) -> "TwoTowers | None":
+    def with_items(self, table: Catalogue, new: Ids, device: str) -> "TwoTowers | None":
         if (given := self.item_tower.by_features) is None:
             return None
-        added = self.item_tower.finish(given.vectors(given.features.encode(table, new)))
-        vectors = np.vstack((self.item_vectors, added))
-        tied = self.encoder.table is self.item_vectors
-        encoder = replace(self.encoder, table=vectors) if tied else self.encoder
-        return replace(self, encoder=encoder, item_vectors=vectors)
+        added = self.item_tower.finish(given.vectors(given.features.encode(table, new, device)))
+        return self._with_item_vectors(np.vstack((self.item_vectors, added)))
 
-    def with_users(self, table: Catalogue, new: Ids) -> "TwoTowers | None":
+    def with_users(self, table: Catalogue, new: Ids, device: str) -> "TwoTowers | None":
         tower = self.encoder
         if (given := tower.tower.by_features) is None or tower.own is None or tower.knows is None:
             return None
-        encoded = given.features.encode(table, new)
+        encoded = given.features.encode(table, new, device)
         own = np.vstack((tower.own, given.vectors(encoded)))
         knows = np.append(tower.knows, encoded.known)
         return replace(self, encoder=replace(tower, own=own, knows=knows))
 
+    def with_changes(self, changes: Changes) -> "TwoTowers":
+        tower = self.item_tower if changes.role == "item" else self.encoder.tower
+        if (given := tower.by_features) is None:
+            return self
+        if tower.learnt is None:
+            log.warning(
+                "The changed rows count in filters, but not yet in scores: this model was saved "
+                "by recsmith 0.2.1 or earlier. Run update or fit once, and they will."
+            )
+            return self
+        encoded = given.features.encode(changes.table, changes.ids, changes.device)
+        sums, at = given.vectors(encoded), changes.positions
+        sums[at < len(tower.learnt)] += tower.learnt[at[at < len(tower.learnt)]]
+        if changes.role == "item":
+            return self._with_item_vectors(_with_rows(self.item_vectors, at, tower.finish(sums)))
+        users = self.encoder
+        assert users.own is not None and users.knows is not None
+        own, knows = (
+            _with_rows(users.own, at, sums),
+            _with_rows(users.knows, at, np.asarray(sums.any(axis=1))),
+        )
+        return replace(self, encoder=replace(users, own=own, knows=knows))
+
+    def _with_item_vectors(self, vectors: Floats) -> "TwoTowers":
+        tied = self.encoder.table is self.item_vectors
+        encoder = replace(self.encoder, table=vectors) if tied else self.encoder
+        return replace(self, encoder=encoder, item_vectors=vectors)
+
     def _told(self, histories: Rows) -> Rows:
         assert self.encoder.table is not None
         return histories.resized(len(self.encoder.table))
+
+
+def _with_rows(array: Array, positions: Indices, rows: Array) -> Array:
+    changed = array.copy()
+    changed[positions] = rows
+    return changed

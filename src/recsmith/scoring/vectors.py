@@ -36,7 +36,6 @@ def as_variational(scorer: Scorer, name: str) -> Variational:
 
 def item_item(scorer: Scorer, name: str, rows: Array, items: int) -> Floats:
     """The given rows of the S for which scores are `history @ S`, less any bias."""
-    scorer = scorer.portable()
     if not scorer.linear:
         raise SettingError(
             f"{name} is not linear in the history; fit linear-ae, ease, slim or item-knn."
