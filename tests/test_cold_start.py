@@ -78,7 +78,7 @@ def test_adding_to_content_knn_equals_fitting_with_them(log):
     data = rs.read(log, items=table)
     part = type(whole).of(features, encoded.take(range(60)), 5)
     new = data.widened(True, False).items.subset(list(range(60, 68)))
-    assert part.with_items(data.catalogue, new).weights.to_dense() == pytest.approx(
+    assert part.with_items(data.catalogue, new, "cpu").weights.to_dense() == pytest.approx(
         whole.weights.to_dense(), abs=1e-6
     )
 

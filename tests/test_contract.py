@@ -265,7 +265,7 @@ SEQUENCE_SETTINGS = ("dropout", "sequence", "length", "layers", "heads")
 ALONGSIDE = {
     "trend_days": {"trend": 0.5},
     (rs.EASE, "neighbours"): {"solver": "sparse"},
-    "solver": {"neighbours": 3},
+    "solver": {"solver": "exact", "neighbours": 3},
     **{(rs.TwoTower, name): {"user_input": "sequence"} for name in SEQUENCE_SETTINGS},
     **{(rs.SequenceTower, name): {"user_input": "profile"} for name in ("half_life", "corruption")},
     **{(kind, "negatives"): {"loss": "bpr"} for kind in (rs.TwoTower, rs.SequenceTower)},

@@ -67,7 +67,7 @@ def test_metrics_by_hand():
 
 def test_lists_from_elsewhere_gain_nothing_by_repeating_or_leaving_out():
     split = rs.split.given(frame(u="a", v="bc"), frame(u="bc", v="a"))
-    assert rs.evaluate_lists(frame(u="bbc"), split, k=2).per_user["recall@2"].tolist() == [0.5, 0]
+    assert rs.evaluate_lists(frame(u="bb"), split, k=2).per_user["recall@2"].tolist() == [0.5, 0]
     scored = frame(u="xb").assign(score=[1, 2])
     assert rs.evaluate_lists(scored, split, k=1).per_user["hit_rate@1"].tolist() == [1, 0]
 

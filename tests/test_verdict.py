@@ -92,7 +92,9 @@ def test_one_command_reruns_a_comparison(cli, log, tmp_path, flags):
     log[log.index % 5 > 0].to_csv("events.csv", index=False)
     log[::5].to_csv("test.csv", index=False)
     planted_items().to_csv("items.csv", index=False)
-    log[::7].to_csv("theirs.csv", index=False)
+    log[["user"]].drop_duplicates().merge(planted_items()["item"], "cross").to_csv(
+        "theirs.csv", index=False
+    )
     command = "compare events.csv --items items.csv --min-per-user 3 --trials 2"
     command += " --models ials,content-knn,blend"
     first = cli(

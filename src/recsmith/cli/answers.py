@@ -46,7 +46,7 @@ def recommend(
     ] = None,
     reasons: Annotated[int, typer.Option(help="Add a column of so many items of the history.")] = 0,
     users: Annotated[
-        Path | None, typer.Option(help="A table with the features of new users.")
+        list[Path] | None, typer.Option(help="A table with the features of new users.")
     ] = None,
     vary: Annotated[
         bool, typer.Option("--vary", help="Mult-VAE: draw the lists by chance, from --seed.")
@@ -64,7 +64,7 @@ def recommend(
     lists: dict[str, Any] = {name: read_item_list(file) for name, file in files.items() if file}
     histories = None if history is None else [_items(history)] * len(user or [None])
     recommender = rs.load(model).drawn(run.seed) if vary else rs.load(model)
-    recommender = recommender if users is None else recommender.add_users(users)
+    recommender = recommender.add_users(users, device=run.device) if users else recommender
     shape = {"where": where, "repeats": repeats, "diversity": diversity, "cap": _caps(cap), **lists}
     frame = recommender.recommend(user, histories, k, reasons=reasons, **shape, **vars(run))
     if frame["fallback"].any():

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +22,7 @@ from recsmith.cli.options import (
     parse_cutoffs,
 )
 from recsmith.data.options import ReadOptions
+from recsmith.errors import RecsmithError, SettingError
 from recsmith.runtime.options import Run, log
 
 Results = Annotated[
@@ -90,7 +92,8 @@ def compare(
         run = replace(run, checkpoints=run.checkpoints or out / CHECKPOINTS)
     options = inputs.search_arguments(search) | parse_cutoffs(k) | vars(run)
     split, named = inputs.load_split(file, reading, splitting, run), inputs.named_files(lists)
-    _conclude(rs.compare(split, models, repeats=repeats, lists=named, **options), out, as_json)
+    verdict = rs.compare(split, models, repeats=repeats, lists=named, refit=False, **options)
+    _conclude(verdict, out, as_json)
 
 
 def rerun(
@@ -106,31 +109,38 @@ def rerun(
 
     if out is not None:
         check_target(out)
-    _conclude(rs.rerun(results, file, **vars(run)), out, as_json)
+    _conclude(rs.rerun(results, file, refit=False, **vars(run)), out, as_json)
 
 
 def _conclude(verdict: "rs.Verdict", out: Path | None, as_json: bool) -> None:
     from recsmith.cli import output
 
-    if out is not None:
-        verdict.save(out)
-        shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)  # of trainings that were abandoned
     if as_json:
         output.print_json(verdict.to_dict())
     else:
         print(verdict)
-    if out is not None:
-        log.info(
-            "Wrote %s, and the winner, refitted on all the data, as %s.",
-            out / "report.html",
-            out / "model",
-        )
+    if out is None:
+        return
+    sys.stdout.flush()  # the last fit may be killed for its memory
+    try:
+        verdict.save(out)
+    except RecsmithError:
+        if (out / "results.json").exists():
+            command = shlex.join(["recsmith", "rerun", str(out), "--out", str(out)])
+            log.warning("To finish without searching again, run: %s", command)
+        raise
+    shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)  # of trainings that were abandoned
+    log.info(
+        "Wrote %s, and the winner, refitted on all the data, as %s.",
+        out / "report.html",
+        out / "model",
+    )
 
 
 def evaluate(
     file: File,
     *,
-    model: ModelName,
+    model: Annotated[str, typer.Option(help="As `recsmith models` lists them, or a saved one.")],
     settings: Settings = None,
     k: Cutoffs = None,
     repeats: Repeats = False,
@@ -139,15 +149,27 @@ def evaluate(
     splitting: SplitOptions,
     run: Run,
 ) -> None:
-    """Print one model's metrics on held-out events. It is fitted on the rest."""
-    from recsmith.cli import inputs, output
+    """Print one model's metrics on held-out events. It is fitted on the rest.
 
-    (chosen, _), cutoffs = inputs.load_model(model, settings), parse_cutoffs(k)
-    split = inputs.load_split(file, reading, splitting, run)
-    result = rs.evaluate(chosen, split, repeats=repeats, **cutoffs, **vars(run))
+    A saved model is tested as it is, on all of FILE unless a split is given.
+    """
+    from recsmith.cli import inputs, output
+    from recsmith.experiment.evaluate import is_saved
+    from recsmith.experiment.saved_models import read_later
+
+    if is_saved(model) and settings:
+        raise SettingError("A saved model has its settings already; leave out --set.")
+    judged = rs.load(model) if is_saved(model) else inputs.load_model(model, settings)
+    cutoffs = parse_cutoffs(k)
+    held_out = (
+        read_later(file, judged.log, reading.given())
+        if isinstance(judged, rs.Recommender) and splitting == SplitOptions()
+        else inputs.load_split(file, reading, splitting, run)
+    )
+    result = rs.evaluate(judged, held_out, repeats=repeats or None, **cutoffs, **vars(run))
     if as_json:
         numbers = {name: value for name, value in vars(result).items() if name != "per_user"}
-        output.print_json({"model": chosen.name, "settings": chosen.settings, **numbers})
+        output.print_json({"model": judged.name, "settings": judged.settings, **numbers})
         return
     output.print_metrics(result.metrics)
     cold = (
@@ -174,11 +196,10 @@ def tune(
     """Find one model's best settings on validation data. Those given stay fixed."""
     from recsmith.cli import inputs, output
 
-    (chosen, given), cutoffs = inputs.load_model(model, settings), parse_cutoffs(k)
+    chosen, cutoffs = inputs.load_model(model, settings), parse_cutoffs(k)
     options = inputs.search_arguments(search, chosen.name) | cutoffs | vars(run)
-    options["ranges"] = {name: [value] for name, value in given.items()} | options["ranges"]
     result = rs.tune(
-        chosen, inputs.load_split(file, reading, splitting, run), repeats=repeats, **options
+        chosen, inputs.load_split(file, reading, splitting, run), repeats=repeats or None, **options
     )
     if as_json:
         best = {

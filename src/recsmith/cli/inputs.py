@@ -18,11 +18,9 @@ from recsmith.runtime.options import Run, log
 PROTOCOLS = ("auto", "by-time", "holdout", "by-user", "leave-last", "cold-items")
 
 
-def load_model(name: str, assignments: list[str] | None) -> tuple[Model, dict[str, Any]]:
-    """The model, and the settings that were given."""
+def load_model(name: str, assignments: list[str] | None) -> Model:
     kind = model_class(name)
-    values = parse_settings(kind, assignments or [])
-    return kind(**values), values
+    return kind(**parse_settings(kind, assignments or []))
 
 
 def search_arguments(search: SearchOptions, model: str | None = None) -> dict[str, Any]:

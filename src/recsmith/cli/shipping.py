@@ -1,5 +1,7 @@
 """The commands that make a saved model, change one, or serve it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +11,7 @@ import typer
 import recsmith as rs
 from recsmith.cli.options import File, Json, ModelName, Repeats, Saved, Settings, Threads
 from recsmith.data.options import ReadOptions
-from recsmith.errors import SettingError, TooLargeError
+from recsmith.errors import SettingError
 from recsmith.runtime.options import Run, log
 
 if TYPE_CHECKING:
@@ -36,21 +38,13 @@ def fit(
     """Fit one model on all of a log, and save it. Run again, an interrupted training resumes."""
     from recsmith import store
     from recsmith.cli import inputs
-    from recsmith.runtime.extras import require_extra
 
-    chosen, _ = inputs.load_model(model, settings)
+    chosen = inputs.load_model(model, settings)
     store.check_target(out)
-    if index:
-        require_extra("index", "An approximate index")
     beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
     run = replace(run, checkpoints=run.checkpoints or beside)
-    recommender = rs.fit(chosen, inputs.load_data(file, reading), repeats=repeats, **vars(run))
-    if index is not None and index != (recommender.index_recall is not None):
-        try:
-            recommender = recommender.indexed() if index else recommender.indexed(None)
-        except (SettingError, TooLargeError) as error:  # the fit is worth more than the index
-            log.warning("There is no index: %s", error)
-    _save(recommender, out, as_json)
+    data = inputs.load_data(file, reading)
+    _save(rs.fit(chosen, data, repeats=repeats or None, index=index, **vars(run)), out, as_json)
 
 
 def update(
@@ -66,10 +60,8 @@ def update(
     run: Run,
 ) -> None:
     """Fold new events into a model. They are read as the first ones were, and none counts twice."""
-    from recsmith import store
-
-    store.check_target(out)
-    _save(rs.load(model).update(file, epochs=epochs, **reading.given(), **vars(run)), out, as_json)
+    with _changing(model, out) as recommender:
+        _save(recommender.update(file, epochs=epochs, **reading.given(), **vars(run)), out, as_json)
 
 
 def add(
@@ -77,18 +69,19 @@ def add(
     *,
     out: Target,
     items: Annotated[
-        Path | None, typer.Option(help="New or changed rows of the items table.")
+        list[Path] | None, typer.Option(help="New or changed rows of the items table.")
     ] = None,
-    users: Annotated[Path | None, typer.Option(help="New rows of the users table.")] = None,
+    users: Annotated[list[Path] | None, typer.Option(help="The same of the users table.")] = None,
+    device: Annotated[str, typer.Option(help="Of a pretrained text or image model.")] = "auto",
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Place new items or users by their features, with no training."""
-    if items is None and users is None:
+    """Add or change items or users. Their features count at once, with no training."""
+    if not (items or users):
         raise SettingError("There is nothing to add; give --items, --users or both.")
-    recommender = rs.load(model)
-    recommender = recommender if items is None else recommender.add_items(items)
-    _save(recommender if users is None else recommender.add_users(users), out, as_json)
+    with _changing(model, out) as recommender:
+        recommender = recommender.add_items(items, device=device) if items else recommender
+        _save(recommender.add_users(users, device=device) if users else recommender, out, as_json)
 
 
 def serve(
@@ -108,6 +101,17 @@ def serve(
 ) -> None:
     """Answer over HTTP, with a page to try the model. A newly saved one is picked up."""
     rs.serve(model, host, port, workers=workers, token=token, no_token=no_token)
+
+
+@contextmanager
+def _changing(model: Path, out: Path) -> Iterator["Recommender"]:
+    """The saved model. Commands that change one in place take turns, from loading to saving."""
+    from recsmith import store
+
+    store.check_target(out)
+    in_place = (out / store.MANIFEST).exists() and model.resolve() == out.resolve()
+    with store.locked(out) if in_place else nullcontext():
+        yield rs.load(model)
 
 
 def _save(recommender: "Recommender", out: Path, as_json: bool) -> None:

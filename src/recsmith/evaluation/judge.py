@@ -60,8 +60,7 @@ class Judge:
         known = split.revealed or train
         wanted = test.pairs
         if not repeats:
-            had = known.pairs_in(test.users, test.items)
-            wanted = wanted.select(had.find(wanted.row_numbers(), wanted.indices) < 0)
+            wanted = wanted.without(known.pairs_in(test.users, test.items))
         warm = known.pairs_in(test.users, train.items).lengths > 0
         if not (warm & (wanted.lengths > 0)).any():
             raise DataError(

@@ -13,7 +13,7 @@ from recsmith.scoring.vectors import predicts_ratings
 def held_out_errors(scorer: Scorer, weighting: Weighting, split: Split) -> dict[str, float]:
     """RMSE and MAE over all held-out ratings, low ones too; empty if there are none.
 
-    An item that training never saw is predicted as the mean rating.
+    An item that has no like in training is predicted by its mean rating there.
     """
     test = split.test.rated
     if (
@@ -24,6 +24,6 @@ def held_out_errors(scorer: Scorer, weighting: Weighting, split: Split) -> dict[
     histories = split.histories(test.users, weighting)
     request = Request((histories,), split.train.users.locate(test.users), histories)
     items = split.train.items.locate(test.items)[test.likes.item]
-    return rating_errors(
-        scorer.ratings(request, test.likes.user, items), np.asarray(test.likes.rating)
-    )
+    means = split.train.mean_ratings(test.items)[test.likes.item]
+    predicted = scorer.ratings(request, test.likes.user, items, means)
+    return rating_errors(predicted, np.asarray(test.likes.rating))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from recsmith.errors import as_failure
 from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.mixing import mixture_weights
 from recsmith.experiment.entry import Entry
@@ -55,4 +56,6 @@ def blended(searches: Sequence[Search], trier: Trier) -> Entry:
         quality = judge.quality(model.ranker(mixture, judge.split.train), model.weightings, k)
     except OutOfTimeError:
         return Entry(Blend.name, "cut short", "Out of time.")
+    except Exception as error:
+        return Entry(Blend.name, "failed", str(as_failure(error)))
     return Entry(Blend.name, model=model, validation=quality, seconds=now() - started)

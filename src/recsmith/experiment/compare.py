@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
-from recsmith.errors import SettingError
+from recsmith.errors import SettingError, TrainingError
 from recsmith.evaluation.judge import DEFAULT_K, Judge, cutoffs
 from recsmith.experiment.blending import blended, blending_seconds, too_large_to_blend
 from recsmith.experiment.engine import Engine
@@ -48,14 +48,16 @@ def compare(
     grid: Mapping[str, Ranges] | None = None,
     lists: Mapping[str, Any] | None = None,
     track: str | Iterable[str] = (),
+    refit: bool = True,
     **run: Unpack[RunOptions],
 ) -> Verdict:
     """Tune and test `models`, or all that suit the data, and refit the winner on all of it.
 
     The whole run keeps to `budget` (5 minutes), or gives each model `trials`. Settings and the
-    winner are chosen by validation NDCG at the largest k. A model given with changed settings
-    keeps those fixed; `ranges` and `grid` are as in `tune`, by the model's name. `lists` holds, by
+    winner are chosen by validation NDCG at the largest k. Settings that a model is given with
+    stay fixed; `ranges` and `grid` are as in `tune`, by the model's name. `lists` holds, by
     name, lists that another library made from `split.train`; they are tested, and cannot win.
+    Without `refit`, the last fit waits until the verdict is saved or its recommender is used.
     """
     ks, options = cutoffs(k), Run.of(run)
     if trials is not None:
@@ -71,7 +73,8 @@ def compare(
         if blend and (row := too_large_to_blend(test)):
             blend, left_out = False, left_out + row
         external = external_entries(lists or {}, test, ks)
-        trier = Trier(Judge(split.validation, repeats, MOST_VALIDATION_USERS), ks[-1], options)
+        validation = Judge(split.validation, repeats, MOST_VALIDATION_USERS)
+        trier = Trier(validation, ks[-1], options, split.data.shape)
         searches = [
             Search(s, options.seed) for s in spaces(chosen, trier.judge, ranges or {}, grid or {})
         ]
@@ -84,17 +87,19 @@ def compare(
             entries = _tuned(
                 searches, Engine(trier, journal, [show, tracking.trial]), test, trials, blend
             )
-        del trier, searches  # and with them the matrices that the trials shared
+        del trier, validation, searches  # and with them the matrices that the trials shared
         entries = _best_first([*entries, *left_out])
         log.info("Chosen on validation: %s. Refitting and testing.", entries[0].name)
     with limit_threads(options.threads):
-        final = Final(test, ks, options)
-        recommender = final.refitted(entries[0])
-        entries = final.tested(entries, started + (1 + GRACE) * seconds)
-    journal.discard()
-    verdict = Verdict([*entries, *external], test, ks, options.seed, now() - started, recommender)
+        deadline, growth = started + (1 + GRACE) * seconds, _growth(split.train, split.data)
+        entries = Final(test, ks, options).tested(entries, deadline, growth)
+    if not entries[0].tests:
+        raise TrainingError(f"No model could be tested. {_reasons(entries)}")
+    verdict = Verdict(
+        [*entries, *external], test, ks, options.seed, now() - started, options, journal
+    )
     tracking.verdict(verdict)
-    return verdict
+    return verdict.with_refit() if refit else verdict
 
 
 def _tuned(
@@ -120,9 +125,14 @@ def _tuned(
 def _best_first(entries: list[Entry]) -> list[Entry]:
     entries.sort(key=lambda entry: -(entry.validation if entry.validation is not None else -1))
     if entries[0].model is None:
-        reasons = " ".join(f"{entry.name}: {entry.reason}" for entry in entries)
-        raise SettingError(f"No model finished; raise the budget or choose other models. {reasons}")
+        raise SettingError(
+            f"No model finished; raise the budget or choose other models. {_reasons(entries)}"
+        )
     return entries
+
+
+def _reasons(entries: list[Entry]) -> str:
+    return " ".join(f"{entry.name}: {entry.reason}" for entry in entries)
 
 
 def _growth(small: Interactions, large: Interactions) -> float:

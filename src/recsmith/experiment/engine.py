@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import replace
 
 from recsmith.errors import TrainingError
 from recsmith.experiment.journal import Journal
@@ -45,7 +44,10 @@ class Engine:
                 while len(running) < cluster.slots and (choice := pick()):
                     search, asked = choice[0], choice[0].ask()
                     attempt = _attempt(search, asked, choice[1])
-                    running[cluster.submit(_run_elsewhere, self._placed, attempt)] = search, asked
+                    running[cluster.submit(_run_elsewhere, self._placed, attempt, gpu=True)] = (
+                        search,
+                        asked,
+                    )
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -76,7 +78,4 @@ def _run_elsewhere(trier: Trier, attempt: Attempt) -> bytes:
     """As bytes, since arrays would come back from Ray read-only."""
     from ray import cloudpickle
 
-    outcome = trier.run(attempt)
-    if (ranker := outcome.ranker) is not None:
-        outcome = outcome._replace(ranker=replace(ranker, scorer=ranker.scorer.portable()))
-    return bytes(cloudpickle.dumps(outcome, protocol=4))
+    return bytes(cloudpickle.dumps(trier.run(attempt), protocol=4))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from recsmith.data.options import absolute_path
-from recsmith.errors import MissingExtraError, SettingError, suggest
+from recsmith.errors import SettingError, as_failure, suggest
 from recsmith.evaluation.judge import Judge
 from recsmith.experiment.entry import Entry
 from recsmith.experiment.outside_lists import read_lists
@@ -31,6 +31,8 @@ def entrants(
     split, repeats = test.split, test.repeats
     if wanted is None:
         models = [model() for model in MODELS.values() if model.suits(split, repeats)]
+    elif isinstance(wanted, Mapping):
+        raise SettingError("models is a list, such as [rs.EASE(l2=5), 'cdae'], and not a dict.")
     else:
         models = [as_model(m) for m in (wanted.split(",") if isinstance(wanted, str) else wanted)]
         names = [model.name for model in models]
@@ -41,19 +43,26 @@ def entrants(
     order = {name: at for at, name in enumerate(MODELS)}
     ready, left_out = [], []
     for model in sorted(models, key=lambda model: order.get(model.name, len(order))):
-        try:
-            model.require_extras()
-        except MissingExtraError as error:
-            left_out.append(Entry(model.name, "left out", str(error)))
+        if reason := _obstacle(model, test):
+            left_out.append(Entry(model.name, "left out", reason))
         else:
-            if test.can_rank(model.weighting) or isinstance(model, Popular | Blend):
-                ready.append(model)
-            else:
-                left_out.append(
-                    Entry(model.name, "left out", "Cannot place an item that has no likes.")
-                )
-    tuned = [model for model in ready if not isinstance(model, Blend)]
+            ready.append(model)
+    # A blend that was given members or settings is a model like any other.
+    tuned = [model for model in ready if model.fixed or not isinstance(model, Blend)]
     return tuned, len(tuned) < len(ready), left_out
+
+
+def _obstacle(model: Model, test: Judge) -> str:
+    """Why a model cannot take part, if it cannot."""
+    try:
+        model.require_extras()
+    except Exception as error:  # a library that is installed may still not fit in memory
+        return str(as_failure(error))
+    if model.counts_repeats and not test.repeats:
+        return "It ranks a user's own items, which count only with --repeats."
+    if not (test.can_rank(model.weighting) or isinstance(model, Popular | Blend)):
+        return "Cannot place an item that has no likes."
+    return ""
 
 
 def spaces(

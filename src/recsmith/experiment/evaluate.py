@@ -1,14 +1,18 @@
 """Fit on a split's training part, and judge on its test part."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Unpack
+from pathlib import Path
+from typing import Any, TypeGuard, Unpack
 
 from recsmith.data import split as splits
 from recsmith.data.split import Split
 from recsmith.evaluation.judge import DEFAULT_K, Evaluation, Judge, cutoffs
+from recsmith.experiment.saved_models import evaluate_fitted
 from recsmith.models.base import Model, Training
-from recsmith.models.registry import ModelLike, as_model
+from recsmith.models.registry import MODELS, ModelLike, as_model
+from recsmith.recommender import Recommender, load
 from recsmith.runtime.clock import now
 from recsmith.runtime.cluster import running
 from recsmith.runtime.options import Run, RunOptions, log
@@ -16,24 +20,39 @@ from recsmith.scoring.ranker import Ranker
 
 
 def evaluate(
-    model: ModelLike,
+    model: ModelLike | Recommender | os.PathLike[str],
     split: Split | Any,
     k: int | Iterable[int] = DEFAULT_K,
     *,
-    repeats: bool = False,
+    repeats: bool | None = None,
     **run: Unpack[RunOptions],
 ) -> Evaluation:
     """Every metric at each k. Data that is not yet split gets `split.auto`.
 
     With `repeats`, items that a user already has may be recommended and count as hits.
+
+    A `Recommender`, or the path of a saved one, is judged as it is, and refused if it has seen the
+    test events. Data that is not split is then all for testing.
     """
-    model, ks, options = as_model(model), cutoffs(k), Run.of(run)
+    ks, options = cutoffs(k), Run.of(run)
+    if is_saved(model):
+        model = load(model)
     with running(options):
-        judge = Judge(as_split(split, options), repeats)
+        if isinstance(model, Recommender):
+            return evaluate_fitted(model, split, ks, repeats)
+        model = as_model(model)
+        judge = Judge(as_split(split, options), model.with_repeats(repeats))
+        model = model.resolved(judge.split.data.shape, options)
         if not judge.can_rank(model.weighting):
             log.warning("%s cannot place new items, so it gets the fallback: chance.", model.name)
         ranker, seconds = fit_and_time(model, judge, options, log.info)
         return replace(judge.judge(ranker, model.weightings, ks)[0], fit_seconds=seconds)
+
+
+def is_saved(model: Any) -> TypeGuard[str | os.PathLike[str]]:
+    """A model's name wins over a folder of that name, which ./NAME still reaches."""
+    is_path = isinstance(model, str) and model not in MODELS and Path(model).expanduser().is_dir()
+    return is_path or isinstance(model, os.PathLike)
 
 
 def fit_and_time(

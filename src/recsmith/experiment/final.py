@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recsmith.errors import RecsmithError
+from recsmith.errors import as_failure
 from recsmith.evaluation.judge import Judge
 from recsmith.experiment.entry import Entry
 from recsmith.experiment.evaluate import fit_and_time
@@ -25,40 +25,38 @@ TIMED_USERS = 15
 class Final:
     def __init__(self, judge: Judge, ks: tuple[int, ...], run: Run) -> None:
         self.judge, self.ks = judge, ks
-        # Every fit is timed on this machine.
-        self.run = replace(run, engine="optuna", address=None, trial_cpus=1, trial_gpus=0)
+        self.run = _local(run)  # so that every fit is timed on this machine
         self._members: dict[Model, tuple[Ranker, float] | None] = {}
 
-    def tested(self, entries: list[Entry], deadline: float) -> list[Entry]:
-        """The first entry is tested whatever it takes; the others by `deadline`, quickest first.
+    def tested(self, entries: list[Entry], deadline: float, growth: float) -> list[Entry]:
+        """The best entry whose test succeeds comes first, and is tested whatever it takes.
 
-        Under a time limit, what is left goes to more seeds of the models that depend on one.
+        The others are tested quickest first, in time for its last fit to end by `deadline`; that
+        fit takes `growth` times as long. What is left goes to more seeds of those that use one.
         """
         blends = [entry.model for entry in entries if isinstance(entry.model, Blend)]
         self._members = dict.fromkeys(member for blend in blends for member in blend.members)
-        done = [self._test(entries[0], self.run.seed), *entries[1:]]
-        with time_limit(deadline - now()):
-            for at in sorted(range(1, len(done)), key=lambda at: _refit_seconds(entries[at])):
-                done[at] = self._test(entries[at], self.run.seed)
+        done, failed = list(entries), list[Entry]()
+        while done and not (best := self._test(done[0], self.run.seed)).tests:
+            done, failed = done[1:], [*failed, best]
+        if not done:
+            return failed
+        done[0] = best
+        with time_limit(deadline - now() - growth * best.tests[0].fit_seconds):
+            for at in sorted(range(1, len(done)), key=lambda at: _refit_seconds(done[at])):
+                done[at] = self._test(done[at], self.run.seed)
             for seed in range(self.run.seed + 1, self.run.seed + SEEDS):
                 self._members = dict.fromkeys(self._members)
                 done = [
                     self._test(entry, seed) if self._affords_seed(entry) else entry
                     for entry in done
                 ]
-        return done
+        return [*done, *failed]
 
     def with_seeds(self, entry: Entry, seeds: int) -> Entry:
         for seed in range(self.run.seed, self.run.seed + seeds):
             entry = self._test(entry, seed)
         return entry
-
-    def refitted(self, winner: Entry) -> Recommender:
-        """On all the data."""
-        assert winner.model is not None
-        return fit(
-            winner.model, self.judge.split.data, repeats=self.judge.repeats, **vars(self.run)
-        )
 
     def _affords_seed(self, entry: Entry) -> bool:
         if not (entry.model and entry.model.stochastic and entry.tests):
@@ -80,8 +78,9 @@ class Final:
                 if entry.tests
                 else replace(entry, status="cut short", reason="No time was left to test it.")
             )
-        except RecsmithError as error:
-            return entry if entry.tests else replace(entry, status="failed", reason=str(error))
+        except Exception as error:
+            reason = str(as_failure(error))
+            return entry if entry.tests else replace(entry, status="failed", reason=reason)
         if entry.tests:
             return replace(entry, tests=(*entry.tests, test))
         return replace(
@@ -111,6 +110,18 @@ class Final:
             ranker.rank(one, self.ks[-1])
             times.append(time.perf_counter() - started)
         return float(np.median(times))
+
+
+def refitted(model: Model, judge: Judge, run: Run) -> Recommender:
+    """On all the data. Its search is exact, as it was in the test."""
+    try:
+        return fit(model, judge.split.data, repeats=judge.repeats, index=False, **vars(_local(run)))
+    except Exception as error:
+        raise as_failure(error) from error
+
+
+def _local(run: Run) -> Run:
+    return replace(run, engine="optuna", address=None, trial_cpus=1, trial_gpus=0)
 
 
 def _refit_seconds(entry: Entry) -> float:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from recsmith.data.fingerprint import fingerprint
+from recsmith.data.fingerprint import checkpoint_key
 from recsmith.experiment.search import Asked, Search
 from recsmith.experiment.trial import Trial, Trier
-from recsmith.runtime.files import writing
 from recsmith.runtime.options import log
 
 
@@ -21,8 +20,7 @@ class Journal:
     def __init__(self, trier: Trier, folder: Path | None) -> None:
         self.path: Path | None = None
         if folder is not None:
-            split = trier.judge.split
-            task = [fingerprint(split.train), fingerprint(split.test), trier.judge.repeats, trier.k]
+            task = [checkpoint_key(trier.judge.split), trier.judge.repeats, trier.k, trier.shape]
             key = json.dumps([*task, trier.training.run.seed, version("recsmith")])
             self.path = Path(folder) / f"trials-{xxh3_64_hexdigest(key.encode())}.jsonl"
 
@@ -42,12 +40,15 @@ class Journal:
     def write(self, search: Search, asked: Asked, trial: Trial) -> None:
         """A trial that failed may do better another time."""
         if self.path is not None and trial.quality is not None:
-            with writing(self.path):
+            try:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 with self.path.open("a") as file:
                     file.write(
                         "\n" + json.dumps([_key(search), asked.ticket.params, trial.to_dict()])
                     )
+            except OSError as error:
+                log.warning("Going on without keeping trials in %s (%s).", self.path, error)
+                self.path = None
 
     def discard(self) -> None:
         if self.path is not None:

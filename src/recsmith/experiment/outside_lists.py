@@ -1,18 +1,22 @@
-"""Judging lists that another library made."""
+"""Judging lists that another library made, by the rules that hold for a model's scores."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from recsmith.arrays import Indices
-from recsmith.data import columns
-from recsmith.data.labels import encode_ids
-from recsmith.data.numbers import read_numbers
-from recsmith.data.sources import open_table, reading
+from recsmith.arrays import Array, Doubles, Indices, Mask
+from recsmith.data.read_rankings import read_rankings
+from recsmith.data.recency import Weighting, recent_popularity
 from recsmith.data.split import Split
 from recsmith.errors import DataError
 from recsmith.evaluation.judge import DEFAULT_K, Evaluation, Judge, cutoffs
+from recsmith.runtime.options import log
+from recsmith.scoring.counts import SameForAll
+from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Request
+
+ALL_ITEMS = Weighting(new_items=True)
 
 
 def evaluate_lists(
@@ -20,8 +24,9 @@ def evaluate_lists(
 ) -> Evaluation:
     """Judge lists made elsewhere from `split.train`: a file or frame of user and item.
 
-    Its order is by the column `rank`, else by falling `score`, else that of the rows. A user with
-    no list scores 0, and an item that is unknown, seen or listed twice wastes its place.
+    Their order is by a column of ranks, else by falling scores, else that of the rows. Items that
+    no model could list are skipped, and the rest move up: those unknown, listed twice, rated low,
+    had already (unless `repeats`), or outside the split's candidates. A user with no list scores 0.
     """
     ks, judge = cutoffs(k), Judge(split, repeats)
     return judge.evaluate(read_lists(lists, judge, ks[-1]), ks)
@@ -29,36 +34,56 @@ def evaluate_lists(
 
 def read_lists(lists: Any, judge: Judge, k: int) -> Indices:
     """A row of up to k items for each of the judge's users."""
-    with reading(lists):
-        table = open_table(lists)
-        roles = columns.assign_roles(table.names, {}, ["user", "item"], table.guesses)
-        by_name = {columns.plain(name): name for name in table.names}
-        order_by = by_name.get("rank") or by_name.get("score")
-        loaded = table.load([*roles.values(), *filter(None, [order_by])])
-        (users, user), (items, item) = (
-            encode_ids(loaded.pop(n), n, table.typed) for n in roles.values()
-        )
-        order = (
-            np.zeros(len(user))
-            if order_by is None
-            else read_numbers(loaded.pop(order_by), order_by, None)
-        )
-    loaded.require_every_row("the lists")
-    if (unranked := ~np.isfinite(order) & (user >= 0) & (item >= 0)).any():
-        raise DataError(
-            f"Row {unranked.argmax() + 1:,} of the lists has no {order_by}; correct it."
-        )
-    row = np.append(judge.users.locate(users), -1)[user]
-    column = np.append(judge.items.locate(items), -1)[item]
+    found, request = read_rankings(lists), judge.request((ALL_ITEMS,))
+    row = judge.users.locate(found.users)[found.user]
+    column = judge.items.locate(found.items)[found.item]
     if not (row >= 0).any():
         raise DataError(
             "The lists are for none of the test users; check that the IDs are the same."
         )
-    by_rank = np.lexsort((order if "rank" in by_name else -order, row))
-    row, column = row[by_rank], column[by_rank]
+    if not (column >= 0).any():
+        raise DataError("The lists hold none of the known items; check that the IDs are the same.")
+    given = np.bincount(row[row >= 0], minlength=len(judge.users))
+    usable = (row >= 0) & (column >= 0)
+    usable[usable] = request.is_open(row[usable], column[usable])
+    row, column = _best_first(row[usable], column[usable], [key[usable] for key in found.keys])
     place = np.arange(len(row)) - np.searchsorted(row, row)
-    first = np.unique(row.astype(np.int64) * (len(judge.items) + 1) + column, return_index=True)[1]
-    first = first[(row[first] >= 0) & (place[first] < k)]
-    matrix = np.full((len(judge.users), min(k, place.max() + 1)), -1, np.int32)
-    matrix[row[first], place[first]] = column[first]
+    k = min(k, len(judge.items))
+    matrix = np.full((len(judge.users), k), -1, np.int32)
+    matrix[row[place < k], place[place < k]] = column[place < k]
+    _check_lengths(request, given, np.bincount(row, minlength=len(given)), k)
+    _fill_fallback(matrix, judge, ~judge.warm & (given == 0))
     return matrix
+
+
+def _best_first(row: Indices, column: Indices, keys: list[Doubles]) -> tuple[Indices, Indices]:
+    """Each pair once. Ties fall by the item's position, as they do among a model's scores."""
+    order = np.lexsort(np.array([column, *reversed(keys), row], np.float64))
+    pairs = row[order].astype(np.int64) << 32 | column[order]
+    order = order[np.sort(np.unique(pairs, return_index=True)[1])]
+    return row[order], column[order]
+
+
+def _check_lengths(request: Request, given: Array, left: Array, k: int) -> None:
+    """A top k of the whole catalogue says next to nothing about the order of a few candidates."""
+    short = (left < given) & (left < np.minimum(request.open_counts(), k))
+    is_narrowed = request.candidates is not None or len(request.allowed) > 0
+    if is_narrowed and short.sum() > np.count_nonzero(given) / 2:
+        raise DataError(
+            "This split ranks only some of the items, and most lists hold too few of those; "
+            "give lists of just those items, or longer ones."
+        )
+    if short.any():
+        log.warning(
+            "%s lists are shorter than %s without the items that no model could list, such as "
+            "those had already; longer lists would be judged more fairly.",
+            f"{short.sum():,}", k,
+        )  # fmt: skip
+
+
+def _fill_fallback(matrix: Indices, judge: Judge, cold: Mask) -> None:
+    if len(rows := np.flatnonzero(cold).astype(np.int32)):
+        popularity = recent_popularity(ALL_ITEMS.scope(judge.split.train))
+        ranker = Ranker(SameForAll(popularity), popularity)
+        fallback = judge.lists(ranker, (ALL_ITEMS,), matrix.shape[1], rows)
+        matrix[rows, : fallback.shape[1]] = fallback

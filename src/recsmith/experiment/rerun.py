@@ -24,11 +24,18 @@ from recsmith.runtime.threads import limit_threads
 SAME = 5e-4
 
 
-def rerun(results: str | os.PathLike[str], data: Any = None, **run: Unpack[RunOptions]) -> Verdict:
+def rerun(
+    results: str | os.PathLike[str],
+    data: Any = None,
+    *,
+    refit: bool = True,
+    **run: Unpack[RunOptions],
+) -> Verdict:
     """Fit and test every model of a saved comparison again, with its settings, split and seeds.
 
     The data is read from where it was, or is given as a path, a frame or the `Split` itself, and
     must be the same. The search is not repeated: under a budget, it depends on the machine.
+    `refit` is as in `compare`.
     """
     path = Path(results).expanduser()
     try:
@@ -49,9 +56,7 @@ def rerun(results: str | os.PathLike[str], data: Any = None, **run: Unpack[RunOp
         entries = [final.with_seeds(entry, seeds[entry.name]) for entry in entries]
         lists = {row["name"]: row["source"] for row in rows if row["source"]}
         entries += external_entries(lists, judge, ks)
-        verdict = Verdict(
-            entries, judge, ks, options.seed, saved["seconds"], final.refitted(entries[0])
-        )
+        verdict = Verdict(entries, judge, ks, options.seed, saved["seconds"], options)
     before = {row["name"]: row["metrics"].get(verdict.objective, 0) for row in rows}
     moved = [
         e.name for e in verdict.tested if abs(e.metrics[verdict.objective] - before[e.name]) > SAME
@@ -62,7 +67,7 @@ def rerun(results: str | os.PathLike[str], data: Any = None, **run: Unpack[RunOp
         )
     else:
         log.info("Every model's test %s is as saved.", verdict.objective)
-    return verdict
+    return verdict.with_refit() if refit else verdict
 
 
 def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any) -> Split:

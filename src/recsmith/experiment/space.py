@@ -37,7 +37,7 @@ class Space:
         ranges: Ranges | None = None,
         grid: Ranges | None = None,
     ) -> "Space":
-        """A setting that was changed from its default stays fixed, unless `ranges` names it."""
+        """A setting that was given stays fixed, unless `ranges` names it."""
         declared, ranges, data = settings_of(type(model)), ranges or {}, split.train
         for name in {*ranges, *(grid or ())} - declared.keys():
             raise SettingError(f"{model.name} has no setting {name!r}; {suggest(name, declared)}")
@@ -49,11 +49,9 @@ class Space:
                     "A grid takes lists of values; give no (low, high) range beside it."
                 )
             return Space(model, given, {}, grid=True)
-        timed = data.ages is not None and data.ages.max() >= LEAST_DAYS_FOR_TIME
+        timed = data.timeline is not None and data.timeline.days >= LEAST_DAYS_FOR_TIME
         useful = {None: True, "time": timed and not model.weighting.ratings, "repeats": repeats}
-        fixed = model.without_effect(split) | {
-            n for n, s in declared.items() if getattr(model, n) != s.default
-        }
+        fixed = model.without_effect(split) | model.fixed
         fitted: dict[str, Range | Choice] = {}
         after_fit = {}
         for name, each in declared.items():

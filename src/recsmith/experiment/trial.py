@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from recsmith.errors import RecsmithError
+from recsmith.errors import RecsmithError, SettingError, as_failure
 from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.race import Race
 from recsmith.models.base import Fitted, Model, Shared, Training
 from recsmith.models.settings import Choice
-from recsmith.runtime.clock import OutOfTimeError, check_time, now, time_limit
+from recsmith.runtime.clock import PAUSES, OutOfTimeError, check_time, now, time_limit
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
 
@@ -60,36 +60,41 @@ class Outcome(NamedTuple):
 
 
 class Trier:
-    """Runs attempts one after another, and lets them share what they can."""
+    """Runs attempts one after another, and lets them share what they can.
 
-    def __init__(self, judge: Judge, k: int, run: Run, by_ratings: bool = False) -> None:
-        self.judge, self.k, self.by_ratings = judge, k, by_ratings
-        run = replace(run, checkpoints=None) if run.engine == "ray" else run  # is not on every node
+    `shape` is that of all the data, on which the best settings will be fitted in the end.
+    """
+
+    def __init__(
+        self, judge: Judge, k: int, run: Run, shape: tuple[int, int], by_ratings: bool = False
+    ) -> None:
+        self.judge, self.k, self.shape, self.by_ratings = judge, k, shape, by_ratings
+        run = _for_ray(run) if run.engine == "ray" else run
         self.training = Training(judge.split.train, run, judge.repeats, Shared(), judge, k)
         self._races: dict[str, Race] = {}
 
     def run(self, attempt: Attempt) -> Outcome:
         """One that fails or runs out of time is recorded as such."""
-        model = attempt.model
-        model.require_extras()
-        started = now()
+        model, started = attempt.model, now()
         try:
+            with PAUSES.stopped():  # importing PyTorch is no cost of any one trial
+                model.require_extras()
             with time_limit(attempt.seconds):
                 return self._try(attempt, started)
         except OutOfTimeError:
             return Outcome(
                 Trial(model, None, now() - started, error="Out of time.", cut_short=True)
             )
-        except RecsmithError as error:
-            failed = Trial(model, None, now() - started, error=str(error))
-            return Outcome(failed, failure=error.with_traceback(None))
+        except Exception as error:  # the other trials are worth more than a traceback
+            failure = as_failure(error)
+            return Outcome(Trial(model, None, now() - started, error=str(failure)), failure=failure)
 
     def refit(self, model: Model) -> Ranker:
         return model.ranker(model.fit_to(self.training)[1].scorer, self.training.data)
 
     def _try(self, attempt: Attempt, started: float) -> Outcome:
         check_time()
-        model, best = attempt.model, attempt.best
+        model, best = attempt.model.resolved(self.shape, self.training.run), attempt.best
         _, fitted = model.fit_to(replace(self.training, rival=best.curve if best else {}))
         fit_seconds = now() - started
         quality, to_beat = self._quality(model, fitted), -1 if best is None else best.quality or 0
@@ -141,3 +146,10 @@ class Trier:
             return self.judge.quality(ranker, model.weightings, self.k, by_ratings=True)
         race = self._races.setdefault(model.name, Race(self.judge, self.k))
         return race.quality(ranker, model.weightings)
+
+
+def _for_ray(run: Run) -> Run:
+    """A folder is not on every node. Ray shows all GPUs to a task that has reserved none."""
+    if not run.trial_gpus and run.device.startswith("cuda"):
+        raise SettingError("Trials on Ray use only the GPUs that they reserve; add --trial-gpus.")
+    return replace(run, checkpoints=None, device=run.device if run.trial_gpus else "cpu")

@@ -54,7 +54,7 @@ def tune(
     k: int | Iterable[int] = DEFAULT_K,
     ranges: Ranges | None = None,
     grid: Ranges | None = None,
-    repeats: bool = False,
+    repeats: bool | None = None,
     track: str | Iterable[str] = (),
     **run: Unpack[RunOptions],
 ) -> Tuning:
@@ -62,21 +62,23 @@ def tune(
 
     A model of ratings is tuned for the least RMSE.
     The search ends after `trials` (30, unless there is a `budget` of time). Settings that `model`
-    changes from their defaults stay fixed; `ranges` replaces the search range of any setting.
+    was given stay fixed; `ranges` replaces the search range of any setting.
     With `grid`, each combination of its values is tried once, and nothing else varies.
     """
     model, ks, options = as_model(model), cutoffs(k), Run.of(run)
     if trials is not None:
         require_count("trials", trials)
-    by_ratings = model.weighting.ratings
+    by_ratings, repeats = model.weighting.ratings, model.with_repeats(repeats)
     objective = "rmse" if by_ratings else f"ndcg@{ks[-1]}"
     most = trials or (DEFAULT_TRIALS if budget is None and not grid else math.inf)
     seconds = math.inf if budget is None else parse_duration(budget)
     tracking = Tracking(track, objective)
+    model.require_extras()
     with running(options), time_limit(seconds):
-        judge = Judge(as_split(split, options).validation, repeats, MOST_VALIDATION_USERS)
+        split = as_split(split, options)
+        judge = Judge(split.validation, repeats, MOST_VALIDATION_USERS)
         search = Search(Space.of(model, judge.split, repeats, ranges, grid), options.seed)
-        trier = Trier(judge, ks[-1], options, by_ratings)
+        trier = Trier(judge, ks[-1], options, split.data.shape, by_ratings)
         journal = Journal(trier, options.checkpoints)
 
         def pick() -> tuple[Search, float] | None:

@@ -4,24 +4,48 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 from recsmith import store
-from recsmith.errors import StoreError
+from recsmith.errors import RecsmithError, StoreError, as_failure
+from recsmith.experiment.final import refitted
 from recsmith.experiment.findings import Findings
+from recsmith.experiment.journal import Journal
 from recsmith.experiment.report import page
 from recsmith.recommender import Recommender
 from recsmith.runtime.files import replacing, writing
+from recsmith.runtime.options import Run, log
 from recsmith.runtime.text import aligned
 
 RESULTS, REPORT, MODEL = "results.json", "report.html", "model"
+UNSAVED = "The winner has not been saved; a model in this folder is an earlier one."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verdict(Findings):
-    """`recommender` is the winner, refitted on all the data."""
+    """The findings, and the winner. A failure of its last fit leaves the findings whole."""
 
-    recommender: Recommender
+    run: Run
+    journal: Journal | None = None  # is kept until there is a model to show for it
+
+    @cached_property
+    def recommender(self) -> Recommender:
+        """The winner, refitted on all the data."""
+        model = self.entries[0].model
+        assert model is not None
+        return refitted(model, self.judge, self.run)
+
+    def with_refit(self) -> Self:
+        """Fit `recommender` now. If that fails, its first use tries again and raises."""
+        try:
+            _ = self.recommender
+        except RecsmithError as error:
+            log.warning("The results stand, but the winner's last fit failed. %s", error)
+        else:
+            self._discard_trials()
+        return self
 
     def __repr__(self) -> str:
         return f"{aligned(self.rows())}\n\n" + "\n".join([*self.remarks(), *self.sentences()])
@@ -40,13 +64,38 @@ class Verdict(Findings):
             file.write(html.encode(errors="replace"))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `results.json`, `report.html` and the winner as `model`."""
+        """Write `results.json`, `report.html` and then the winner as `model`.
+
+        Until the model is in place, the results say so under `unsaved`. Whatever fails, the rest
+        is still written.
+        """
         folder = Path(folder).expanduser()
         check_target(folder)
-        self.recommender.save(folder / MODEL)
-        with replacing(folder / RESULTS) as file:
-            file.write(json.dumps(self.to_dict(), indent=1).encode())
-        self.report(folder / REPORT)
+        results = self.to_dict()
+
+        def write_results(**more: str) -> None:
+            with replacing(folder / RESULTS) as file:
+                file.write(json.dumps(results | more, indent=1).encode())
+
+        def write_model() -> None:
+            self.recommender.save(folder / MODEL)
+            write_results()
+
+        failures = []
+        with store.locked(folder / MODEL):  # so that all three are of one comparison
+            first = partial(write_results, unsaved=UNSAVED)
+            for write in (first, partial(self.report, folder / REPORT), write_model):
+                try:
+                    write()
+                except Exception as error:
+                    failures.append(as_failure(error))
+        if failures:
+            raise failures[-1]
+        self._discard_trials()
+
+    def _discard_trials(self) -> None:
+        if self.journal is not None:
+            self.journal.discard()
 
 
 def check_target(folder: Path) -> None:

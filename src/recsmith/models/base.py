@@ -12,7 +12,7 @@ from recsmith.errors import SettingError, suggest
 from recsmith.evaluation.judge import Judge
 from recsmith.kernels.rows import Rows
 from recsmith.models.settings import one_of, setting, settings_of, spell
-from recsmith.runtime.options import Run
+from recsmith.runtime.options import Run, log
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Scorer
 
@@ -90,6 +90,7 @@ class Model(ABC):
     simple: ClassVar[bool] = True
     #: False where `compare` has its equal or better among the other models.
     compared: ClassVar[bool] = True
+    #: True for a model of what users have again, which makes sense only with `repeats`.
     counts_repeats: ClassVar[bool] = False
 
     half_life: float | None = setting(
@@ -116,7 +117,10 @@ class Model(ABC):
         after_fit=True,
     )
 
-    def __new__(cls, *positional: Any, **values: Any) -> Self:
+    #: The settings that were passed by name. It is a field so that `replace` carries it over.
+    given: frozenset[str] | None = field(default=None, compare=False, repr=False)
+
+    def __new__(cls, *positional: Any, given: Any = None, **values: Any) -> Self:
         known = settings_of(cls)
         if positional:
             raise SettingError(
@@ -124,9 +128,13 @@ class Model(ABC):
             )
         for name in values.keys() - known:
             raise SettingError(f"{cls.name} has no setting {name!r}; {suggest(name, known)}")
-        return super().__new__(cls)
+        model = super().__new__(cls)
+        vars(model)["_passed"] = frozenset(values)
+        return model
 
     def __post_init__(self) -> None:
+        passed = vars(self).pop("_passed")
+        object.__setattr__(self, "given", passed if self.given is None else self.given)
         for name, declared in settings_of(type(self)).items():
             object.__setattr__(self, name, declared.checked(getattr(self, name)))
 
@@ -145,6 +153,19 @@ class Model(ABC):
     def suits(cls, split: Split, repeats: bool) -> bool:
         """Whether `compare` tries it unasked."""
         return cls.compared
+
+    def with_repeats(self, given: bool | None) -> bool:
+        """Whether lists may hold items already had: as given, or else as the model needs."""
+        if given is None and self.counts_repeats:
+            log.info("%s ranks a user's own items, so repeats count.", self.name)
+        return self.counts_repeats if given is None else given
+
+    def resolved(self, shape: tuple[int, int], run: Run) -> Self:
+        """With the choices that depend on the size of a log, such as a solver, made for `shape`.
+
+        A search fixes them for all the data, so that what it tests is what is shipped.
+        """
+        return self
 
     def without_effect(self, split: Split) -> set[str]:
         """The settings that do nothing beside the others, and so are not searched."""
@@ -169,9 +190,8 @@ class Model(ABC):
 
     def ranker(self, scorer: Scorer, data: Interactions) -> Ranker:
         data = self.weighting.scope(data)
-        return Ranker(
-            scorer, recent_popularity(data), trend_factors(data, self.trend, self.trend_days)
-        )
+        trend = trend_factors(data, self.trend, self.trend_days) or ()
+        return Ranker(scorer, recent_popularity(data), *trend)
 
     def as_fitted(self, fitted: Fitted) -> Self:
         """The settings that give the same fit at once, with nothing left to find."""
@@ -181,6 +201,15 @@ class Model(ABC):
     def settings(self) -> dict[str, Any]:
         """As plain values, fit for JSON."""
         return {name: _plain(getattr(self, name)) for name in settings_of(type(self))}
+
+    @property
+    def fixed(self) -> frozenset[str]:
+        """The settings that a search leaves alone: those given, and any changed since."""
+        return (self.given or frozenset()) | {
+            name
+            for name, each in settings_of(type(self)).items()
+            if getattr(self, name) != (each.convert(each.default) if each.convert else each.default)
+        }
 
     def describe_settings(self) -> str:
         """Those that differ from the defaults, as `--set` takes them."""

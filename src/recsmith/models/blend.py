@@ -1,5 +1,5 @@
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from recsmith.data import split
 from recsmith.data.recency import Weighting
@@ -9,6 +9,7 @@ from recsmith.evaluation.mixing import mixture_weights
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Earlier, Fitted, Model, Training
 from recsmith.models.settings import listed, setting
+from recsmith.runtime.options import Run
 from recsmith.scoring.mixture import Mixture
 
 WEIGHING_USERS = 10_000
@@ -66,6 +67,16 @@ class Blend(Model):
     @property
     def weightings(self) -> tuple[Weighting, ...]:
         return (self.weighting, *(member.weighting for member in self._decayed_members()))
+
+    def with_repeats(self, given: bool | None) -> bool:
+        return any(member.with_repeats(given) for member in self.members)
+
+    def require_extras(self) -> None:
+        for member in self.members:
+            member.require_extras()
+
+    def resolved(self, shape: tuple[int, int], run: Run) -> Self:
+        return replace(self, members=[member.resolved(shape, run) for member in self.members])
 
     def fit(self, x: Rows, training: Training) -> Fitted:
         if self.weights is None and training.validation is None:

@@ -31,8 +31,11 @@ class ContentKNN(Model):
 
     def fit(self, x: Rows, training: Training) -> Fitted:
         table, items = training.data.catalogue, self.weighting.scope(training.data).items
-        features = training.share("terms", None, lambda: Features.learn(table, items, "item"))
-        encoded = training.share("content", None, lambda: features.encode(table, items))
+        device = training.run.device
+        features = training.share(
+            "terms", None, lambda: Features.learn(table, items, "item", device)
+        )
+        encoded = training.share("content", None, lambda: features.encode(table, items, device))
         if not encoded.known.any():
             raise DataError("No two items have a feature in common; give --items more columns.")
         return Fitted(ContentNeighbours.of(features, encoded, self.neighbours))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from recsmith.errors import SettingError
 from recsmith.kernels.rows import Rows
@@ -10,6 +10,7 @@ from recsmith.models.neural import MOST_FULL_OUTPUT, NeuralModel
 from recsmith.models.settings import Range, setting
 from recsmith.neural.design import Design, LossName
 from recsmith.runtime.memory import require_memory
+from recsmith.runtime.options import Run
 
 if TYPE_CHECKING:
     from recsmith.neural.network import Network
@@ -55,17 +56,22 @@ class AutoencoderModel(Reconstructing):
                 f"Tied weights need the first and last hidden layers equal, not {sizes}."
             )
 
+    def resolved(self, shape: tuple[int, int], run: Run) -> Self:
+        return replace(self, sampled=self._sampled(shape[1]))
+
+    def _sampled(self, n_items: int) -> int:
+        return (
+            UNIFORM_SAMPLE * (n_items > MOST_FULL_OUTPUT) if self.sampled is None else self.sampled
+        )
+
     def network(self, x: Rows) -> "Network":
         from recsmith.neural.autoencoder import AutoencoderNetwork
 
-        sampled = (
-            UNIFORM_SAMPLE * (x.width > MOST_FULL_OUTPUT) if self.sampled is None else self.sampled
-        )
         design = replace(
             self.architecture(),
             **self._parts(),
             tied=self.tied,
-            sampled=min(sampled, 10 * x.width),
+            sampled=min(self._sampled(x.width), 10 * x.width),
         )
         size = design.training_bytes(x, self.batch_size, keeps_best=self.epochs is None)
         require_memory(

@@ -1,6 +1,7 @@
 """The dense Gram matrix, counted once for all the trials of a search."""
 
 from collections.abc import Hashable
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from recsmith.kernels.products import lower_gram
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Training
 from recsmith.runtime.memory import fits
+
+#: The exact solver works on this whole matrix, and the sparse one on each item's neighbours.
+Solver = Literal["auto", "exact", "sparse"]
 
 
 def gram_of(

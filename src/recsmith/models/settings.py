@@ -146,6 +146,7 @@ def settings_of(model: type) -> dict[str, Setting]:
             each.name, kinds[each.name], each.default, **{"meaning": "", **details[each.name]}
         )
         for each in sorted(fields(model), key=lambda each: depth[each.name])
+        if each.compare
     }
 
 

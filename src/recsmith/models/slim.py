@@ -3,7 +3,8 @@
 minimise 1/2 |x_j - Xw|^2 + l1 |w|_1 + l2/2 |w|^2,  with w >= 0 and w_j = 0
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from recsmith.kernels.neighbourhoods import neighbourhoods
 from recsmith.kernels.regressions import regress
 from recsmith.kernels.rows import Rows
 from recsmith.models.base import Fitted, Model, Training
-from recsmith.models.gram import gram_of
+from recsmith.models.gram import Solver, gram_of
 from recsmith.models.settings import log_range, setting
 from recsmith.runtime.cluster import spread
-from recsmith.runtime.memory import fits
+from recsmith.runtime.memory import fits, require_memory
+from recsmith.runtime.options import Run
 from recsmith.scoring.linear import SparseWeights
 
 MOST_DENSE_ITEMS = 12_000
@@ -34,16 +36,31 @@ class SLIM(Model):
         1.0, "Strength of the penalty that sets weights to zero.", log_range(0.05, 10)
     )
     l2: float = setting(200.0, "Strength of the ridge penalty.", log_range(5, 3000))
+    solver: Solver = setting(
+        "auto", "Exact needs items x items of memory; auto is exact up to 12,000 items."
+    )
     neighbours: int | None = setting(
         None,
-        "The candidates for each item's weights: all up to 12,000 items, and then 300.",
+        "The candidates for each item's weights under the sparse solver: 300, and fewer past "
+        "500,000 items. With this, auto is sparse.",
         least=1,
     )
 
+    def resolved(self, shape: tuple[int, int], run: Run) -> Self:
+        n_items = shape[1]
+        small = self.neighbours is None and n_items <= MOST_DENSE_ITEMS and fits(8.0 * n_items**2)
+        if self.solver == "exact" or (self.solver == "auto" and small):
+            return replace(self, solver="exact")
+        most = self.neighbours or max(20, min(300, MOST_CANDIDATES // (2 * n_items)))
+        return replace(self, solver="sparse", neighbours=most)
+
     def fit(self, x: Rows, training: Training) -> Fitted:
-        if self.neighbours is None and x.width <= MOST_DENSE_ITEMS and fits(8.0 * x.width**2):
+        chosen = self.resolved(x.shape, training.run)
+        if chosen.solver == "exact" or (most := chosen.neighbours) is None:
+            require_memory(
+                8.0 * x.width**2, f"Exact SLIM on {x.width:,} items", "use solver=sparse"
+            )
             return Fitted(SparseWeights(self._on_whole_gram(x, training)))
-        most = self.neighbours or max(20, min(300, MOST_CANDIDATES // (2 * x.width)))
         weights = regress(x, neighbourhoods(x, most, 3 * most, self.l1), self._on_local_gram, most)
         return Fitted(
             SparseWeights(weights), f"SLIM chose among each item's {most} strongest neighbours."

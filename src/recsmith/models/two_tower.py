@@ -11,8 +11,8 @@ With IDs alone and no hidden layer this is MF. With a user's profile it is asymm
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from recsmith.data import split as splits
 from recsmith.data.catalogue import has_features
@@ -33,8 +33,9 @@ from recsmith.models.settings import (
     one_of,
     setting,
 )
-from recsmith.neural.towers.design import SequenceDesign, SequenceKind, Side, TowerDesign
+from recsmith.neural.towers.design import Objective, SequenceDesign, SequenceKind, Side, TowerDesign
 from recsmith.runtime.memory import require_memory
+from recsmith.runtime.options import Run
 from recsmith.scoring.towers import TwoTowers
 
 if TYPE_CHECKING:
@@ -179,6 +180,14 @@ class TwoTower(VectorModel):
         }
         return {name for name, is_unused in unused.items() if is_unused}
 
+    def resolved(self, shape: tuple[int, int], run: Run) -> Self:
+        return replace(self, loss=self._objective(shape[1]))
+
+    def _objective(self, n_items: int) -> Objective:
+        if self.loss != "auto":
+            return self.loss
+        return "softmax" if self.in_order and n_items <= MOST_FULL_OUTPUT else "contrastive"
+
     def stopping_split(self, training: Training) -> Split:
         data = training.data
         if training.for_new_items and has_features(data.catalogue):
@@ -194,11 +203,10 @@ class TwoTower(VectorModel):
         from recsmith.neural.towers.network import TwoTowerNetwork
 
         items = self._side("item", self.item_input, "id", self.item_hidden, training)
-        full = self.in_order and x.width <= MOST_FULL_OUTPUT
         reader = SequenceDesign(
             self.sequence, self.factors, self.layers, self.heads, self.length, self.dropout
         )
-        loss = self.loss if self.loss != "auto" else "softmax" if full else "contrastive"
+        loss = self._objective(x.width)
         usual = CONTRASTIVE_TEMPERATURE * (loss == "contrastive")
         design = TowerDesign(
             users=self._side("user", self.user_input, "profile", self.user_hidden, training),
@@ -234,8 +242,9 @@ class TwoTower(VectorModel):
             return Side(inputs, as_tuple(hidden))
 
         def described() -> tuple[Features, Any]:
-            features = _earlier_features(training, role) or Features.learn(table, seen, role)
-            return features, features.encode(table, listed)
+            device, earlier = training.run.device, _earlier_features(training, role)
+            features = earlier or Features.learn(table, seen, role, device)
+            return features, features.encode(table, listed, device)
 
         return Side(inputs, as_tuple(hidden), *training.share(f"{role} features", None, described))
 

@@ -10,6 +10,7 @@ from recsmith.data.item_lists import by_user
 from recsmith.kernels.rows import Rows
 from recsmith.recommender.parts import Parts
 from recsmith.recommender.reranking import reranked
+from recsmith.runtime.clock import check_time
 from recsmith.runtime.options import require_count
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.neighbours import Neighbours
@@ -42,9 +43,13 @@ def ranked(parts: Parts, users: Any, histories: Any, wishes: Wishes) -> tuple[Qu
     listed = None if wishes.candidates is None else by_user(wishes.candidates)
     if isinstance(listed, dict) and users is None and histories is None:
         users = list(listed)
-    asked = Query(parts.audience, parts.items, users, histories)
-    if not (parts.repeats if wishes.repeats is None else wishes.repeats):
+    asked = parts.query(users, histories)
+    if not (repeats := parts.repeats if wishes.repeats is None else wishes.repeats):
         asked.block(asked.request.histories)
+    is_anonymous = users is None and histories is not None
+    if not is_anonymous and (pruned := parts.pruned_events(asked.names)):
+        had, disliked = pruned
+        asked.block(disliked if repeats else had.union(disliked))
     if wishes.exclude is not None:
         asked.exclude(by_user(wishes.exclude))
     if wishes.allow is not None:
@@ -53,7 +58,10 @@ def ranked(parts: Parts, users: Any, histories: Any, wishes: Wishes) -> tuple[Qu
         asked.allow(listed, report_unknown=True)
     if where := wishes.where:
         for condition in [where] if isinstance(where, str) else where:
-            asked.allow_only(parts.meeting(str(condition)))
+            check_time()
+            meeting, warning = parts.meeting(str(condition))
+            asked.allow_only(meeting)
+            asked.warnings += [warning] if warning else []
     k = wishes.k or (DEFAULT_K if listed is None else len(parts.items))
     if wishes.diversity or wishes.cap:
         return asked, reranked(parts, asked.request, k, wishes.diversity, wishes.cap or {})

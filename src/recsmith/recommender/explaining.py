@@ -6,6 +6,8 @@ import numpy as np
 
 from recsmith.arrays import Floats, Indices
 from recsmith.kernels.rows import Rows
+from recsmith.kernels.topk import Scales
+from recsmith.runtime.clock import check_time
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
 
@@ -34,27 +36,32 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
     """
     scorer, history = ranker.scorer, request.histories
 
-    def scores(views: tuple[Rows, ...]) -> Floats:
+    def scores(views: tuple[Rows, ...], trend: Scales | None) -> Floats:
+        check_time()
         users = np.repeat(request.users, views[0].height)
-        found = scorer.scores_of(Request(views, users, views[0]), items)
-        if ranker.trend is not None:
-            scorer.apply_trend(found, ranker.trend[items])
+        found = np.ascontiguousarray(scorer.scores_of(Request(views, users, views[0]), items))
+        if trend is not None:
+            scorer.apply_trend(found, trend)
         return found
 
+    trend = ranker.scales and ranker.scales.take(items)
     nothing = history.indices[:0], np.empty((0, len(items)), np.float32)
     if not scorer.places(request)[0]:
         return Explanation(*nothing, ranker.popularity[items], fallback=True)
-    (whole,) = scores(request.views)
+    (whole,) = scores(request.views, trend)
     if len(history.indices) == 0:
         return Explanation(*nothing, whole)
     if scorer.linear:
         alone = history._replace(indptr=np.arange(len(history.indices) + 1))
-        terms = scores((alone,)) - scores((Rows.empty(1, history.width),))
+        if trend is not None and not scorer.logits:  # the sum's sign picks the factor of each term
+            factors = np.where(whole > 0, *trend)
+            trend = Scales(factors, factors)
+        terms = scores((alone,), trend) - scores((Rows.empty(1, history.width),), trend)
         return Explanation(history.indices, terms, whole, exact=True)
     most = min(MOST_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MOST_ENTRIES // len(history.indices)))
     weightiest = history.indices[np.argsort(-history.values, kind="stable")[:most]]
     rests = [
-        scores(tuple(_without_each(view, some) for view in request.views))
+        scores(tuple(_without_each(view, some) for view in request.views), trend)
         for some in np.array_split(weightiest, -(-len(weightiest) // LEFT_OUT_AT_ONCE))
     ]
     lost = whole - np.vstack(rests)

@@ -51,10 +51,16 @@ def of_explanation(parts: Parts, asked: Query, found: Explanation) -> pd.DataFra
 
 def of_ratings(parts: Parts, users: list[Any], items: list[Any]) -> pd.DataFrame:
     rows, distinct = pd.factorize(np.array([id_text(user) for user in users], object))
-    request = Query(parts.audience, parts.items, distinct, None).request
+    request = parts.query(distinct, None).request
     columns = parts.items.find(items)
     scorer = vectors.as_embedding(parts.ranker.scorer, parts.name)
-    rating = scorer.ratings(request, rows.astype(np.int32), columns)
+    assert scorer.rating_scale is not None
+    means = np.full(len(items), scorer.rating_scale[1], np.float32)
+    if parts.data is not None and (columns < 0).any():  # some may have only low ratings
+        low = parts.data.disliked_items
+        found = low.find(items)
+        means[found >= 0] = parts.data.mean_ratings(low)[found[found >= 0]]
+    rating = scorer.ratings(request, rows.astype(np.int32), columns, means)
     unknown = (request.users[rows] < 0) | (columns < 0)
     return pd.DataFrame({"user": users, "item": items, "rating": rating, "fallback": unknown})
 
@@ -91,6 +97,8 @@ def _reasons(parts: Parts, asked: Query, lists: Lists, most: int) -> list[list[A
 
 
 def _noting_unknown(frame: pd.DataFrame, asked: Query) -> pd.DataFrame:
+    for warning in asked.warnings:
+        log.warning("%s", warning)
     if asked.unknown:
         frame.attrs["unknown_items"] = asked.unknown
         log.warning("Skipped items that the model does not know: %s.", some(asked.unknown))

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from recsmith.errors import MissingExtraError, SettingError, TooLargeError
+from recsmith.errors import RecsmithError, SettingError
 from recsmith.kernels.rows import Rows
 from recsmith.recommender.parts import Parts
 from recsmith.runtime.extras import require_extra
@@ -14,7 +14,7 @@ from recsmith.runtime.options import log
 from recsmith.scoring import vectors
 from recsmith.scoring.calibration import calibrated_index
 from recsmith.scoring.embedding import Embedding
-from recsmith.scoring.index import Index
+from recsmith.scoring.index import Index, clashes_with_torch
 from recsmith.scoring.scorer import Request
 
 P = TypeVar("P", bound=Parts)
@@ -36,24 +36,40 @@ def with_index(parts: P, recall: float | None) -> P:
         if not (isinstance(recall, Real) and 0 < recall < 1):
             raise SettingError(f"recall must lie between 0 and 1, not {recall!r}.")
         require_extra("index", "An approximate index")
+        if clashes_with_torch():
+            raise SettingError(
+                "On macOS, faiss cannot run in a process that has loaded PyTorch; save the model, "
+                "and in another process call rs.load(path).indexed().save(path)."
+            )
         histories = parts.audience.views[0]
         # Users are in random order.
         users = np.flatnonzero(histories.lengths)[:MEASURED_USERS].astype(np.int32)
         own = histories.take(users)
         request = Request((own,), users, Rows.empty(*own.shape) if parts.repeats else own)
-        index = calibrated_index(scorer, request, parts.ranker.trend, float(recall))
+        index = calibrated_index(scorer, request, parts.ranker.scales, float(recall))
         log.info("The index finds %.1f%% of the exact top 10.", 100 * index.recall)
         scorer = replace(scorer, index=index)
     return replace(parts, ranker=replace(parts.ranker, scorer=scorer))
 
 
-def indexed_if_slow(parts: P) -> P:
+def is_slow(parts: Parts) -> bool:
+    """Whether exact search takes long enough to be worth an index that was not asked for."""
     scorer = parts.ranker.scorer
     table = scorer.item_vectors if isinstance(scorer, Embedding) else np.empty((0, 0))
-    if table.nbytes <= MOST_EXACT_BYTES or table.shape[1] > MOST_DIMENSIONS:
-        return parts
+    return table.nbytes > MOST_EXACT_BYTES and table.shape[1] <= MOST_DIMENSIONS
+
+
+def indexed_if_possible(parts: P, recall: float) -> P:
+    """A fit is worth more than its index."""
     try:
-        return with_index(parts, DEFAULT_RECALL)
-    except (MissingExtraError, TooLargeError) as error:
-        log.info("Search stays exact. %s", error)
+        return with_index(parts, recall)
+    except (RecsmithError, MemoryError) as error:
+        log.warning("Search stays exact. %s", error)
         return parts
+
+
+def indexed_like(parts: P, earlier: Parts) -> P:
+    """With a new index, if the model that it was made from had one."""
+    if (index := index_of(earlier)) is None:
+        return parts
+    return indexed_if_possible(with_index(parts, None), index.wanted)

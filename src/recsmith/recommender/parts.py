@@ -1,7 +1,7 @@
 """What a recommender holds, and the look-ups that all its answers share."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -12,12 +12,13 @@ from recsmith.arrays import Indices, Mask
 from recsmith.data import columns
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import Interactions
+from recsmith.data.interactions import Events, Interactions
 from recsmith.data.item_lists import as_list
 from recsmith.errors import DataError, SettingError, some
 from recsmith.kernels.rows import Rows
-from recsmith.scoring.query import Audience
+from recsmith.scoring.query import Audience, Query
 from recsmith.scoring.ranker import Ranker
+from recsmith.store import Lineage
 
 if TYPE_CHECKING:
     from recsmith.models.base import Fitted, Model, Training
@@ -29,7 +30,7 @@ REMEMBERED_FILTERS = 32
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Parts:
-    """The fields are what is saved. `data` and `state` are read only by an update."""
+    """All fields but `lineage` are saved. `state` is read only by an update."""
 
     name: str
     settings: dict[str, Any]
@@ -41,6 +42,7 @@ class Parts:
     note: str = ""
     data: Interactions | None = None
     state: dict[str, Any] = field(default_factory=dict)
+    lineage: Lineage = field(default_factory=Lineage)
 
     @classmethod
     def fitted(cls, model: "Model", training: "Training") -> Self:
@@ -77,6 +79,34 @@ class Parts:
 
         return model_class(self.name)(**self.settings)
 
+    @cached_property
+    def log(self) -> Interactions:
+        """The events that it was fitted on. A model of format 1 kept only its pairs."""
+        if self.data is not None:
+            return self.data
+        sides = self.audience.views[0], self.audience.dislikes
+        likes, dislikes = (Events(rows.row_numbers(), np.array(rows.indices)) for rows in sides)
+        return Interactions(self.users, self.items, likes, dislikes, self.items, self.catalogue)
+
+    def query(self, users: Any, histories: Any) -> Query:
+        min_rating = None if self.data is None else self.data.report.min_rating
+        return Query(self.audience, self.items, users, histories, min_rating)
+
+    def pruned_events(self, users: list[Any] | None) -> tuple[Rows, Rows] | None:
+        """The likes and dislikes of these users, or of all, that were too few to be fitted on."""
+        if self.data is None or (pruned := self.data.pruned) is None:
+            return None
+        if users is None:
+            rows = pruned.users.locate(self.users)[self.users.natural_order()]
+        else:
+            rows = pruned.users.find(users)
+        shape = len(pruned.users), len(self.items)
+        sides = pruned.likes_among, pruned.dislikes_among
+        likes, dislikes = self._remembered(
+            "pruned", lambda: [among(self.items).pairs(shape) for among in sides]
+        )
+        return likes.take(rows), dislikes.take(rows)
+
     def known_items(self, items: Any) -> Indices:
         wanted = as_list(items)
         positions = self.items.find(wanted)
@@ -87,21 +117,23 @@ class Parts:
             )
         return positions
 
-    def meeting(self, text: str) -> Mask:
-        """Marks the items that meet a condition."""
+    def meeting(self, text: str) -> tuple[Mask, str | None]:
+        """Marks the items that meet a condition. Also says if no item has a value that it names."""
         from recsmith.data.conditions import parse_conditions
 
         (condition,) = parse_conditions(text)
-        column = self._attributes[self._attribute_named(condition.column)]
-        return self._remembered(("where", text), lambda: condition.holds(column))
+        name = self._attribute_named(condition.column)
+        column, condition = self._attributes[name], replace(condition, tagged=self._has_tags(name))
+        return self._remembered(
+            ("where", text), lambda: (condition.holds(column), condition.unknown_value(column))
+        )
 
     def groups(self, name: str) -> Rows:
         """Each item's values in a column of the items table: one, or several if they are tags."""
         from recsmith.features.terms import counted
 
         name = self._attribute_named(name)
-        tagged = self.catalogue is not None and self.catalogue.kinds.get(name) == "tags"
-        column, kind = self._attributes[name], "tags" if tagged else "category"
+        column, kind = self._attributes[name], "tags" if self._has_tags(name) else "category"
         return self._remembered(("cap", name), lambda: counted(column, kind)[1])
 
     @cached_property
@@ -119,6 +151,9 @@ class Parts:
     @cached_property
     def _attributes(self) -> pa.Table:
         return pa.table({}) if self.catalogue is None else self.catalogue.attributes_of(self.items)
+
+    def _has_tags(self, name: str) -> bool:
+        return self.catalogue is not None and self.catalogue.kinds.get(name) == "tags"
 
     def _attribute_named(self, name: str) -> str:
         if self._attributes.num_columns == 0:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from recsmith import store
-from recsmith.arrays import Array
+from recsmith.arrays import Array, Floats
 from recsmith.data.item_lists import as_list
 from recsmith.errors import DataError, SettingError, StoreError, some
 from recsmith.recommender.answers import DEFAULT_K, Wishes, most_alike, ranked
@@ -24,7 +24,6 @@ from recsmith.runtime.cluster import running
 from recsmith.runtime.options import Run, RunOptions, require_count
 from recsmith.runtime.threads import limit_threads
 from recsmith.scoring import vectors
-from recsmith.scoring.query import Query
 from recsmith.scoring.scorer import Request
 from recsmith.scoring.vectors import Vectors
 
@@ -58,9 +57,12 @@ class Recommender(Parts):
     ) -> "pd.DataFrame":
         """The best k items (10, or all `candidates`) for `users`, for `histories`, or for everyone.
 
-        Given both, each history adds to that of its user. `allow`, `exclude` and `candidates` are
-        one list or a list by user, and `where` is a condition on item attributes. `diversity`, from
-        0 to 1, favours items unlike those above them, and `cap={"brand": 2}` limits each brand.
+        Given both, each history adds to that of its user; a dict of them goes by its keys. A
+        history may be a dict of weights by item, or of ratings for a log that has those.
+
+        `allow`, `exclude` and `candidates` are one list or a list by user, and `where` is a
+        condition on item attributes. `diversity`, from 0 to 1, favours items unlike those above
+        them, and `cap={"brand": 2}` limits each brand.
 
         The columns are user, item, rank, score, title if there are titles, fallback, and with
         `reasons` that many items of the history. Items that the model does not know are skipped and
@@ -98,7 +100,7 @@ class Recommender(Parts):
         if user is None and history is None:
             raise SettingError("An explanation is for a user, a history or both; give one.")
         users, histories = (None if each is None else [each] for each in (user, history))
-        asked = Query(self.audience, self.items, users, histories)
+        asked = self.query(users, histories)
         found = explained(self.ranker, asked.request, self.known_items([item]))
         return frames.of_explanation(self, asked, found)
 
@@ -112,23 +114,26 @@ class Recommender(Parts):
 
         run = Run(**{f.name: options.pop(f.name) for f in fields(Run) if f.name in options})
         with running(run):
-            return updated(self, events, options, epochs, run)
+            return self._child(updated(self, events, options, epochs, run))
 
-    def add_items(self, table: Any) -> Self:
-        """With these rows of the items table. New items are placed by their features, untrained."""
+    def add_items(self, table: Any, *, device: str = "auto") -> Self:
+        """With new or changed rows of the items table, which count at once and with no training.
+
+        `device` is where a pretrained model encodes their texts or images.
+        """
         from recsmith.recommender.newcomers import with_items
 
-        return with_items(self, table)
+        return self._child(with_items(self, table, Run(device=device).device))
 
-    def add_users(self, table: Any) -> Self:
-        """With the new users of a table, placed by their features."""
+    def add_users(self, table: Any, *, device: str = "auto") -> Self:
+        """The same for rows of the users table."""
         from recsmith.recommender.newcomers import with_users
 
-        return with_users(self, table)
+        return self._child(with_users(self, table, Run(device=device).device))
 
     def indexed(self, recall: float | None = DEFAULT_RECALL) -> Self:
         """With an approximate index that finds this share of the exact top 10. None is exact."""
-        return with_index(self, recall)
+        return self._child(with_index(self, recall))
 
     @property
     def index_recall(self) -> float | None:
@@ -148,16 +153,20 @@ class Recommender(Parts):
         return frames.of_ratings(self, users, items)
 
     def item_vectors(self) -> Vectors:
-        """A score is the product of a user's and an item's vector, plus any bias of the item."""
+        """A score is the product of a user's and an item's vector, which holds bias and trend."""
         order = self.items.natural_order()
         scorer = vectors.as_embedding(self.ranker.scorer, self.name)
-        return Vectors(np.asarray(self.items.labels(order)), scorer.item_vectors[order])
+        return Vectors(
+            np.asarray(self.items.labels(order)),
+            self._used_columns(scorer.folded_vectors(order, self.ranker.scales)),
+        )
 
     def user_vectors(self, users: Any = None, histories: Any = None) -> Vectors:
         """For `users`, for `histories`, or for everyone, as in `recommend`."""
         encoder = vectors.as_embedding(self.ranker.scorer, self.name).encoder
         ids, request = self._placed(users, histories)
-        return Vectors(ids, encoder.encode(request.histories, request.users))
+        own = encoder.encode(request.histories, request.users)
+        return Vectors(ids, self._used_columns(np.pad(own, ((0, 0), (0, 1)), constant_values=1)))
 
     def user_distributions(
         self, users: Any = None, histories: Any = None
@@ -187,13 +196,30 @@ class Recommender(Parts):
         return frames.of_item_item(self, items)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a self-contained folder. A model already there is replaced in one step."""
+        """Write a self-contained folder. A model already there is replaced in one step.
+
+        A changed model is refused if someone else has saved there since the one it was made from.
+        """
         content = {each.name: getattr(self, each.name) for each in fields(self)}
-        store.save(Path(path).expanduser(), content)
+        store.save(Path(path).expanduser(), content, content.pop("lineage"))
+
+    def _child(self, changed: Self) -> Self:
+        if changed is self:
+            self.lineage.mark_changed()
+            return self
+        child = replace(changed, lineage=self.lineage.child())
+        vars(child).update({name: each for name, each in vars(changed).items() if name == "model"})
+        return child
+
+    def _used_columns(self, folded: Floats) -> Floats:
+        """Without the last, where there is nothing for it to add."""
+        scorer = vectors.as_embedding(self.ranker.scorer, self.name)
+        is_used = scorer.bias is not None or (scorer.logits and self.ranker.trend is not None)
+        return folded if is_used else np.ascontiguousarray(folded[:, :-1])
 
     def _placed(self, users: Any, histories: Any) -> tuple[Array, Request]:
         """Who is asked for, and their request. Those asked for by name must be known."""
-        asked = Query(self.audience, self.items, users, histories)
+        asked = self.query(users, histories)
         ids = np.asarray(asked.labels(np.arange(len(asked.request.users))))
         placed = self.ranker.scorer.places(asked.request)
         if asked.names is not None and not placed.all():

@@ -1,5 +1,6 @@
 """Saved models: a folder with one JSON manifest and plain arrays. Nothing is pickled."""
 
-from recsmith.store.folder import MANIFEST, check_target, load, save
+from recsmith.store.folder import MANIFEST, check_target, load, locked, save
+from recsmith.store.lineage import Lineage
 
-__all__ = ["MANIFEST", "check_target", "load", "save"]
+__all__ = ["MANIFEST", "Lineage", "check_target", "load", "locked", "save"]

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 
 # By module, which is imported only for a model that has one of them.
 _STORABLE = {

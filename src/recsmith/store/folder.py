@@ -12,7 +12,8 @@ import os
 import re
 import secrets
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,9 @@ from xxhash import xxh3_64_hexdigest
 
 from recsmith.errors import StoreError
 from recsmith.runtime.files import replacing, writing
+from recsmith.runtime.options import log
 from recsmith.store.classes import FORMAT
+from recsmith.store.lineage import Lineage
 from recsmith.store.tree import Reader, Writer
 
 MANIFEST = "model.json"
@@ -40,21 +43,40 @@ def check_target(folder: Path) -> None:
     )
 
 
-def save(folder: Path, content: dict[str, Any]) -> None:
-    from filelock import FileLock
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for any other writer of a model. The thread that holds the lock may take it again."""
+    from filelock import FileLock, Timeout
 
     check_target(folder)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / LOCK):
-            arrays = folder / f"arrays-{secrets.token_hex(8)}"
-            try:
-                _write(arrays, content)
-            finally:
-                _remove_unused(folder, arrays)
+        lock = FileLock(folder.resolve() / LOCK, is_singleton=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            log.info("Waiting for another writer of %s.", folder)
+    if not lock.is_locked:
+        lock.acquire()  # outside `writing`, which Ctrl-C would wait for
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def save(folder: Path, content: dict[str, Any], lineage: Lineage) -> None:
+    with locked(folder), writing(folder):
+        lineage.require_current(folder, _version(folder))
+        arrays = folder / f"arrays-{secrets.token_hex(8)}"
+        try:
+            _write(arrays, content)
+        finally:
+            _remove_unused(folder, arrays)
+        lineage.record(folder, arrays.name)
 
 
 def load(folder: Path) -> dict[str, Any]:
+    """What was saved, and its `lineage`."""
     if not (folder / MANIFEST).is_file():
         inner = folder / "model"
         way_out = f"use {inner}" if (inner / MANIFEST).is_file() else "make one with fit or compare"
@@ -142,7 +164,16 @@ def _read(folder: Path, manifest: dict[str, Any]) -> dict[str, Any]:
     if _digest(body) != manifest["checksum"] or not ARRAYS.fullmatch(body["arrays"]):
         raise ValueError(f"{MANIFEST} has been changed")
     content: dict[str, Any] = Reader(folder / body["arrays"]).decode(body["content"])
-    return content
+    lineage = Lineage()
+    lineage.record(folder, body["arrays"])
+    return content | {"lineage": lineage}
+
+
+def _version(folder: Path) -> str | None:
+    """Each save has an arrays folder of its own. None where there is no whole manifest."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads((folder / MANIFEST).read_bytes())["arrays"])
+    return None
 
 
 def _digest(body: dict[str, Any]) -> str:

@@ -1,0 +1,84 @@
+"""Judging a fitted recommender as it is, on events that it has not seen."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recsmith.arrays import Array
+from recsmith.data import split as splits
+from recsmith.data.appending import options_like
+from recsmith.data.interactions import Interactions
+from recsmith.data.read import read_with
+from recsmith.data.split import Split
+from recsmith.errors import DataError
+from recsmith.evaluation.judge import Evaluation, Judge
+from recsmith.experiment.outside_lists import ALL_ITEMS, read_lists
+from recsmith.kernels.rows import Rows
+from recsmith.recommender import Recommender
+from recsmith.runtime.clock import now
+
+
+def evaluate_fitted(
+    recommender: Recommender, test: Split | Any, ks: tuple[int, ...], repeats: bool | None
+) -> Evaluation:
+    """Events that are not a `Split` are all for testing, and the model's own log is the history."""
+    log, repeats = recommender.log, recommender.repeats if repeats is None else repeats
+    if not isinstance(test, Split | Interactions):
+        test = read_later(test, log, {})
+    split = test if isinstance(test, Split) else splits.given(log, test)
+    if n_seen := _count_seen(log, split, repeats):
+        raise DataError(
+            f"This {recommender.name} was fitted on {n_seen:,} of the {len(split.test):,} test "
+            "events, so its figures would mean nothing; test it on later events, or evaluate "
+            "its settings (rec.model) with a new fit."
+        )
+    judge = Judge(split, repeats)
+    request, users = judge.request((ALL_ITEMS,)), judge.users.to_list()
+
+    def by_user(rows: Rows) -> dict[Any, list[Any]]:
+        lists = np.split(np.array(judge.items.listed(rows.indices), object), rows.indptr[1:-1])
+        return dict(zip(users, map(list, lists), strict=True))
+
+    # The split may tell more of a user than the model has, as under by_user.
+    told = split.histories(judge.users, ALL_ITEMS._replace(ordered=True))
+    told = told.without(log.pairs_in(judge.users, judge.items))
+    told = told._replace(indices=told.indices[np.lexsort((told.values, told.row_numbers()))])
+    filters: dict[str, Any] = {
+        "exclude": by_user(request.blocked),
+        "allow": None if split.only is None else split.only.to_list(),
+        "candidates": request.candidates and by_user(request.candidates),
+    }
+    started = now()
+    lists = recommender.recommend(users, by_user(told), ks[-1], repeats=repeats, **filters)
+    seconds, items = now() - started, read_lists(lists[["user", "item", "rank"]], judge, ks[-1])
+    return replace(judge.evaluate(items, ks), rank_seconds=seconds)
+
+
+def read_later(source: Any, log: Interactions, given: dict[str, Any]) -> Interactions:
+    """Test events, read as a model's own log was, but for the options `given`."""
+    return read_with(source, options_like(log, {"kinds": None} | given), log.report)
+
+
+def _count_seen(log: Interactions, split: Split, repeats: bool) -> int:
+    """The test events that are in the log, beyond those that training has as well."""
+    timed = all(part.likes.time is not None for part in (log, split.train, split.test))
+
+    def counts(part: Interactions) -> "pd.Series[int]":
+        keys: dict[str, Array] = {
+            "user": part.users.hashes[part.likes.user],
+            "item": part.items.hashes[part.likes.item],
+        }
+        if timed:
+            keys["time"] = np.asarray(part.likes.time)
+        return pd.DataFrame(keys).value_counts(sort=False)
+
+    test = counts(split.test)
+    seen = counts(log).reindex(test.index, fill_value=0)
+    if split.train is not log:
+        seen -= counts(split.train).reindex(test.index, fill_value=0)
+    n_seen = int(np.minimum(seen, test).clip(0).sum())
+    # Without times, known pairs are repeats, unless they are nearly all of the log or the test.
+    may_repeat = split.train is log and not timed
+    return 0 if may_repeat and n_seen < 0.9 * min(len(log), len(split.test)) else n_seen
