@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 
 import numba
@@ -95,3 +97,46 @@ def test_compiling_counts_against_no_time_limit(monkeypatch):
 
 def test_text_cannot_drive_the_terminal():
     assert aligned([["title", "n"], ["\x1b[2J\n", "1"]]) == "title      n\n\\x1b[2J\\n  1"
+
+
+def test_models_fit_and_recommend_with_numba_switched_off():
+    result = run_python(
+        """
+        import recsmith as rs
+        log = {"user": [n // 4 for n in range(120)], "item": [n * n % 23 for n in range(120)]}
+        for model in (
+            rs.Popular(), rs.EASE(), rs.EASE(solver="sparse"), rs.ItemKNN(), rs.UserKNN(),
+            rs.RP3Beta(), rs.SLIM(), rs.IALS(factors=2), rs.PureSVD(factors=2),
+        ):
+            print(*rs.fit(model, log).recommend([1], k=2)["item"])
+        """,
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+    )
+    assert len(result.stdout.split()) == 18, result.stderr
+
+
+def test_a_csv_of_numbers_is_read_with_numba_switched_off(tmp_path):
+    rows = "".join(f"{1000 + n // 4},{70_000 + n % 9},{1_700_000_000 + n}\n" for n in range(40))
+    (tmp_path / "log.csv").write_text("user,item,time\n" + rows)
+    code = """
+        import recsmith as rs
+        from recsmith.data import numeric_text
+        numeric_text.BLOCK_BYTES = 100  # or the file is too short for the kernel
+        data = rs.read("log.csv")
+        print(sorted(map(int, data.items.to_list())), data.likes.time.max())
+    """
+    off = run_python(code, cwd=tmp_path, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    assert off.stdout == f"{list(range(70_000, 70_009))} 1700000039.0\n", off.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_any_title_is_printed_whatever_the_code_page(log, tmp_path):
+    items = {"item": [f"i{n}" for n in range(60)], "title": ["緑茶"] * 60}
+    rs.fit(rs.Popular(), rs.read(log, items=items)).save(tmp_path)
+    command = [sys.executable, "-m", "recsmith", "recommend", tmp_path, "--user", "u1", "--k", "1"]
+    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "緑茶" in subprocess.check_output(command, env=env).decode("utf-8")
+    screen, terminal = os.openpty()
+    with os.fdopen(screen, "rb", 0) as shown, os.fdopen(terminal, "wb") as out:
+        subprocess.run(command, env=env, stdout=out, check=True)
+        assert rb"\u7dd1\u8336" in shown.read(4096)

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import os
 import signal
 import socket
@@ -19,6 +20,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 def run() -> None:
     _limit_native_pools()
+    _encode_any_text()
     if sys.argv[1:2] != ["serve"]:  # a server finishes its requests, and must never pause long
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         _end_soon_after_ctrl_c()
@@ -30,6 +32,14 @@ def run() -> None:
         sys.exit(INTERRUPTED)
     finally:
         gc.freeze()  # or shutting down would walk them all, for up to half a second
+
+
+def _encode_any_text() -> None:
+    """Files and pipes get UTF-8. A terminal keeps its encoding, and shows the rest as escapes."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def _limit_native_pools() -> None:

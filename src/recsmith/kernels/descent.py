@@ -34,7 +34,7 @@ def descend(gram: Floats, first: int, l1: float, l2: float, weights: Floats) -> 
         precise = False
         for _ in range(MOST_SWEEPS):
             size = _slopes(gram, target, w, l1, slope, active)
-            slope[target], waiting = 0, 0
+            slope[target], waiting = 0, int(np.int64(0))
             for item in range(n):
                 if slope[item] > 0 and w[item] == 0:
                     gain = slope[item] * slope[item] / curvature[item]

@@ -2,15 +2,17 @@
 
 A kernel that Python calls fills the arrays that it is given, and returns none: Numba runs Python
 code to hand an array back, and crashes if Ctrl-C arrives there.
+
+A kernel passes another `int(np.int64(0))` and not `0`, also as the first value of a counter: Numba
+compiles a function once more for each literal constant that it is called with.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.types import unliteral
 
 from recsmith.runtime.clock import PAUSES
 from recsmith.runtime.options import log
@@ -29,15 +31,11 @@ def simd_kernel(function: F) -> F:
 
 
 def _compile(function: F, **options: Any) -> F:
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
-    # Numba would compile a kernel once more for each constant that another passes it, such as 0.
-    for_call = compiled.get_call_template
-    compiled.get_call_template = lambda args, kws: for_call(tuple(map(unliteral, args)), kws)
-    with suppress(RuntimeError):  # no writable folder: compile in every process
-        compiled.enable_caching()
-    return cast(F, compiled)
+    jit = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    try:
+        return cast(F, jit(cache=True)(function))
+    except RuntimeError:  # no writable folder: compile in every process
+        return cast(F, jit()(function))
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]

@@ -32,7 +32,7 @@ def index_of(key: int) -> int:
 @kernel
 def keep_best(keys: Longs, size: int, k: int) -> int:
     """Move the k largest of keys[:size] to the front, the least of them last; returns how many."""
-    low, high = 0, size if size >= k else 0
+    low, high = int(np.int64(0)), size if size >= k else 0
     while high - low > 1:
         split = _partition(keys, low, high)
         if split == k - 1:

@@ -9,7 +9,7 @@ import numpy as np
 from recsmith.arrays import Array, Doubles, Indices
 from recsmith.kernels.jit import kernel
 
-ZERO, POINT, QUOTE, RETURN, NEWLINE = b'0."\r\n'
+ZERO, NINE, POINT, QUOTE, RETURN, NEWLINE = b'09."\r\n'
 MOST_ID_DIGITS, MOST_EXACT_DIGITS = 9, 15
 
 
@@ -32,8 +32,8 @@ def parse_lines(
     while at < len(text):
         for column in range(last + 1):
             start, value, scale = at, 0, 1.0
-            while np.uint8(text[at] - ZERO) <= 9:
-                value = 10 * value + text[at] - ZERO
+            while ZERO <= text[at] <= NINE:
+                value = 10 * value + int(text[at]) - ZERO
                 at += one
             if id_slots[column] >= 0:
                 if not 0 < at - start <= MOST_ID_DIGITS or (text[start] == ZERO and at - start > 1):
@@ -42,8 +42,8 @@ def parse_lines(
             elif number_slots[column] >= 0:
                 if text[at] == POINT and at > start:
                     at += one
-                    while np.uint8(text[at] - ZERO) <= 9:
-                        value, scale = 10 * value + text[at] - ZERO, 10 * scale
+                    while ZERO <= text[at] <= NINE:
+                        value, scale = 10 * value + int(text[at]) - ZERO, 10 * scale
                         at += one
                 if not 0 < at - start <= MOST_EXACT_DIGITS:
                     return False

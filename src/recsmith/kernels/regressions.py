@@ -184,7 +184,8 @@ def _keep(
     """A weight tells as much as its size times the norm of its input."""
     keys = np.empty(len(items) + 1, np.int64)
     for at in range(len(weights)):
-        row, target, size = weights[at], items[len(items) - len(weights) + at], 0
+        row, target = weights[at], items[len(items) - len(weights) + at]
+        size = int(np.int64(0))
         for place in range(len(items)):
             keys[size] = pack(abs(row[place]) * norms[items[place]], place)
             size += row[place] != 0 and items[place] != target
