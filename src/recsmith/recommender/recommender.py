@@ -26,6 +26,7 @@ from recsmith.runtime.threads import limit_threads
 from recsmith.scoring import vectors
 from recsmith.scoring.scorer import Request
 from recsmith.scoring.vectors import Vectors
+from recsmith.store.validation import validate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -234,6 +235,8 @@ def load(path: str | os.PathLike[str]) -> Recommender:
     """Open a saved recommender. Its arrays are verified and memory-mapped."""
     content = store.load(Path(path).expanduser())
     try:
-        return Recommender(**content)
-    except TypeError as error:
+        model = Recommender(**content)
+        validate(model)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise StoreError(f"The model at {path} is damaged ({error}); fit it again.") from error
+    return model

@@ -1,5 +1,6 @@
 """A tree of values as JSON, with each of its arrays in a file of its own."""
 
+import hashlib
 from collections.abc import Hashable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64
 
 from recsmith.errors import StoreError
 from recsmith.runtime.files import replacing
@@ -107,4 +108,5 @@ def _stamp(path: Path) -> list[int]:
 
 
 def _checksum(path: Path) -> str:
-    return xxh3_64_hexdigest(np.memmap(path, mode="r").data if path.stat().st_size else b"")
+    with path.open("rb") as file:  # a mapped file that is cut short would kill the process
+        return hashlib.file_digest(file, xxh3_64).hexdigest()
