@@ -10,6 +10,7 @@ from recsmith.arrays import Array, Floats, Indices, at_unit_length
 from recsmith.errors import SettingError
 from recsmith.kernels.rows import Rows
 from recsmith.recommender.parts import Parts
+from recsmith.runtime.clock import check_time
 from recsmith.runtime.options import require_count
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.ranker import Lists
@@ -39,6 +40,7 @@ def reranked(
     for row, (found, values) in enumerate(zip(items, scores, strict=True)):
         size = pool
         while True:
+            check_time()
             found, values = found[found >= 0], values[found >= 0]
             order = _diverse(parts, found, values, diversity, pool)
             chosen = _capped(found, order, groups, k)
@@ -81,7 +83,9 @@ def _cosines(parts: Parts, items: Indices) -> Array:
 def _capped(items: Indices, order: Array, groups: list[tuple[Rows, int]], k: int) -> list[int]:
     """The first k of `order` that leave no group over its cap."""
     chosen, counts = list[int](), Counter[tuple[int, int]]()
-    for at in order.tolist():
+    for n_tried, at in enumerate(order.tolist(), 1):
+        if n_tried % 1000 == 0:
+            check_time()
         item = items[at]
         own = [
             (column, group)

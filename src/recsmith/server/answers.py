@@ -1,5 +1,6 @@
 """A recommender's answers as plain values, with no data frame on the way."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ from recsmith.data.taking import listed
 from recsmith.recommender import Recommender
 from recsmith.recommender.answers import Wishes, most_alike, ranked
 from recsmith.recommender.explaining import Explanation, explained
+from recsmith.runtime.clock import check_time
 from recsmith.scoring.query import Query
 from recsmith.server import schemas
 from recsmith.server.metrics import FALLBACKS
 
 Json = dict[str, Any]
+
+HISTORY_ITEMS_AT_ONCE = 50_000
 
 
 def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping) -> Json:
@@ -33,6 +37,7 @@ def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping
         positions = found.items[row, : np.count_nonzero(found.items[row] >= 0)]
         items = _items(model, positions, "score", found.scores[row, : len(positions)])
         if shape.reasons:
+            check_time()
             why = explained(model.ranker, asked.request.block(row, row + 1), positions)
             for at, item in enumerate(items):
                 item["reasons"] = _contributions(model, why, at, shape.reasons)
@@ -48,7 +53,18 @@ def one_list(model: Recommender, asked: schemas.Recommend) -> Json:
 
 
 def batch(model: Recommender, asked: schemas.RecommendBatch) -> Json:
-    return lists(model, asked.users, asked.histories, asked)
+    users, histories = asked.users, asked.histories
+    if not histories or (users is not None and len(users) != len(histories)):
+        return lists(model, users, histories, asked)
+    # No kernel looks at the clock, so long histories are ranked a few at a time.
+    chunks = np.cumsum([len(each) for each in histories]) // HISTORY_ITEMS_AT_ONCE
+    found, unknown = [], []
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(chunks)) + 1), len(histories)]):
+        check_time()
+        part = lists(model, users and users[start:stop], histories[start:stop], asked)
+        found += part["lists"]
+        unknown += part["unknown_items"]
+    return {"lists": found, "unknown_items": list(dict.fromkeys(unknown))}
 
 
 def similar(model: Recommender, asked: schemas.Similar) -> Json:
@@ -78,6 +94,7 @@ def search(model: Recommender, asked: schemas.Search) -> Json:
     ]
     matches = np.ones(len(model.items), bool)
     for word in asked.text.split():
+        check_time()
         found = (
             pc.match_substring(each, word, ignore_case=True).fill_null(False) for each in fields
         )

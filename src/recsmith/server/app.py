@@ -25,10 +25,16 @@ PAGE_POLICY = (
 
 
 def create_app(
-    model: str | os.PathLike[str], token: str | None = None, local: bool = True
+    model: str | os.PathLike[str],
+    token: str | None = None,
+    local: bool = True,
+    shared: Path | None = None,
 ) -> FastAPI:
-    """The server of a saved model. With `local` and no token, it answers only as localhost."""
-    watched = Watched(Path(model).expanduser())
+    """The server of a saved model. With `local` and no token, it answers only as localhost.
+
+    Processes that are given the same empty folder as `shared` map one copy of the model.
+    """
+    watched = Watched(Path(model).expanduser(), shared)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

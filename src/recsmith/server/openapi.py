@@ -6,10 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from recsmith.server.posts import Post
+from recsmith.server.posts import BUSY, STALLED, Post
 from recsmith.server.schemas import Refusal
 
 REFERENCE = "#/components/schemas/{model}"
+RETRY_AFTER = {"description": "Seconds to wait.", "schema": {"type": "integer"}}
 
 
 def described(
@@ -35,6 +36,9 @@ def described(
         responses = {
             "200": {"description": "The answer.", **_json(gives)},
             "4XX": {"description": "A refusal, with its cause.", **_json(Refusal)},
+            "408": {"description": STALLED, **_json(Refusal)},
+            "422": {"description": "The request is invalid, or too much work.", **_json(Refusal)},
+            "503": {"description": BUSY, "headers": {"Retry-After": RETRY_AFTER}, **_json(Refusal)},
         }
         operation = {"operationId": asks.__name__, "requestBody": {"required": True, **_json(asks)}}
         document["paths"][path] = {"post": {**operation, "responses": responses}}

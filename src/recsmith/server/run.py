@@ -3,15 +3,24 @@
 import gc
 import logging
 import os
+import signal
 import socket
-import tempfile
+import sys
+import threading
+from contextlib import ExitStack
 from functools import partial
+from multiprocessing import active_children
 from pathlib import Path
 from typing import Any
 
 from recsmith.errors import SettingError
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log, require_count
+from recsmith.server import shutdown
+
+# The event loop waits this long for the GIL at each step while a thread works. Python's is 0.005.
+SWITCH_SECONDS = 0.0005
+MAX_UNREAD_SECONDS = 60
 
 
 def serve(
@@ -27,9 +36,17 @@ def serve(
     require_extra("serve", "The server")
     require_count("workers", workers)
     gc.disable()  # collecting while the libraries load would delay the first answer by a tenth
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_SECONDS)
     try:
-        _serve(model, host, port, workers, token, no_token)
+        with ExitStack() as stack:
+            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+                # uvicorn handles the signal while it runs, and passes it on when it has stopped.
+                stack.enter_context(shutdown.on_sigterm(shutdown.exit_now))
+            shared = stack.enter_context(shutdown.temporary_folder()) if workers > 1 else None
+            _serve(model, host, port, workers, token, no_token, shared)
     finally:
+        sys.setswitchinterval(usual)
         gc.enable()
         gc.unfreeze()
 
@@ -41,6 +58,7 @@ def _serve(
     workers: int,
     token: str | None,
     no_token: bool,
+    shared: Path | None,
 ) -> None:
     import uvicorn
 
@@ -56,7 +74,7 @@ def _serve(
             f"On {host}, others could read what every user has; set --token (or RECSMITH_TOKEN), "
             "or pass --no-token."
         )
-    app = create_app(model, token, not no_token)
+    app = create_app(model, token, not no_token, shared)
     gc.freeze()  # and no later collection walks those, which would stall a request
     gc.enable()
     with _listening(host, port) as listener:
@@ -72,13 +90,15 @@ def _serve(
             "access_log": False,
             "ws": "none",
             "proxy_headers": False,
+            "timeout_graceful_shutdown": shutdown.GRACE_SECONDS,
         }
-        if workers == 1:
+        if shared is None:
             uvicorn.Server(uvicorn.Config(app, **options)).run([listener])
         else:
-            del app  # each worker maps the model itself
-            factory = partial(_app_in_worker, Path(model).expanduser(), token, not no_token)
-            _supervise(uvicorn.Config(factory, factory=True, workers=workers, **options), listener)
+            del app.state.watched.served  # or this mapping would keep a replaced copy on the disk
+            factory = partial(_app_in_worker, Path(model).expanduser(), token, not no_token, shared)
+            config = uvicorn.Config(factory, factory=True, workers=workers, **options)
+            _supervise(config, listener, shared)
 
 
 def _listening(host: str, port: int) -> socket.socket:
@@ -90,6 +110,8 @@ def _listening(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host}:{port} ({error}); choose another --port."
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # or an answer that is never read stays in memory
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * MAX_UNREAD_SECONDS)
     return listener
 
 
@@ -98,17 +120,32 @@ def _app_in_worker(*arguments: Any) -> Any:
 
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()
     return create_app(*arguments)
 
 
-def _supervise(config: Any, listener: socket.socket) -> None:
+def _supervise(config: Any, listener: socket.socket, shared: Path) -> None:
     from uvicorn.supervisors import Multiprocess
 
     from recsmith.server.metrics import SHARED_FOLDER
 
-    with tempfile.TemporaryDirectory(prefix="recsmith-metrics-") as folder:
-        os.environ[SHARED_FOLDER] = folder
-        try:
-            Multiprocess(config, sockets=[listener]).run()
-        finally:
-            del os.environ[SHARED_FOLDER]
+    supervisor, others = Multiprocess(config, sockets=[listener]), set(active_children())
+    stopping, stopped = threading.Event(), threading.Event()
+
+    def kill_if_late() -> None:
+        """uvicorn would wait without end for a worker that is stuck, or still loading."""
+        if stopping.wait() and not stopped.wait(shutdown.KILL_SECONDS):
+            for worker in set(active_children()) - others:
+                worker.kill()
+            shutdown.exit_now()
+
+    threading.Thread(target=kill_if_late, name="recsmith-stop", daemon=True).start()
+    os.environ[SHARED_FOLDER] = str(shared)
+    try:
+        with shutdown.on_sigterm(stopping.set):
+            supervisor.run()
+    finally:
+        stopped.set()
+        stopping.set()
+        del os.environ[SHARED_FOLDER]

@@ -1,5 +1,6 @@
 """What may be asked, within which limits, and what is answered."""
 
+from enum import Enum, auto
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -10,6 +11,7 @@ MOST_K, MOST_HISTORY, MOST_BATCH, MOST_LISTED, MOST_CONDITIONS = 1000, 10_000, 1
 MOST_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.
 MOST_EXPLAINED, MOST_RERANKED = 200, 2000
+MAX_SMALL_BODY_BYTES, MAX_SMALL_BATCH = 16 << 10, 16
 
 Text = Annotated[str, Field(max_length=1000)]
 Id = Text | int
@@ -18,8 +20,19 @@ Listed = Annotated[list[Id], Field(max_length=MOST_LISTED, fail_fast=True)]
 K = Annotated[int, Field(ge=1, le=MOST_K)]
 
 
+class Cost(Enum):
+    """How much work a request looks like, which chooses its queue."""
+
+    PLAIN = auto()
+    SMALL = auto()
+    LARGE = auto()
+
+
 class Asking(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    def cost(self) -> Cost:
+        return Cost.SMALL
 
 
 class Shaping(Asking):
@@ -70,6 +83,9 @@ class Recommend(Shaping, Someone):
     def _limited(self) -> Self:
         return self._within_limits(1)
 
+    def cost(self) -> Cost:
+        return Cost.SMALL if self.reasons or self.diversity or self.cap else Cost.PLAIN
+
 
 class RecommendBatch(Shaping):
     users: Annotated[list[Id], Field(max_length=MOST_BATCH, fail_fast=True)] | None = None
@@ -80,6 +96,10 @@ class RecommendBatch(Shaping):
         if self.users is None and self.histories is None:
             raise ValueError("give users, histories or both")
         return self._within_limits(len(self.users or self.histories or ()))
+
+    def cost(self) -> Cost:
+        n_lists = len(self.users or self.histories or ())
+        return Cost.LARGE if n_lists > MAX_SMALL_BATCH or n_lists * self.k > MOST_K else Cost.SMALL
 
 
 class Similar(Asking):

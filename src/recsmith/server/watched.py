@@ -3,22 +3,19 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from xxhash import xxh3_64_hexdigest
-
 from recsmith.errors import RecsmithError
-from recsmith.recommender import Recommender, load
+from recsmith.recommender import Recommender
 from recsmith.runtime.options import log
 from recsmith.server import answers, schemas
+from recsmith.server.copies import load_copy, version_of
 from recsmith.server.metrics import RELOADS
-from recsmith.store import MANIFEST
 
 SECONDS_BETWEEN_LOOKS = 0.25
-# A model that is being copied into place is damaged at first, and whole later.
-SECONDS_BETWEEN_RETRIES = 5.0
+MAX_SECONDS_BETWEEN_RETRIES = 60.0
 QUICK_SECONDS = 0.001
 
 
@@ -31,10 +28,10 @@ class Served(NamedTuple):
 
 
 class Watched:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.refused = folder, ""
-        self.served = self._opened(self._version())
-        self._retry = 0.0
+    def __init__(self, folder: Path, shared: Path | None = None) -> None:
+        self.folder, self.shared, self.refused = folder, shared, ""
+        self.served = self._opened(newest=False)
+        self._retry, self._pause, self._fingerprint = 0.0, SECONDS_BETWEEN_LOOKS, 0
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -51,31 +48,39 @@ class Watched:
             stopped.set()
 
     def look(self) -> None:
-        version = self._version()
+        version = version_of(self.folder)
         if version == self.served.version:
             self.refused = ""
-        elif version != self.refused or time.monotonic() >= self._retry:
+        elif self._is_due(version):
             try:
-                self.served, self.refused = self._opened(version), ""
+                self.served, self.refused = self._opened(newest=True), ""
             except Exception as error:  # whatever is wrong with it, the old one goes on
                 if version != self.refused:
                     cause = error if isinstance(error, RecsmithError) else repr(error)
                     log.warning("Still serving the earlier model. %s", cause)
                     RELOADS.labels("refused").inc()
-                self.refused, self._retry = version, time.monotonic() + SECONDS_BETWEEN_RETRIES
+                self.refused, self._retry = version, time.monotonic() + self._pause
+                self._pause = min(2 * self._pause, MAX_SECONDS_BETWEEN_RETRIES)
             else:
-                log.info("Now serving %r, version %s.", self.served.model, version)
+                log.info("Now serving %r, version %s.", self.served.model, self.served.version)
                 RELOADS.labels("served").inc()
 
-    def _version(self) -> str:
-        try:
-            return xxh3_64_hexdigest((self.folder / MANIFEST).read_bytes())
-        except OSError:
-            return "missing"
+    def _is_due(self, version: str) -> bool:
+        """A model that is being copied into place is refused at first. It is tried again as soon
+        as its files stop changing, and otherwise after ever longer pauses.
+        """
+        earlier = self._fingerprint
+        with suppress(OSError):
+            files = map(Path.stat, self.folder.glob("arrays-*/*"))
+            self._fingerprint = hash(frozenset((s.st_ino, s.st_size, s.st_ctime_ns) for s in files))
+        if version != self.refused or self._fingerprint != earlier:
+            self._retry, self._pause = 0.0, SECONDS_BETWEEN_LOOKS
+            return version != self.refused
+        return time.monotonic() >= self._retry
 
-    def _opened(self, version: str) -> Served:
+    def _opened(self, newest: bool) -> Served:
         """It has to answer once before it is served, which also loads its kernels."""
-        model = load(self.folder)
+        model, version = load_copy(self.folder, self.shared, newest)
         (user,) = model.users.listed(model.audience.views[0].indptr.searchsorted([1]) - 1)
         asked = schemas.Recommend.model_construct(user=user)
         answers.one_list(model, asked)
