@@ -126,7 +126,7 @@ def blocked_batches(monkeypatch):
 
 @pytest.mark.parametrize("limit", ["count", "bytes", "wait"])
 def test_large_requests_are_shed_and_delay_no_others(limit, blocked_batches, client, monkeypatch):
-    body = json.dumps({"users": USERS}).ljust(20_000)
+    body = json.dumps({"users": USERS}).ljust(200_000)
     if limit == "count":
         monkeypatch.setitem(queues.MAX_QUEUED, schemas.Cost.LARGE, 2)
     elif limit == "bytes":
@@ -139,7 +139,7 @@ def test_large_requests_are_shed_and_delay_no_others(limit, blocked_batches, cli
         else:
             wait_until(lambda: sum(each.done() for each in sent) == 4)
         assert client.get("/health").is_success
-        for more in ({}, {"allow": ["i1"]}, {"reasons": 1}):
+        for more in ({}, {"allow": ["i1"] * 5000}, {"reasons": 1}):
             assert client.post("/recommend", json={"user": "u1", **more}).is_success
         if limit == "wait":
             monkeypatch.setattr(queues, "now", lambda: float("inf"))

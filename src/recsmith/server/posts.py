@@ -16,9 +16,11 @@ from recsmith.recommender import Recommender
 from recsmith.runtime.clock import OutOfTimeError, time_limit
 from recsmith.server import answers, schemas
 from recsmith.server.queues import OverloadedError, Queues
+from recsmith.server.schemas import Cost
 from recsmith.server.watched import Watched
 
 QUICK_BODY_BYTES, QUICK_FIELDS = 2000, {"user", "history", "k", "exclude", "repeats"}
+MEDIUM_BODY_BYTES, LARGE_BODY_BYTES = 16 << 10, 128 << 10
 MAX_WORK_SECONDS = 5
 MAX_STALL_SECONDS, MAX_UPLOAD_SECONDS = 10, 60
 RETRY_AFTER_SECONDS = 1
@@ -68,19 +70,22 @@ class Post:
             self.queues.n_bytes += len(chunk)
             if len(body) > schemas.MOST_BODY_BYTES:
                 return refusal(schemas.TOO_LARGE, 413)
-            if len(body) > schemas.MAX_SMALL_BODY_BYTES:
+            if len(body) > LARGE_BODY_BYTES:
                 self.queues.require_room()
             if not message.get("more_body"):
                 return None
 
     async def _response(self, body: bytearray) -> Response:
         parse = self.asks.model_validate_json
-        if len(body) > schemas.MAX_SMALL_BODY_BYTES:  # even parsing it would stall the event loop
-            return await self.queues.run(schemas.Cost.LARGE, lambda: self._in_time(parse(body)))
+        if len(body) > LARGE_BODY_BYTES:  # even parsing it would stall the event loop
+            return await self.queues.run(Cost.LARGE, lambda: self._in_time(parse(body)))
         asked, served = parse(body), self.watched.served
         if served.quick and len(body) < QUICK_BODY_BYTES and asked.model_fields_set <= QUICK_FIELDS:
             return self._answer(served.model, asked)
-        return await self.queues.run(asked.cost(), lambda: self._in_time(asked))
+        cost = asked.cost()
+        if len(body) > MEDIUM_BODY_BYTES:
+            cost = Cost.SMALL if cost is Cost.PLAIN else Cost.LARGE
+        return await self.queues.run(cost, lambda: self._in_time(asked))
 
     def _in_time(self, asked: BaseModel) -> Response:
         with time_limit(MAX_WORK_SECONDS):

@@ -11,7 +11,7 @@ MOST_K, MOST_HISTORY, MOST_BATCH, MOST_LISTED, MOST_CONDITIONS = 1000, 10_000, 1
 MOST_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.
 MOST_EXPLAINED, MOST_RERANKED = 200, 2000
-MAX_SMALL_BODY_BYTES, MAX_SMALL_BATCH = 16 << 10, 16
+MAX_SMALL_BATCH = 16
 
 Text = Annotated[str, Field(max_length=1000)]
 Id = Text | int
