@@ -10,8 +10,6 @@ import sys
 import time
 from pathlib import Path
 
-import numba
-import numpy as np
 import pytest
 from cases import CASES, outcome
 from extremes import DAMAGE
@@ -83,19 +81,26 @@ def test_ctrl_c_ends_the_command_inside_a_native_call_but_not_inside_a_write(tmp
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "whole")]
 
 
-def test_no_kernel_hands_back_an_array_where_ctrl_c_would_crash_numba(log, monkeypatch):
-    handed = []
-    unpickle = numba.core.serialize._numba_unpickle
-    monkeypatch.setattr(
-        numba.core.serialize, "_numba_unpickle", lambda *a: handed.append(a) or unpickle(*a)
+def test_no_kernel_hands_back_an_array_where_ctrl_c_would_crash_numba(log, tmp_path):
+    """In a process of its own, since Numba looks the function up only once."""
+    log.to_csv(tmp_path / "log.csv", index=False)
+    result = run_python(
+        """
+        import numba, numpy as np, recsmith as rs
+
+        handed, unpickle = [], numba.core.serialize._numba_unpickle
+        numba.core.serialize._numba_unpickle = lambda *a: handed.append(a) or unpickle(*a)
+        sparse = rs.EASE(solver="sparse", trend=1)
+        for model in sparse, rs.SLIM(neighbours=5), rs.IALS(), rs.UserKNN(), rs.Blend():
+            fitted = rs.fit(model, "log.csv").update({"user": ["u1"], "item": ["new"]})
+            fitted.recommend(["u1", "u2"], [["i1"], []], exclude={"u1": ["i2"]}, reasons=1)
+        print(len(handed))
+        numba.njit(lambda: np.zeros(1))()
+        print(len(handed) > 0)
+        """,
+        cwd=tmp_path,
     )
-    models = [rs.EASE(solver="sparse"), rs.SLIM(neighbours=5), rs.IALS(), rs.UserKNN(), rs.Blend()]
-    for model in models:
-        fitted = rs.fit(model, log).update({"user": ["u1"], "item": ["new"]})
-        fitted.recommend(["u1", "u2"], [["i1"], []], exclude={"u1": ["i2"]}, reasons=1)
-    assert handed == []
-    numba.njit(lambda: np.zeros(1))()
-    assert handed != []
+    assert result.stdout.split() == ["0", "True"], result.stderr
 
 
 def test_with_one_thread_no_library_has_a_larger_pool(tmp_path):

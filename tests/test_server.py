@@ -257,3 +257,8 @@ def test_a_first_answer_needs_no_pandas_no_model_class_and_no_pytorch(log, tmp_p
         print(sorted({{"pandas", "recsmith.models"}} & sys.modules.keys()))
     """)
     assert result.stdout == "[]\n", result.stderr
+
+
+def test_a_value_that_no_item_has_comes_with_the_nearest(client):
+    answer = client.post("/recommend", json={"user": "u1", "where": "shelf!=aa"}).json()
+    assert answer["warnings"] == ["No row has 'aa' in 'shelf'; the nearest value is 'a'."]

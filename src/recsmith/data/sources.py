@@ -27,6 +27,8 @@ from recsmith.runtime.threads import in_blocks, thread_count
 SHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
 MOST_KEYS = 500
+MAX_NESTING = 500  # far deeper, Arrow's reader crashes before version 27
+NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d\S*)?")
 
 
@@ -129,7 +131,8 @@ def _json_table(text: pa.Buffer) -> Table:
     if len(text) == 0:
         raise DataError("The file is empty; it needs a row for each event.")
     # Arrow makes a whole column of every key, and refuses one that holds both 7 and "A7".
-    if len(set(re.findall(rb'"([^"]*)"\s*:', text[:SAMPLE_BYTES].to_pybytes()))) <= MOST_KEYS:
+    keys = set(re.findall(rb'"([^"]*)"\s*:', text[:SAMPLE_BYTES].to_pybytes()))
+    if len(keys) <= MOST_KEYS and _nesting(text) <= MAX_NESTING:
         with suppress(pa.ArrowInvalid):
             options = ReadOptions(use_threads=thread_count() > 1)
             table = read_json(pa.BufferReader(text), options)
@@ -158,6 +161,12 @@ def _are_dates(cells: Iterable[object], written: bool = False) -> bool:
     return bool(filled) and all(
         isinstance(cell, date) or (written and ISO_DATE.fullmatch(str(cell))) for cell in filled
     )
+
+
+def _nesting(text: pa.Buffer) -> int:
+    """How deep the brackets go, those inside strings too."""
+    brackets = np.frombuffer(text.to_pybytes().translate(None, NOT_BRACKETS), np.uint8)
+    return int(np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0))
 
 
 def _frame_table(frame: pd.DataFrame) -> Table:

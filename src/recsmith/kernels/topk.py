@@ -76,7 +76,7 @@ def top_of_product(
         count = accumulate(rows, row, table, sums, touched)
         if count < 0:
             _rescale_line(sums, scale)
-            finite = _scan(sums, 0, allowed, best[row], keys)
+            finite = _scan(sums, int(np.int64(0)), allowed, best[row], keys)
             for column in range(width):
                 sums[column] = 0
         else:
@@ -135,7 +135,7 @@ def accumulate(rows: Rows, row: int, table: Rows, sums: Floats, touched: Indices
 
 @kernel
 def _scan(line: Floats, first: int, allowed: Mask, best: Longs, keys: Longs) -> bool:
-    k, size = len(best), 0
+    k, size = len(best), int(np.int64(0))
     for key in best:
         keys[size] = key
         size += key != NO_KEY
@@ -166,7 +166,7 @@ def _scan(line: Floats, first: int, allowed: Mask, best: Longs, keys: Longs) -> 
 def _collect(
     sums: Floats, touched: Indices, scale: Scales, allowed: Mask, best: Longs, keys: Longs
 ) -> bool:
-    k, size, everything = len(best), 0, len(allowed) == 0
+    k, size, everything = len(best), int(np.int64(0)), len(allowed) == 0
     positive, negative = scale
     for column in range(len(sums)):  # untouched columns score zero, and the first k of them count
         if size == k:

@@ -155,9 +155,6 @@ class Scorer(ABC):
         """Scores on a scale where they can be added to another model's."""
         return ACTIVATIONS["sigmoid"](scores) if self.logits else scores
 
-    def portable(self) -> "Scorer":
-        return self
-
     def trended_scores(self, request: Request, trend: Scales | None) -> Floats:
         scores = self.scores(request)
         if trend is not None:

@@ -11,7 +11,6 @@ from recsmith.recommender import Recommender
 from recsmith.recommender.answers import Wishes, most_alike, ranked
 from recsmith.recommender.explaining import Explanation, explained
 from recsmith.runtime.clock import check_time
-from recsmith.scoring.query import Query
 from recsmith.server import schemas
 from recsmith.server.metrics import FALLBACKS
 
@@ -37,19 +36,20 @@ def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping
         positions = found.items[row, : np.count_nonzero(found.items[row] >= 0)]
         items = _items(model, positions, "score", found.scores[row, : len(positions)])
         if shape.reasons:
-            check_time()
             why = explained(model.ranker, asked.request.block(row, row + 1), positions)
             for at, item in enumerate(items):
                 item["reasons"] = _contributions(model, why, at, shape.reasons)
         answers.append({"items": items, "fallback": fallback})
     if fallbacks := int(np.count_nonzero(found.fallback)):
         FALLBACKS.inc(fallbacks)
-    return {"lists": answers, "unknown_items": asked.unknown}
+    warnings = {"warnings": asked.warnings} if asked.warnings else {}
+    return {"lists": answers, "unknown_items": asked.unknown, **warnings}
 
 
 def one_list(model: Recommender, asked: schemas.Recommend) -> Json:
     answer = lists(model, *asked.as_batch(), asked)
-    return {**answer["lists"][0], "unknown_items": answer["unknown_items"]}
+    (first,) = answer.pop("lists")
+    return {**first, **answer}
 
 
 def batch(model: Recommender, asked: schemas.RecommendBatch) -> Json:
@@ -64,7 +64,7 @@ def batch(model: Recommender, asked: schemas.RecommendBatch) -> Json:
         part = lists(model, users and users[start:stop], histories[start:stop], asked)
         found += part["lists"]
         unknown += part["unknown_items"]
-    return {"lists": found, "unknown_items": list(dict.fromkeys(unknown))}
+    return {**part, "lists": found, "unknown_items": list(dict.fromkeys(unknown))}
 
 
 def similar(model: Recommender, asked: schemas.Similar) -> Json:
@@ -73,7 +73,7 @@ def similar(model: Recommender, asked: schemas.Similar) -> Json:
 
 
 def explanation(model: Recommender, asked: schemas.Explain) -> Json:
-    query = Query(model.audience, model.items, *asked.as_batch())
+    query = model.query(*asked.as_batch())
     found = explained(model.ranker, query.request, model.known_items([asked.item]))
     return {
         "score": float(found.scores[0]),

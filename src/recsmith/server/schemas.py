@@ -18,6 +18,7 @@ Id = Text | int
 History = Annotated[list[Id], Field(max_length=MOST_HISTORY, fail_fast=True)]
 Listed = Annotated[list[Id], Field(max_length=MOST_LISTED, fail_fast=True)]
 K = Annotated[int, Field(ge=1, le=MOST_K)]
+Warnings = Annotated[list[str], Field(description="Such as a value in where that no item has.")]
 
 
 class Cost(Enum):
@@ -137,11 +138,13 @@ class Items(BaseModel):
 class Recommendation(Items):
     fallback: bool = Field(description="The model could not place this user: these are popular.")
     unknown_items: list[Id] = []
+    warnings: Warnings = []
 
 
 class Recommendations(BaseModel):
     lists: list[Recommendation]
     unknown_items: list[Id]
+    warnings: Warnings = []
 
 
 class Explanation(BaseModel):

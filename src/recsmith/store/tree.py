@@ -12,7 +12,6 @@ from xxhash import xxh3_64
 
 from recsmith.errors import StoreError
 from recsmith.runtime.files import replacing
-from recsmith.scoring.scorer import Scorer
 from recsmith.store.classes import constructed, is_storable
 
 # A file this large is not read through on loading while it is untouched since it was written.
@@ -27,8 +26,6 @@ class Writer:
         self._written: dict[Hashable, tuple[Any, dict[str, Any]]] = {}
 
     def encode(self, value: Any) -> Any:
-        if isinstance(value, Scorer):
-            value = value.portable()
         if isinstance(value, np.ndarray | pa.Array | pa.Table):
             key = str(value.__array_interface__) if isinstance(value, np.ndarray) else id(value)
             if key not in self._written:

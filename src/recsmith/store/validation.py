@@ -75,7 +75,8 @@ def _events(events: Any, n_users: int, n_items: int) -> None:
 def _ranker(ranker: Any, views: tuple[Rows, ...]) -> None:
     scorer, (n_users, n_items) = ranker.scorer, views[0].shape
     _dense(ranker.popularity, (n_items,), "the popularities")
-    _optional(ranker.trend, (n_items,), "the trend factors")
+    for factors in (ranker.trend, ranker.negative_trend):
+        _optional(factors, (n_items,), "the trend factors")
     if type(scorer).__name__ != "Mixture":
         _require(len(views) == 1, "the histories")
         return _scorer(scorer, n_users, n_items)
@@ -162,6 +163,7 @@ def _tower(tower: Any, width: int | None) -> int | None:
         n_sparse, n_dense = _feature_widths(given.features)
         _, width = _dense(given.sparse, (n_sparse, width), "the weights of features")
         _dense(given.dense, (n_dense, width), "the weights of features")
+        _optional(tower.learnt, (None, width), "the weights of IDs")
     return _layers(tower.layers, width)
 
 
