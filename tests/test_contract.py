@@ -133,7 +133,7 @@ def test_filters_change_no_score(kind):
 @every_model
 def test_strangers_get_the_marked_fallback(kind):
     recommender = fitted(kind)
-    lists = recommender.recommend(["nobody", "u1"], k=3)
+    lists = recommender.recommend(["nobody", "u1"], k=3, repeats=kind is rs.BuyAgain)
     assert lists["fallback"].tolist() == [True] * 3 + [False] * 3
     bare = recommender.recommend(histories=[[], ["no such item"]], k=3)
     assert bare["fallback"].all()

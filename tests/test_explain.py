@@ -29,7 +29,7 @@ def test_a_contribution_is_what_the_score_loses_without_that_item(kind, log):
     model = kind(
         **model.settings | {"trend": 0.5} | ({"epochs": 5} if "epochs" in model.settings else {})
     )
-    fitted, history = fit_any(model, log), ["i1", "i5", "i2"]
+    fitted, history = fit_any(model, log, repeats=True), ["i1", "i5", "i2"]
     found = fitted.explain(None, "i9", history)
     whole = score(fitted, history, "i9")
     assert found.attrs["score"] == pytest.approx(whole, rel=1e-3, abs=1e-6)

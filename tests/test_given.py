@@ -53,7 +53,7 @@ def test_on_macos_faiss_never_meets_pytorch(data, monkeypatch, caplog):
     assert (fitted.index_recall, "another process" in caplog.text) == (None, True)
 
 
-def test_a_setting_given_at_its_default_stays_fixed(data):
+def test_a_setting_given_at_its_default_stays_fixed(data, tmp_path):
     def varied(model):
         trials = rs.tune(model, data, 8).trials
         return {name for name in ("l2", "dropout") if trials[name].nunique() > 1}
@@ -61,6 +61,8 @@ def test_a_setting_given_at_its_default_stays_fixed(data):
     assert varied(rs.EASE(l2=500)) == varied(replace(rs.EASE(l2=500), user_norm=0.1)) == {"dropout"}
     assert varied(replace(rs.EASE(), user_norm=0.1)) == {"l2", "dropout"}
     assert rs.EASE(l2=500) == rs.EASE()
+    rs.fit(rs.EASE(l2=5), data).save(tmp_path)
+    assert varied(rs.load(tmp_path).model) == {"dropout"}
 
 
 @pytest.mark.parametrize("weights", [None, (0.9, 0.1)])
@@ -75,6 +77,11 @@ def test_a_blend_keeps_its_members_and_weights(data, weights):
 def test_a_dict_of_histories_goes_by_its_keys(fitted):
     expected = fitted.recommend(["u0", "u1", "u2"], [["i8"], ["i9"], []])
     assert_frame_equal(fitted.recommend(["u0", "u1", "u2"], {"u1": ["i9"], "u0": ["i8"]}), expected)
+    grouped = pd.Series({"u1": ["i9"], "u0": ["i8"]})
+    assert_frame_equal(fitted.recommend(["u0", "u1", "u2"], grouped), expected)
+    assert_frame_equal(
+        fitted.recommend("u0", exclude=grouped), fitted.recommend("u0", exclude=["i8"])
+    )
     with pytest.raises(rs.SettingError, match="'u7', who is not among users"):
         fitted.recommend(["u0"], {"u7": ["i8"]})
     with pytest.raises(rs.SettingError, match="as histories"):
@@ -89,6 +96,8 @@ def test_a_dict_of_items_has_weights_and_dislikes(fitted):
     expected = 5 * weights.loc["i0"] + 2 * weights.loc["i1"]
     np.testing.assert_allclose(first, expected[first.index], atol=1e-6)
     np.testing.assert_allclose(second, weights.loc["i1"][second.index], atol=1e-6)
+    alike = [pd.Series({"i0": 5, "i1": 2, "i4": -1}), dict.fromkeys(["i1"])]
+    assert_frame_equal(fitted.recommend(histories=alike, k=60), lists)
     with pytest.raises(rs.DataError, match="'i0' has the value nan"):
         fitted.recommend(histories=[{"i0": np.nan}])
 
@@ -106,7 +115,7 @@ def test_where_the_log_has_ratings_the_values_are_ratings(log):
     expected = fitted.recommend(histories=[["i0"]], exclude=["i4"])
     assert_frame_equal(fitted.recommend(histories=[{"i0": 4, "i4": 2}]), expected)
     autorec = rs.fit(rs.Autoencoder(ratings=True, epochs=5), rated)
-    bare, top, lower = autorec.user_vectors(histories=[["i0"], {"i0": 5}, {"i0": 4}]).values
+    bare, top, lower = autorec.user_vectors(histories=[["i0"], {"i0": 5}, {"i0": 2}]).values
     assert (np.allclose(bare, top), np.allclose(bare, lower)) == (True, False)
 
 
@@ -200,3 +209,4 @@ def test_rows_with_no_time_take_none_from_a_stray_date(log):
     stray = log.assign(time=log["time"].mask(log.index == 0, 4_000_000_000))
     updated = rs.fit(rs.Popular, stray).update({"user": ["new"], "item": ["i1"]})
     assert updated.data.likes.time[-1] == stray["time"][1:].max()
+    assert updated.update({"user": ["u0"], "item": ["new"]}).data.likes.time[-1] == 4_000_000_000

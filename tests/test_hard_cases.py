@@ -50,8 +50,8 @@ def test_extreme_files_are_read_or_refused_within_caps_on_memory_and_time():
         assert cause in endings[name]
 
 
-def test_a_condition_on_a_column_of_lists_is_refused(log):
-    data = rs.read(log, items=planted_items().assign(sizes=[[1, 2]] * 60))
+def test_a_condition_on_a_column_of_records_is_refused(log):
+    data = rs.read(log, items=planted_items().assign(sizes=[{"width": 1}] * 60))
     with pytest.raises(rs.DataError, match="not single values"):
         rs.fit(rs.Popular, data).recommend(["u1"], where="sizes=1")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from samples import planted_items, quick, scores_of
+from samples import planted_items, quick, random_log, scores_of
 
 import recsmith as rs
 from recsmith import store
@@ -177,3 +177,16 @@ def test_the_key_of_a_checkpoint_knows_tags_by_row_and_images_by_file(log, tmp_p
     assert before == key(photo=[str(photo)] * 2)
     photo.write_text("another")
     assert before != key(photo=[str(photo)] * 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
+def test_under_a_cap_on_memory_the_verdict_is_among_the_models_that_fit(tmp_path):
+    random_log(40_000, 12_000, 150_000).to_csv(tmp_path / "log.csv", index=False)
+    command = f"{sys.executable} -m recsmith compare log.csv --trials 1 --threads 1 --out run"
+    models = "popular,item-knn,ease,pure-svd,cdae --range ease.solver=exact"
+    script = f"ulimit -v 1400000; {command} --models {models}"
+    result = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    rows = json.loads((tmp_path / "run/results.json").read_text())["models"]
+    assert {row["name"] for row in rows if row["metrics"]} == {"popular", "item-knn", "pure-svd"}
+    assert all("of memory" in row["reason"] for row in rows if not row["metrics"])

@@ -66,6 +66,10 @@ def ranked(data):
         lambda lists: {"distance": -lists["score"]},
         lambda lists: {"Position": lists["rank"], "Score": -lists["score"]},
         lambda lists: {"rank": lists["rank"] // 4, "als_score": lists["score"]},
+        lambda lists: {"ranking_score": lists["score"], "rating": np.nan},
+        lambda lists: {"score": lists["score"], "sales_rank": lists["item"].str.len()},
+        lambda lists: {"rank": lists["rank"], "rating": np.nan, "confidence": "high"},
+        lambda lists: {"rating": -lists["score"], "prediction": lists["score"]},
         lambda lists: {"n": lists["rank"] - 1, "version": 3},
     ],
 )
@@ -80,6 +84,20 @@ def test_a_file_without_a_header_is_ordered_by_its_third_column(ranked, third, t
     split, lists, expected = ranked
     lists[["user", "item", third]].to_csv(tmp_path / "lists.csv", header=False, index=False)
     assert rs.evaluate_lists(tmp_path / "lists.csv", split, 5).metrics == expected
+
+
+def test_attributes_and_row_numbers_leave_the_rows_in_order(ranked, tmp_path):
+    split, lists, expected = ranked
+    number = lists["item"].str[1:].astype(int)
+    theirs = lists.assign(avg_rating=number % 5, price=number).sort_index()
+    theirs.drop(columns=["rank", "score"]).to_csv(tmp_path / "lists.csv")
+    assert rs.evaluate_lists(tmp_path / "lists.csv", split, 5).metrics == expected
+
+
+def test_seen_events_are_known_by_rounded_times_too(log):
+    late = log.nlargest(200, "time")
+    with pytest.raises(rs.DataError, match="fitted on 200 of the 200"):
+        rs.evaluate(rs.fit(rs.BuyAgain, log), late.assign(time=late["time"] // 3600 * 3600 + 0.5))
 
 
 def test_what_cannot_be_judged_is_refused(ranked, described):

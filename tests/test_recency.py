@@ -60,6 +60,12 @@ def test_a_trickle_of_events_is_a_quiet_spell_too():
     assert END <= Timeline(np.append(busy, END + trickle)).now(7) < END + DAY
 
 
+@pytest.mark.parametrize(("n_events", "n_strays"), [(400, 1), (20_000, 800)])
+def test_events_of_one_far_date_are_never_now(n_events, n_strays):
+    times = np.append(np.linspace(END - 700 * DAY, END, n_events), np.full(n_strays, 4e9))
+    assert {Timeline(times).now(days) for days in (0, 7, 365)} == {END}
+
+
 def test_a_new_season_is_now_however_long_the_break():
     old, new = END - 200 * DAY - np.arange(90), END - np.arange(10)
     assert Timeline(np.append(old, new)).now(7) == END

@@ -27,7 +27,7 @@ def test_new_rows_take_effect_once(kind, log, tmp_path):
     updated = rs.load(tmp_path / "model").update(NEWS)
     lists = updated.recommend(["u1", "newcomer"], k=100)
     assert lists.merge(NEWS).empty
-    assert not lists["fallback"].any()
+    assert lists["fallback"].any() == (kind is rs.BuyAgain)  # which has no new item to offer
     assert "fresh" in lists["item"].tolist()
     updated.save(tmp_path / "model")
     again = rs.load(tmp_path / "model")

@@ -78,7 +78,7 @@ def test_every_forged_array_is_refused(name, described, tmp_path):
     manifest = json.loads((tmp_path / "model.json").read_text())
     arrays, accepted = tmp_path / manifest["arrays"], []
     for place, node in arrays_in(manifest["content"]):
-        if place.startswith(".state"):  # only an update reads it
+        if place.startswith(".state") or place.endswith(".learnt"):  # no kernel reads these
             continue
         true = dict(node)
         for forged in forgeries(np.load(arrays / true["file"])):
@@ -118,6 +118,7 @@ def test_every_true_model_loads_also_when_grown_or_updated(name, described, tmp_
         settings = rs.Blend(members=[brief(rs.TwoTower), rs.EASE()], weights=[0.5, 0.5])
     model = rs.fit(settings, described, repeats=name == "buy-again")
     later = {"user": ["u1", "other"], "item": ["i64", "novel"], "time": [1_710_000_000] * 2}
-    for each in (model, grown(model), grown(model).update(later)):
+    larger = grown(model)
+    for each in (model, larger, larger.update(later)):
         each.save(tmp_path)
         assert len(rs.load(tmp_path).recommend("u1")) == 10

@@ -54,7 +54,7 @@ class Recsmith(Subject):
                 "shelf": "s" + items.str[:2],
                 "row": "r" + items.str[-1],
             }
-        self.model = rs.fit(self.kind, rs.read(log, **options), seed=seed or 0)
+        self.model = rs.fit(self.kind, rs.read(log, **options), repeats=False, seed=seed or 0)
 
     def recommend(self, user, k, among=None):
         return _pairs(self.model.recommend([user], k=int(k), candidates=among), "item")

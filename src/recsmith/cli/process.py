@@ -20,6 +20,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 def run() -> None:
     _limit_native_pools()
+    _spare_address_space()
     _encode_any_text()
     if sys.argv[1:2] != ["serve"]:  # a server finishes its requests, and must never pause long
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
@@ -50,6 +51,15 @@ def _limit_native_pools() -> None:
     if threads.isdecimal() and int(threads) > 0:
         for library in ("OMP", "OPENBLAS", "MKL"):
             os.environ[f"{library}_NUM_THREADS"] = str(min(int(threads), os.cpu_count() or 1))
+
+
+def _spare_address_space() -> None:
+    """Arrow's own allocator reserves a gigabyte at once, which counts against `ulimit -v`."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _end_soon_after_ctrl_c() -> None:

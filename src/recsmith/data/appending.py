@@ -50,7 +50,7 @@ def _new_rows(fresh: Interactions, log: Interactions) -> Interactions:
     users, low = log.users.locate(fresh.users), log.disliked_items.locate(fresh.disliked_items)
     likes = _unseen(fresh.likes, users, log.items.locate(fresh.items), log.likes)
     dislikes = _unseen(fresh.dislikes, users, low, log.dislikes)
-    likes, dislikes = (_with_columns_of(log, each) for each in (likes, dislikes))
+    likes, dislikes = (_with_columns_of(log, each, users) for each in (likes, dislikes))
     return replace(fresh, likes=likes, dislikes=dislikes).compacted()
 
 
@@ -79,8 +79,8 @@ def _refuse_unused(data: Interactions, source: Any, options: ReadOptions) -> Non
             raise SettingError(f"The model has no times to add to; fit it again with {flag}.")
 
 
-def _with_columns_of(data: Interactions, fresh: Events) -> Events:
-    """Rows with no time happened now, and those with no rating are rated highest."""
+def _with_columns_of(data: Interactions, fresh: Events, users: Indices) -> Events:
+    """Rows with no time are their users' latest, and those with no rating are rated highest."""
     log = data.likes
     if (log.weight is None) != (fresh.weight is None):
         raise DataError(
@@ -91,8 +91,11 @@ def _with_columns_of(data: Interactions, fresh: Events) -> Events:
     for name in ("time", "rating"):
         known, own = getattr(log, name), getattr(fresh, name)
         if known is not None and own is None:
-            usual = data.timeline.now() if name == "time" and data.timeline else known.max()
-            own = np.full(len(fresh), usual, known.dtype)
+            own = np.full(len(fresh), known.max())
+            if name == "time" and data.timeline is not None:
+                latest = np.full(len(data.users) + 1, data.timeline.now())  # the last: a new user's
+                np.maximum.at(latest, log.user, known)
+                own = latest[users[fresh.user]]
         filled[name] = None if known is None else own
     return replace(fresh, **filled)
 

@@ -33,7 +33,8 @@ def listed_events(lists: Sequence[Any], items: Ids) -> tuple[Events, list[Any]]:
 
     Where a list is a dict, its values become the `weight`, which is NaN for the other lists.
     """
-    given, lists = lists, [as_list(each) for each in lists]
+    given = [_by_item(each, items) for each in lists]
+    lists = [as_list(each) for each in given]
     flat = list(chain.from_iterable(lists))
     found = items.find(flat)
     known = found >= 0
@@ -45,16 +46,39 @@ def listed_events(lists: Sequence[Any], items: Ids) -> tuple[Events, list[Any]]:
     return Events(rows[known], found[known], weight=weight), unknown
 
 
+def by_key(lists: Any) -> Any:
+    """A pandas Series of lists, as `groupby` gives it, becomes a dict. Anything else stays."""
+    if not _is_series(lists) or len(lists) == 0:
+        return lists
+    is_keyed = lists.index.name is not None or lists.index.dtype.kind not in "iu"
+    return lists.to_dict() if is_keyed and np.ndim(lists.iloc[0]) else lists
+
+
+def _by_item(history: Any, items: Ids) -> Any:
+    """So does a Series of numbers whose index names items."""
+    if isinstance(history, list) or not _is_series(history):
+        return history
+    is_named = history.index.name is not None or history.index.dtype.kind not in "iu"
+    is_values = is_named and history.dtype.kind in "iuf" and (items.find(history.index) >= 0).any()
+    return history.to_dict() if is_values else history
+
+
+def _is_series(value: Any) -> bool:
+    return hasattr(value, "iloc") and value.ndim == 1
+
+
 def _values(items: Any, length: int) -> Floats:
     if not isinstance(items, Mapping):
         return np.full(length, np.nan, np.float32)
     for item, value in items.items():
-        if not (isinstance(value, Real | np.bool_) and abs(float(value)) <= LARGEST_WEIGHT):
+        if value is not None and not (
+            isinstance(value, Real | np.bool_) and abs(float(value)) <= LARGEST_WEIGHT
+        ):
             raise DataError(
                 f"The item {item!r} has the value {value!r}; give numbers up to "
                 f"{LARGEST_WEIGHT:g}, or a list of items."
             )
-    return np.fromiter(items.values(), np.float32, length)
+    return np.array(list(items.values()), np.float32)
 
 
 def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:
@@ -63,6 +87,6 @@ def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:
         from recsmith.data.read_lists import read_item_list
 
         return read_item_list(given)
-    if isinstance(given, Mapping):
+    if isinstance(given := by_key(given), Mapping):
         return {id_text(user): items for user, items in given.items()}
     return as_list(given)

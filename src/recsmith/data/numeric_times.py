@@ -5,15 +5,14 @@ import pandas as pd
 
 from recsmith.arrays import Array, Doubles, Mask
 from recsmith.data.columns import plain
-from recsmith.data.interactions import DAY
 from recsmith.data.report import ColumnFormat
+from recsmith.data.timeline import DAY, MAX_STRAY_SHARE
 
 UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 SPREADSHEET_DAYS = "spreadsheet days"
 SPREADSHEET_EPOCH = 25_569  # 1970-01-01 as a spreadsheet's day number
 MIN_UNIX, MAX_UNIX = 2.84e8, 4.2e9  # 1979 and 2103
 MAX_SECONDS = 1e11  # past the year 5000
-MAX_STRAY_SHARE = 0.05
 SAMPLE_SIZE = 50_000
 
 

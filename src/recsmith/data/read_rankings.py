@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +16,14 @@ from recsmith.data.numbers import read_numbers
 from recsmith.data.sources import open_table, reading
 from recsmith.errors import DataError
 
-# Words in the names of columns. A sign makes the best value the lowest.
-RANKS = ("rank", "ranking", "rnk", "position")
-SCORE_WORDS = (
-    "score scores prediction predicted pred relevance similarity probability proba prob logit "
-    "confidence affinity rating est yhat"
+RANKS = ("rank", "ranking", "rnk", "position", "pos")
+# The last words in the names of scores, the clearest first. A distance is best when it is low.
+SCORES = (
+    "score scores",
+    "prediction predicted pred relevance similarity probability proba prob logit confidence "
+    "affinity est yhat distance dist",
+    "rating",
 )
-SCORES = dict.fromkeys(SCORE_WORDS.split(), -1) | {"distance": 1, "dist": 1}
 
 
 class Rankings(NamedTuple):
@@ -41,59 +41,75 @@ def read_rankings(source: Any) -> Rankings:
         table = open_table(source)
         roles = columns.assign_roles(table.names, {}, ["user", "item"], table.guesses)
         others = [name for name in table.names if name not in roles.values()]
-        signs = _ordering_columns(others)
-        unnamed = [] if signs else [name for name in others if not columns.is_usual(name)]
-        loaded = table.load([*roles.values(), *signs, *unnamed])
+        others = [name for name in others if _tier(name) is not None or not columns.is_usual(name)]
+        loaded = table.load([*roles.values(), *others])
         loaded.require_every_row("the lists")
         (users, user), (items, item) = (
             encode_ids(loaded.pop(name), name, table.typed) for name in roles.values()
         )
-        whole = (user >= 0) & (item >= 0)
-        keys = {name: signs[name] * read_numbers(loaded.pop(name), name, None) for name in signs}
-        numeric = {}
-        for name in unnamed:
-            column = loaded.pop(name)
-            with suppress(DataError):  # it holds no numbers
-                if column.type != pa.bool_():
-                    numeric[name] = read_numbers(column, name, None)
-    for name, numbers in numeric.items():
-        if sign := _direction(numbers[whole], user[whole], name, bool(table.guesses)):
-            keys[name] = sign * numbers
-    for name, key in keys.items():
-        if (gaps := ~np.isfinite(key) & whole).any():
-            raise DataError(f"Row {gaps.argmax() + 1:,} of the lists has no {name}; correct it.")
-    if len(keys) > 1 and not signs:
-        raise _unclear(list(keys))
-    order = [key[whole] for key in keys.values()] or [np.flatnonzero(whole).astype(float)]
-    return Rankings(users, items, user[whole], item[whole], order)
+        whole, numbers = (user >= 0) & (item >= 0), {}
+        for name in others:
+            try:
+                if (column := loaded.pop(name)).type != pa.bool_():
+                    numbers[name] = read_numbers(column, name, None)[whole]
+            except DataError:
+                if columns.plain(name) in ("rank", "score"):
+                    raise
+    user, item = user[whole], item[whole]
+    keys = _keys(numbers, user, item, bool(table.guesses))
+    for name, key in list(keys.items())[:1]:
+        if (gaps := ~np.isfinite(key)).any():
+            row = np.flatnonzero(whole)[gaps][0] + 1
+            raise DataError(f"Row {row:,} of the lists has no {name}; correct it.")
+    return Rankings(users, items, user, item, list(keys.values()) or [np.arange(float(len(user)))])
 
 
-def _ordering_columns(names: Sequence[str]) -> dict[str, int]:
-    """The rank and the score, as far as there are any, each with its sign."""
-    found: dict[str, int] = {}
-    for signs in (dict.fromkeys(RANKS, 1), SCORES):
-        by_word = {n: signs[w] for n in names for w in _words(n) if w in signs and n not in found}
-        exact = [name for name in by_word if columns.plain(name) in ("rank", "score")]
-        if len(matches := exact or list(by_word)) > 1 and not found:
-            raise _unclear(matches)
-        found |= {name: by_word[name] for name in matches if len(matches) == 1}
-    return found
+def _keys(
+    numbers: dict[str, Doubles], user: Indices, item: Indices, headerless: bool
+) -> dict[str, Doubles]:
+    """The rank and the score, as far as there are any, each with the best value lowest."""
+
+    def varies(name: str, within: Indices) -> bool:
+        return bool((pd.Series(numbers[name]).groupby(within).nunique() > 1).any())
+
+    def falls(name: str) -> bool:
+        return not (pd.Series(numbers[name]).groupby(user).diff() > 0).any()
+
+    def is_rank(name: str) -> bool:
+        places = pd.Series(numbers[name]).groupby(user).rank() - 1
+        return np.array_equal(places, numbers[name] - numbers[name].min())
+
+    # Under a loose name such as avg_rating, one value for each item is an attribute of it.
+    ranks = [name for name in numbers if columns.plain(name) in RANKS][:1]
+    scores = [
+        name
+        for name in numbers
+        if _tier(name) is not None and (len(_words(name)) == 1 or varies(name, item))
+    ]
+    scores = [name for name in scores if columns.plain(name) == "score"] or [
+        name for name in scores if _tier(name) == min(_tier(other) or 0 for other in scores)
+    ]
+    if not (ranks or scores):
+        rising = {name for name, values in numbers.items() if (np.diff(values) > 0).all()}
+        unnamed = [name for name in numbers if varies(name, user) and name not in rising]
+        ranks = [name for name in unnamed if is_rank(name)][:1]
+        scores = [name for name in unnamed if headerless or falls(name)] if not ranks else []
+        unclear = [name for name in unnamed if varies(name, item) or _tier(name) == 0]
+        if unclear and not (ranks or scores):
+            raise _unclear(unclear)
+    if len(scores) > 1 and not ranks:
+        raise _unclear(scores)
+    signs = {name: 1 if "dist" in columns.plain(name) else -1 for name in scores[:1]}
+    return {name: sign * numbers[name] for name, sign in (dict.fromkeys(ranks, 1) | signs).items()}
+
+
+def _tier(name: str) -> int | None:
+    last = "".join(_words(name)[-1:])
+    return next((at for at, words in enumerate(SCORES) if last in words.split()), None)
 
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def _direction(numbers: Doubles, user: Indices, name: str, headerless: bool) -> int:
-    """1 for ranks and -1 for scores, by the values; 0 for a column that does not order a list."""
-    by_user = pd.Series(numbers).groupby(user)
-    if (by_user.nunique() <= 1).all():
-        return 0
-    if np.array_equal(by_user.rank() - 1, numbers - np.nanmin(numbers)):
-        return 1
-    if headerless or not (by_user.diff() > 0).any():
-        return -1
-    raise _unclear([name])
 
 
 def _unclear(names: Sequence[str]) -> DataError:

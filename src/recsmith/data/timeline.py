@@ -1,7 +1,5 @@
 """When a log's events happened, in a way that no stray date and no quiet spell can bend."""
 
-from functools import cached_property
-
 import numpy as np
 
 from recsmith.arrays import Doubles, Mask
@@ -11,6 +9,7 @@ DAY = 86_400.0
 MAX_STRAY_SHARE = 0.05
 # The short window, which finds strays, is a day or the usual time of so many events.
 MIN_WINDOW_EVENTS = 32
+LONG_GAP_WINDOWS = 7
 
 
 class Timeline:
@@ -18,8 +17,11 @@ class Timeline:
 
     def __init__(self, time: Doubles) -> None:
         self._times = np.sort(time)
-        self._n_strays = int(MAX_STRAY_SHARE * len(time))
-        self.start, self.end = map(float, self._times[[self._n_strays, -1 - self._n_strays]])
+        n_strays = int(MAX_STRAY_SHARE * len(time))
+        self.start, self.end = map(float, self._times[[n_strays, -1 - n_strays]])
+        self._latest = self._times[-2 * n_strays - 1 :]  # so that their median is sound
+        spacing = (self.end - self.start) / len(time)
+        self._short_window = max(DAY, MIN_WINDOW_EVENTS * spacing)
         self._now: dict[float, float] = {}
 
     @property
@@ -33,20 +35,18 @@ class Timeline:
         both over those days and over a short window. Later events have the age 0.
         """
         if days not in self._now:
-            busy = self._is_busy_lately & self._is_busy(days * DAY)
-            latest = self._times[-len(busy) :][busy].max(initial=self.end)
-            self._now[days] = float(latest)
+            window, latest = max(days * DAY, self._short_window), self._latest
+            busy = self._is_busy(self._short_window) & self._is_busy(days * DAY)
+            # However many they are, events of one moment after a long gap are no resumed trade.
+            gaps = np.diff(latest, prepend=latest[0])
+            is_late_gap = (gaps > LONG_GAP_WINDOWS * self._short_window) & (latest > self.end)
+            resumed = np.maximum.accumulate(np.where(is_late_gap, latest, -np.inf))
+            busy &= latest - resumed >= window / 2
+            self._now[days] = float(latest[busy].max(initial=self.end))
         return self._now[days]
 
-    @cached_property
-    def _is_busy_lately(self) -> Mask:
-        spacing = (self.end - self.start) / len(self._times)
-        return self._is_busy(max(DAY, MIN_WINDOW_EVENTS * spacing))
-
     def _is_busy(self, window: float) -> Mask:
-        """Of the latest events, of which strays are less than half, so that the median is sound."""
-        times = self._times
-        latest = times[-2 * self._n_strays - 1 :]
+        times, latest = self._times, self._latest
         counts = times.searchsorted(latest, "right") - times.searchsorted(latest - window)
         # Three standard deviations, so that chance alone does not make a small log look quiet.
         return np.asarray(counts + 3 * np.sqrt(counts) >= np.median(counts) / 2)

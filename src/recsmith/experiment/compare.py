@@ -1,5 +1,6 @@
 """Tune each model on validation data, name the winner, and then read the test set once."""
 
+import gc
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
@@ -27,7 +28,7 @@ from recsmith.models.registry import ModelLike
 from recsmith.runtime.clock import no_time_limit, now, parse_duration, seconds_left, time_limit
 from recsmith.runtime.cluster import on_this_machine, running
 from recsmith.runtime.options import Run, RunOptions, log, require_count
-from recsmith.runtime.threads import limit_threads
+from recsmith.runtime.threads import limit_threads, reserve_blas_buffers
 
 DEFAULT_BUDGET = "5m"
 # The test of the last models may use this much of the budget on top.
@@ -67,6 +68,7 @@ def compare(
         seconds = parse_duration(budget)
     started, tracking = now(), Tracking(track, f"ndcg@{ks[-1]}")
     with running(options):
+        reserve_blas_buffers()
         split = as_split(split, options)
         test = Judge(split, repeats)
         chosen, blend, left_out = entrants(models, test)
@@ -87,7 +89,8 @@ def compare(
             entries = _tuned(
                 searches, Engine(trier, journal, [show, tracking.trial]), test, trials, blend
             )
-        del trier, validation, searches  # and with them the matrices that the trials shared
+        del trier, validation, searches, show  # and with them the matrices that the trials shared
+        gc.collect()
         entries = _best_first([*entries, *left_out])
         log.info("Chosen on validation: %s. Refitting and testing.", entries[0].name)
     with limit_threads(options.threads):

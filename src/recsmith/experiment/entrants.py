@@ -1,5 +1,6 @@
 """Which models take part in a comparison."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,9 +16,14 @@ from recsmith.models.buy_again import BuyAgain
 from recsmith.models.content_knn import ContentKNN
 from recsmith.models.ease import EASE
 from recsmith.models.item_knn import ItemKNN
+from recsmith.models.neural import TrainedModel
 from recsmith.models.popular import Popular
 from recsmith.models.registry import MODELS, ModelLike, as_model
+from recsmith.runtime.extras import has_extra
+from recsmith.runtime.memory import require_memory
 
+# PyTorch cannot be unloaded, so it must leave room to test the simple models.
+TORCH_BYTES = 8e8
 BASELINES = (Popular, BuyAgain, ItemKNN, ContentKNN, EASE)
 
 
@@ -55,6 +61,8 @@ def entrants(
 def _obstacle(model: Model, test: Judge) -> str:
     """Why a model cannot take part, if it cannot."""
     try:
+        if isinstance(model, TrainedModel) and has_extra("deep") and "torch" not in sys.modules:
+            require_memory(TORCH_BYTES, "PyTorch beside the other models", "fit or tune it alone")
         model.require_extras()
     except Exception as error:  # a library that is installed may still not fit in memory
         return str(as_failure(error))

@@ -52,8 +52,8 @@ class Journal:
 
     def discard(self) -> None:
         if self.path is not None:
-            self.path.unlink(missing_ok=True)
-            with suppress(OSError):  # the folder holds something else
+            with suppress(OSError):  # the folder holds something else, or cannot be written
+                self.path.unlink(missing_ok=True)
                 self.path.parent.rmdir()
 
 

@@ -12,11 +12,13 @@ from recsmith.data.appending import options_like
 from recsmith.data.interactions import Interactions
 from recsmith.data.read import read_with
 from recsmith.data.split import Split
+from recsmith.data.timeline import DAY
 from recsmith.errors import DataError
 from recsmith.evaluation.judge import Evaluation, Judge
 from recsmith.experiment.outside_lists import ALL_ITEMS, read_lists
 from recsmith.kernels.rows import Rows
 from recsmith.recommender import Recommender
+from recsmith.runtime import options
 from recsmith.runtime.clock import now
 
 
@@ -63,22 +65,46 @@ def read_later(source: Any, log: Interactions, given: dict[str, Any]) -> Interac
 
 def _count_seen(log: Interactions, split: Split, repeats: bool) -> int:
     """The test events that are in the log, beyond those that training has as well."""
-    timed = all(part.likes.time is not None for part in (log, split.train, split.test))
-
-    def counts(part: Interactions) -> "pd.Series[int]":
-        keys: dict[str, Array] = {
-            "user": part.users.hashes[part.likes.user],
-            "item": part.items.hashes[part.likes.item],
-        }
-        if timed:
-            keys["time"] = np.asarray(part.likes.time)
-        return pd.DataFrame(keys).value_counts(sort=False)
-
-    test = counts(split.test)
-    seen = counts(log).reindex(test.index, fill_value=0)
+    timed = all(part.timeline is not None for part in (log, split.train, split.test))
+    ours, train, test = (_frame(part, timed) for part in (log, split.train, split.test))
+    wanted = test.value_counts(sort=False)
+    seen = ours.value_counts(sort=False).reindex(wanted.index, fill_value=0)
     if split.train is not log:
-        seen -= counts(split.train).reindex(test.index, fill_value=0)
-    n_seen = int(np.minimum(seen, test).clip(0).sum())
+        seen -= train.value_counts(sort=False).reindex(wanted.index, fill_value=0)
+    n_seen = int(np.minimum(seen, wanted).clip(0).sum())
+    if timed and log.timeline is not None:  # another export may round its times, or shift them
+        early = test[test["time"] <= log.timeline.now()]
+        near = _is_near(early, ours) & (split.train is log or ~_is_near(early, train))
+        return n_seen or (int(near.sum()) if near.sum() > len(early) / 2 else 0)
     # Without times, known pairs are repeats, unless they are nearly all of the log or the test.
-    may_repeat = split.train is log and not timed
-    return 0 if may_repeat and n_seen < 0.9 * min(len(log), len(split.test)) else n_seen
+    if split.train is log and n_seen < 0.9 * min(len(log), len(test)):
+        if repeats and n_seen:
+            options.log.warning(
+                "The model has the pairs of %.0f%% of the test events, and with no times they "
+                "count as repeats.", 100 * n_seen / len(test),
+            )  # fmt: skip
+        return 0
+    return n_seen
+
+
+def _frame(data: Interactions, timed: bool) -> pd.DataFrame:
+    likes = data.likes
+    pairs = {"user": data.users.hashes[likes.user], "item": data.items.hashes[likes.item]}
+    return (
+        pd.DataFrame(pairs).assign(time=likes.time).sort_values("time")
+        if timed
+        else pd.DataFrame(pairs)
+    )
+
+
+def _is_near(events: pd.DataFrame, log: pd.DataFrame) -> Array:
+    """Whether the log has each event's pair within a day of it."""
+    found = pd.merge_asof(
+        events,
+        log.assign(near=1),
+        on="time",
+        by=["user", "item"],
+        tolerance=int(DAY),
+        direction="nearest",
+    )
+    return found["near"].notna().to_numpy()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from recsmith.errors import RecsmithError, SettingError, as_failure
+from recsmith.errors import RecsmithError, SettingError, TooLargeError, as_failure
 from recsmith.evaluation.judge import Judge
 from recsmith.evaluation.race import Race
 from recsmith.models.base import Fitted, Model, Shared, Training
@@ -86,7 +86,8 @@ class Trier:
                 Trial(model, None, now() - started, error="Out of time.", cut_short=True)
             )
         except Exception as error:  # the other trials are worth more than a traceback
-            failure = as_failure(error)
+            if isinstance(failure := as_failure(error), TooLargeError):
+                self.training = replace(self.training, shared=Shared())  # make room for the next
             return Outcome(Trial(model, None, now() - started, error=str(failure)), failure=failure)
 
     def refit(self, model: Model) -> Ranker:

@@ -81,8 +81,8 @@ class TrainedModel(Model):
         else:
             fitted = self._train(x, training, checkpoints)
         for path in checkpoints:
-            path.unlink(missing_ok=True)
-            with suppress(OSError):  # the folder holds something else
+            with suppress(OSError):  # the folder holds something else, or cannot be written
+                path.unlink(missing_ok=True)
                 path.parent.rmdir()
         return fitted
 

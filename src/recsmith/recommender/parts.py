@@ -77,7 +77,7 @@ class Parts:
         """The settings that fit this recommender again."""
         from recsmith.models.registry import model_class
 
-        return model_class(self.name)(**self.settings)
+        return model_class(self.name)(**self.settings, given=frozenset())
 
     @cached_property
     def log(self) -> Interactions:

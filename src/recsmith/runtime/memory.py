@@ -12,6 +12,8 @@ CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 # Asking takes longer than allocating this much.
 NEGLIGIBLE_BYTES = 32 << 20
+# BLAS and the compiler end the process when they get no memory, so this much is left to them.
+ULIMIT_RESERVE = 128 << 20
 
 
 def available_bytes() -> int:
@@ -26,9 +28,13 @@ def fits(size: float) -> bool:
 def require_memory(size: float, job: str, advice: str) -> None:
     if not fits(size):
         raise TooLargeError(
-            f"{job} needs {size / 1e9:,.1f} GB of memory and "
-            f"{available_bytes() / 1e9:,.1f} GB is available; {advice}."
+            f"{job} needs {_gigabytes(size)} of memory and "
+            f"{_gigabytes(available_bytes())} is available; {advice}."
         )
+
+
+def _gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.{1 if size >= 1e9 else 2}f} GB"
 
 
 def _ulimit_room() -> Iterator[int]:
@@ -39,7 +45,7 @@ def _ulimit_room() -> Iterator[int]:
     for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
         limit, _ = process.rlimit(kind)
         if limit != psutil.RLIM_INFINITY:
-            yield limit - taken
+            yield limit - taken - ULIMIT_RESERVE
 
 
 def _cgroup_room() -> Iterator[int]:

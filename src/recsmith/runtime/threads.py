@@ -98,6 +98,15 @@ def blas_threads(threads: int) -> Iterator[None]:
             libraries.limit(limits=min(_blas_limits, default=usual))
 
 
+def reserve_blas_buffers() -> None:
+    """OpenBLAS maps them at its first product, and ends the process if there is no room by then."""
+    import numpy as np
+    from scipy.linalg.blas import dgemm
+
+    square = np.ones((256, 256))
+    dgemm(1.0, square, square @ square)
+
+
 @cache
 def _blas() -> tuple[ThreadpoolController, int]:
     import_module("scipy.linalg")  # SciPy has a BLAS of its own, which must be loaded to be found

@@ -10,7 +10,7 @@ import numpy as np
 from recsmith.arrays import Array, Mask
 from recsmith.data.ids import Ids, id_text
 from recsmith.data.interactions import Events
-from recsmith.data.item_lists import as_list, listed_events
+from recsmith.data.item_lists import as_list, by_key, listed_events
 from recsmith.data.recency import Weighting
 from recsmith.errors import SettingError, some
 from recsmith.kernels.rows import Rows
@@ -145,6 +145,7 @@ def _paired(users: Any, histories: Any) -> tuple[list[Any] | None, list[Any] | N
     names = None if users is None else as_list(users)
     if histories is None:
         return names, None
+    histories = by_key(histories)
     if isinstance(histories, Mapping) and names is None:
         names, histories = list(histories), histories.values()
     elif isinstance(histories, Mapping) and names is not None:

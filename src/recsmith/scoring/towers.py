@@ -114,7 +114,7 @@ class TwoTowers(Embedding):
         if tower.learnt is None:
             log.warning(
                 "The changed rows count in filters, but not yet in scores: this model was saved "
-                "by recsmith 0.2.1 or earlier. Run update or fit once, and they will."
+                "by recsmith 0.2.1 or earlier. An update with new events, or a fit, takes them in."
             )
             return self
         encoded = given.features.encode(changes.table, changes.ids, changes.device)

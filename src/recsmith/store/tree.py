@@ -87,6 +87,8 @@ class Reader:
 
 
 def _mapped(path: Path, node: dict[str, Any]) -> Any:
+    if path.is_fifo():  # opening it would wait for ever
+        raise ValueError(f"{path.name} is not a file")
     if node.get("stamp") != _stamp(path) and _checksum(path) != node["checksum"]:
         raise ValueError(f"{path.name} has been changed or cut short")
     if path.suffix == ".npy":
