@@ -17,7 +17,7 @@ from torch import nn
 import recsmith as rs
 from recsmith.kernels.device_algebra import DeviceAlgebra
 from recsmith.kernels.ridge import dense_weights
-from recsmith.models.base import Training
+from recsmith.models.base import FitContext
 from recsmith.runtime.options import Run
 
 L2, BATCH = 500, 500
@@ -37,7 +37,7 @@ def seconds(job, runs=3):
 
 
 def fit(model, data):
-    return model.fit(data.pairs, Training(data, Run(device="cuda", progress=False)))
+    return model.fit(data.pairs, FitContext(data, Run(device="cuda", progress=False)))
 
 
 def ease(data):

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import recsmith as rs
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.scoring.scorer import Request
 
 GROUPS = 4
@@ -103,7 +103,7 @@ def scores_of(recommender, histories=None):
     """All scores of the known users, or of dense histories, by position."""
     views, users = recommender.audience.views, np.arange(len(recommender.users), dtype=np.int32)
     if histories is not None:
-        views = (Rows.from_dense(histories.astype(np.float32)),) * len(views)
+        views = (CSR.from_dense(histories.astype(np.float32)),) * len(views)
         users = np.full(len(histories), -1, np.int32)
     ranker = recommender.ranker
     return ranker.scorer.trended_scores(Request(views, users, views[0]), ranker.scales)
@@ -115,7 +115,7 @@ def weights_of(recommender):
 
 def events_of(data):
     """The likes as sorted tuples of user, item and time, with the IDs as text."""
-    likes = data.likes
+    likes = data.events
     times = [None] * len(likes) if likes.time is None else likes.time.tolist()
     users, items = (
         map(str, ids.labels(at)) for ids, at in ((data.users, likes.user), (data.items, likes.item))
@@ -145,7 +145,8 @@ def run_offline(name, folder, *arguments, **variables):
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "COMET_ERROR_TRACKING_ENABLE": "false",
     }
-    environment = os.environ | quiet | {"PYTHONPATH": str(Path(__file__).parent)} | variables
+    paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | quiet | {"PYTHONPATH": os.pathsep.join(paths)} | variables
     result = subprocess.run(
         [*start, sys.executable, script, *arguments],
         cwd=folder,

@@ -75,7 +75,7 @@ def test_served_scores_equal_the_trained_networks(model, log, device):
     network = train(
         lambda: model.network(x), x, Schedule("", 16, 0.01, 0.1, epochs=3), Run(), device
     ).network
-    users = np.where(np.arange(x.height) % 2, np.arange(x.height), -1).astype(np.int32)
+    users = np.where(np.arange(x.n_rows) % 2, np.arange(x.n_rows), -1).astype(np.int32)
     expected = network.scores(Batch.of(x, torch.from_numpy(users).long().to(device))).cpu()
     for scorer in (network.scorer(), network.on_device()):
         assert_allclose(scorer.scores(Request((x,), users, x)), expected, rtol=1e-3, atol=1e-4)
@@ -101,8 +101,8 @@ def test_losses_noise_and_sampling_combine_freely(loss, negatives, sampled, data
 def test_cdae_is_as_good_for_unseen_users_as_for_known_ones(data):
     split = rs.split.holdout(data)
     recommender = rs.fit(quick(rs.CDAE), split.train)
-    users = split.train.users.labels(split.train.likes.user)
-    items = split.train.items.labels(split.train.likes.item)
+    users = split.train.users.labels(split.train.events.user)
+    items = split.train.items.labels(split.train.events.item)
     histories = pd.Series(items).groupby(users).agg(list).to_dict()
     known, unseen = (
         rs.evaluate_lists(recommender.recommend(**whom), split).metrics["ndcg@10"]

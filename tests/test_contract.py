@@ -170,7 +170,7 @@ def test_inputs_are_not_modified(kind, log):
     matrix = scipy.sparse.random_array((40, 30), density=0.3, format="csr", rng=0)
     before = matrix.copy()
     data = rs.read(frame)
-    arrays = [data.likes.user, data.likes.item, data.likes.time, *data.pairs[:3]]
+    arrays = [data.events.user, data.events.item, data.events.time, *data.pairs[:3]]
     copies = [array.copy() for array in arrays]
     fit_any(brief(kind), data).recommend()
     fit_any(brief(kind), rs.read(matrix, weight_col="value")).recommend()

@@ -13,9 +13,8 @@ from lightning.pytorch import Trainer, seed_everything
 from samples import planted_items, quick, random_log, scores_of
 
 import recsmith as rs
-from recsmith.experiment.trial import Trier
 from recsmith.kernels import device_algebra
-from recsmith.models import ease
+from recsmith.models.linear import ease
 from recsmith.models.neural import TrainedModel
 from recsmith.neural import steps, trainer
 from recsmith.neural.autoencoder import AutoencoderNetwork
@@ -23,6 +22,7 @@ from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batch
 from recsmith.runtime import devices
 from recsmith.runtime.options import Run
+from recsmith.tuning.trial import TrialRunner
 
 NEURAL = [kind for kind in rs.MODELS.values() if issubclass(kind, TrainedModel)]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -33,7 +33,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 def claimed_gpu(monkeypatch):
     """PyTorch's CPU device under a GPU's name, so that the code for GPUs runs anywhere."""
     monkeypatch.setattr(devices, "resolve_device", lambda name: "cpu" if name == "cpu" else "cpu:0")
-    monkeypatch.setattr(ease, "LEAST_DEVICE_OPERATIONS", 0)
+    monkeypatch.setattr(ease, "MIN_DEVICE_OPERATIONS", 0)
 
 
 def test_auto_skips_a_gpu_that_cannot_compute(monkeypatch, caplog):
@@ -96,8 +96,8 @@ def test_a_failed_trial_keeps_no_network_alive(data, claimed_gpu):
 
 def test_trials_on_ray_use_only_the_gpus_that_they_reserve(data):
     def device(**run):
-        judge = rs.compare(data, "popular", trials=1).judge
-        return Trier(judge, 10, Run(engine="ray", **run), data.shape).training.run.device
+        evaluator = rs.compare(data, "popular", trials=1).evaluator
+        return TrialRunner(evaluator, 10, Run(engine="ray", **run), data.shape).context.run.device
 
     assert (device(), device(trial_gpus=0.5)) == ("cpu", "auto")
     with pytest.raises(rs.SettingError, match="--trial-gpus"):
@@ -183,7 +183,7 @@ def test_another_thread_does_not_spoil_a_capture(data, monkeypatch, caplog):
 
 @needs_gpu
 def test_a_comparison_goes_on_when_the_gpu_is_full(monkeypatch, caplog):
-    monkeypatch.setattr(ease, "LEAST_DEVICE_OPERATIONS", 0)
+    monkeypatch.setattr(ease, "MIN_DEVICE_OPERATIONS", 0)
     torch.cuda.empty_cache()
     room = torch.cuda.memory_reserved() + (3 << 20)
     torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])

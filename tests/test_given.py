@@ -10,7 +10,9 @@ from pandas.testing import assert_frame_equal
 from samples import planted_items, quick
 
 import recsmith as rs
-from recsmith.models import denoising, ease, slim, two_tower
+from recsmith.models import towers as two_tower
+from recsmith.models.autoencoders import denoising
+from recsmith.models.linear import ease, slim
 from recsmith.recommender import indexing
 
 
@@ -22,10 +24,10 @@ def fitted(data):
 @pytest.mark.parametrize(
     ("model", "module", "limit", "value", "chosen"),
     [
-        (rs.EASE(), ease, "MOST_EXACT_OPERATIONS", 65**3, {"solver": "sparse"}),
-        (rs.SLIM(), slim, "MOST_DENSE_ITEMS", 65, {"solver": "sparse"}),
-        (rs.CDAE(epochs=1), denoising, "MOST_FULL_OUTPUT", 65, {"sampled": 1024}),
-        (rs.SequenceTower(epochs=1), two_tower, "MOST_FULL_OUTPUT", 65, {"loss": "contrastive"}),
+        (rs.EASE(), ease, "MAX_EXACT_OPERATIONS", 65**3, {"solver": "sparse"}),
+        (rs.SLIM(), slim, "MAX_DENSE_ITEMS", 65, {"solver": "sparse"}),
+        (rs.CDAE(epochs=1), denoising, "MAX_FULL_OUTPUT", 65, {"sampled": 1024}),
+        (rs.SequenceTower(epochs=1), two_tower, "MAX_FULL_OUTPUT", 65, {"loss": "contrastive"}),
     ],
     ids=["ease", "slim", "cdae", "sequence-tower"],
 )
@@ -42,7 +44,7 @@ def test_choices_by_size_are_made_once_for_all_the_data(
 
 
 def test_a_winner_searches_exactly_as_in_its_test(data, monkeypatch):
-    monkeypatch.setattr(indexing, "MOST_EXACT_BYTES", 0)
+    monkeypatch.setattr(indexing, "MAX_EXACT_BYTES", 0)
     assert rs.fit(rs.PureSVD(factors=4), data).index_recall is not None
     assert rs.compare(data, [rs.PureSVD(factors=4)], trials=1).recommender.index_recall is None
 
@@ -208,5 +210,5 @@ def test_conditions_go_by_tag_and_name_the_nearest_value(log, caplog):
 def test_rows_with_no_time_take_none_from_a_stray_date(log):
     stray = log.assign(time=log["time"].mask(log.index == 0, 4_000_000_000))
     updated = rs.fit(rs.Popular, stray).update({"user": ["new"], "item": ["i1"]})
-    assert updated.data.likes.time[-1] == stray["time"][1:].max()
-    assert updated.update({"user": ["u0"], "item": ["new"]}).data.likes.time[-1] == 4_000_000_000
+    assert updated.data.events.time[-1] == stray["time"][1:].max()
+    assert updated.update({"user": ["u0"], "item": ["new"]}).data.events.time[-1] == 4_000_000_000

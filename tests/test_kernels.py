@@ -11,10 +11,10 @@ from samples import random_log
 
 import recsmith as rs
 from recsmith.kernels import regressions
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.device_algebra import DeviceAlgebra
 from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.inverse import invert_negated
-from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import Scales
 from recsmith.scoring import embedding
 from recsmith.scoring.embedding import Embedding
@@ -37,7 +37,7 @@ def scorers(weights):
     return (
         DenseWeights(weights),
         OnDevice(lambda request: torch.from_numpy(request.histories.to_dense() @ weights)),
-        SparseWeights(Rows.from_dense(weights)),
+        SparseWeights(CSR.from_dense(weights)),
         Embedding(Layers((Layer(weights),)), identity),
     )
 
@@ -58,7 +58,7 @@ def test_every_scorer_ranks_like_a_stable_sort(seed, items, k, density, masked, 
     blocked, candidates = rng.random((2, 6, items)) < [[[0.2]], [[0.5]]]
     allowed = rng.random(items) < 0.6 if masked else EVERYTHING
     trend = Scales(*rng.choice([0.5, 1, 2], (2, items)).astype(np.float32)) if trended else None
-    rows = [Rows.from_dense(each.astype(np.float32)) for each in (histories, blocked, candidates)]
+    rows = [CSR.from_dense(each.astype(np.float32)) for each in (histories, blocked, candidates)]
     request = Request(
         (rows[0],), np.full(6, -1, np.int32), rows[1], allowed, rows[2] if listed else None
     )
@@ -83,7 +83,7 @@ def test_every_scorer_ranks_like_a_stable_sort(seed, items, k, density, masked, 
 def test_a_score_that_is_not_finite_is_an_error(bad, others):
     weights = np.full((200, 200), others, np.float32)
     weights[0, 150] = bad
-    own = Rows.from_pairs([0], [0], (1, 200))
+    own = CSR.from_pairs([0], [0], (1, 200))
     for scorer in scorers(weights):
         with pytest.raises(rs.TrainingError, match="NaN or infinite"):
             top(scorer, Request((own,), np.array([-1], np.int32), own), 3)
@@ -99,7 +99,7 @@ def test_rows_agree_with_dense_arithmetic(seed, height, width, size, add):
         value = rng.integers(1, 9, size)
         dense = np.zeros((height, width))
         combine.at(dense, (row, column), value)
-        made.append((Rows.from_pairs(row, column, dense.shape, value, add=add), dense))
+        made.append((CSR.from_pairs(row, column, dense.shape, value, add=add), dense))
     (a, dense_a), (b, dense_b) = made
     assert np.array_equal(a.to_dense(), dense_a)
     assert np.array_equal(a.transposed().to_dense(), dense_a.T)
@@ -169,7 +169,7 @@ def test_a_local_gram_matrix_is_exact_whichever_items_are_the_head(seed, head_us
     scratch = np.full(30, -1, np.int32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(regressions, "HEAD_USERS", head_users)
-        source = regressions._source(Rows.from_dense(x))
+        source = regressions._source(CSR.from_dense(x))
     regressions._count_local_gram(source, items, scratch, gram := np.zeros((len(items),) * 2))
     assert np.array_equal(np.tril(gram), np.tril(x[:, items].T @ x[:, items]))
     assert (scratch == -1).all()

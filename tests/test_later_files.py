@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import recsmith as rs
-from recsmith.data import numeric_text
+from recsmith.io import numeric_text
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def updated(tmp_path):
 )
 def test_day_and_month(dates, expected, updated):
     data = updated(*(f"user,item,date\nu,i,{date}\n" for date in dates))
-    assert data.likes.time[-1] == pd.Timestamp(expected).timestamp()
+    assert data.events.time[-1] == pd.Timestamp(expected).timestamp()
 
 
 def test_a_column_of_a_condition(updated):
@@ -61,12 +61,12 @@ def test_decimal_mark(first, later, expected, block_bytes, updated, monkeypatch)
     data = updated(
         f"user;item;paid\n1;1;{first}\n", f"user;item;paid\n1;2;{later}\n", weight_col="paid"
     )
-    assert data.likes.weight[-1] == pytest.approx(expected)
+    assert data.events.weight[-1] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("first", "later"), [(100, 45_000), (9e10, 2e11), (2e11, 9e10)])
 def test_relative_times_keep_their_unit(first, later, updated):
-    times = updated(*(f"user,item,time\nu,i,{t:.0f}\n" for t in (first, later))).likes.time
+    times = updated(*(f"user,item,time\nu,i,{t:.0f}\n" for t in (first, later))).events.time
     assert times[1] / times[0] == pytest.approx(later / first)
 
 

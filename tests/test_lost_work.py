@@ -124,10 +124,10 @@ def test_one_models_failure_leaves_a_verdict_among_the_others(data, error, fits)
     class Fragile(rs.EASE):
         name = "fragile"
 
-        def fit(self, x, training):
+        def fit(self, x, context):
             if next(left, None) is None:
                 raise error
-            return super().fit(x, training)
+            return super().fit(x, context)
 
     verdict = rs.compare(data, ["popular", Fragile], trials=1)
     assert (verdict.winner, verdict.recommender.name) == ("popular", "popular")

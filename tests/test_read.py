@@ -16,8 +16,9 @@ from samples import events_of, pairs_of, random_log
 
 import recsmith as rs
 from recsmith.cli.inputs import named_files
-from recsmith.data import delimited, ids, numeric_text
-from recsmith.data.read_lists import read_item_list
+from recsmith.data import ids
+from recsmith.io import delimited, numeric_text
+from recsmith.io.read_lists import read_item_list
 
 CLEAN = pd.DataFrame(
     {
@@ -209,8 +210,10 @@ def test_missing_and_broken_files(name, tmp_path, read_text):
 
 def test_options_settle_what_is_unclear(read_text):
     dates = "user,item,date\n1,2,01/02/2024\n"
-    assert read_text(dates, day_first=True).likes.time[0] == pd.Timestamp("2024-02-01").timestamp()
-    assert read_text(dates, day_first=False).likes.time[0] == pd.Timestamp("2024-01-02").timestamp()
+    assert read_text(dates, day_first=True).events.time[0] == pd.Timestamp("2024-02-01").timestamp()
+    assert (
+        read_text(dates, day_first=False).events.time[0] == pd.Timestamp("2024-01-02").timestamp()
+    )
     assert pairs_of(read_text("who,what\nann,tea\n", user_col="WHO", item_col="2")) == {
         ("ann", "tea")
     }
@@ -219,7 +222,7 @@ def test_options_settle_what_is_unclear(read_text):
     with pytest.raises(rs.DataError, match="--decimal"):
         read_text(weights, weight_col="spent")
     for mark, value in ((",", 1.234), (".", 1234)):
-        assert read_text(weights, weight_col="spent", decimal=mark).likes.weight[
+        assert read_text(weights, weight_col="spent", decimal=mark).events.weight[
             0
         ] == pytest.approx(value)
 
@@ -274,7 +277,7 @@ def test_row_filter(where, rows, read_text):
 )
 def test_likes_are_above_the_middle_of_the_scale(ratings, lowest):
     data = rs.read(pd.DataFrame({"user": 1, "item": range(len(ratings)), "rating": ratings}))
-    assert data.likes.rating.tolist() == [rating for rating in ratings if rating >= lowest]
+    assert data.events.rating.tolist() == [rating for rating in ratings if rating >= lowest]
 
 
 def test_weights_add_up_by_event_type():
@@ -362,7 +365,7 @@ def test_the_fast_path_for_numbers_reads_what_the_general_one_does(
     fast = read_text(text)
     assert (events_of(fast), fast.report) == (events_of(general), general.report)
     assert fast.users.to_list() == general.users.to_list()
-    assert sorted(fast.likes.rating) == sorted(general.likes.rating)
+    assert sorted(fast.events.rating) == sorted(general.events.rating)
 
 
 texts = st.text(
@@ -383,7 +386,7 @@ def test_any_ids_survive_a_csv_file(read_text, rows, delimiter):
 def test_low_ratings_are_kept_even_of_items_that_nobody_likes():
     frame = pd.DataFrame({"user": [1, 1, 2, 3], "item": list("abab"), "rating": [5, 1, 2, 1]})
     data = rs.read(frame)
-    assert (data.shape, sorted(data.rated.likes.rating)) == ((3, 1), [1, 1, 2, 5])
+    assert (data.shape, sorted(data.rated.events.rating)) == ((3, 1), [1, 1, 2, 5])
     assert pairs_of(data.rated) == {("1", "a"), ("1", "b"), ("2", "a"), ("3", "b")}
 
 
@@ -427,7 +430,7 @@ def test_mended_rows_keep_their_place(note, threads, read_text, monkeypatch):
     monkeypatch.setattr(delimited, "thread_count", lambda: threads)
     ends = ["", f",{note}", f",{note},", f",{note}\n", f",{note}\nu,broken,a,b", f",{note}", ",x"]
     data = read_text("user,item,note\n" + "".join(f"u,{n}{ends[n % 7]}\n" for n in range(700)))
-    assert data.items.listed(data.likes.item) == [str(n) for n in range(700)]
+    assert data.items.listed(data.events.item) == [str(n) for n in range(700)]
     assert data.report.dropped["with more cells than there are columns"] == 100
 
 

@@ -9,7 +9,7 @@ from samples import run_python
 
 import recsmith as rs
 from recsmith.runtime import clock, memory
-from recsmith.runtime.text import aligned
+from recsmith.runtime.terminal import aligned
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_hopeless_loop_is_given_up_long_before_its_limit(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(clock.time, "monotonic", lambda: now[0])
     with clock.time_limit(100), pytest.raises(clock.OutOfTimeError):
-        for _ in clock.paced(range(1000), 1000):
+        for _ in clock.with_deadline(range(1000), 1000):
             now[0] += 1
     assert now[0] < 5
 
@@ -120,10 +120,10 @@ def test_a_csv_of_numbers_is_read_with_numba_switched_off(tmp_path):
     (tmp_path / "log.csv").write_text("user,item,time\n" + rows)
     code = """
         import recsmith as rs
-        from recsmith.data import numeric_text
+        from recsmith.io import numeric_text
         numeric_text.BLOCK_BYTES = 100  # or the file is too short for the kernel
         data = rs.read("log.csv")
-        print(sorted(map(int, data.items.to_list())), data.likes.time.max())
+        print(sorted(map(int, data.items.to_list())), data.events.time.max())
     """
     off = run_python(code, cwd=tmp_path, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     assert off.stdout == f"{list(range(70_000, 70_009))} 1700000039.0\n", off.stderr

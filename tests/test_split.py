@@ -49,11 +49,11 @@ def test_by_time_knows_nothing_from_its_start_on(log):
     split = rs.split.by_time(rated, 0.2)
     for part in (split, split.validation):
         assert (
-            max(part.train.likes.time.max(), part.train.dislikes.time.max())
-            < part.test.likes.time.min()
+            max(part.train.events.time.max(), part.train.dislikes.time.max())
+            < part.test.events.time.min()
         )
     assert (
-        rs.split.by_time(log, at="2024-02-01").test.likes.time.min()
+        rs.split.by_time(log, at="2024-02-01").test.events.time.min()
         >= pd.Timestamp("2024-02-01").timestamp()
     )
 
@@ -69,7 +69,7 @@ def test_leave_last_goes_by_time_and_then_by_row():
 def test_given_validates_on_the_last_stretch_of_training_time(log):
     late = log["time"] > log["time"].quantile(0.8)
     split = rs.split.given(log[~late], log[late])
-    assert split.validation.train.likes.time.max() < split.validation.test.likes.time.min()
+    assert split.validation.train.events.time.max() < split.validation.test.events.time.min()
     assert events_of(split.data) == events_of(rs.read(log))
     assert "at random" in rs.split.given(log[::2], log[1::2]).validation.protocol
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 import recsmith as rs
-from recsmith.data.conditions import Condition
-from recsmith.data.read_catalogue import read_more
 from recsmith.features.numbers import Numbers
+from recsmith.io.conditions import Condition
+from recsmith.io.read_catalogue import read_more
 
 LOG = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "c"]})
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import recsmith as rs
-from recsmith.data.times import parse_time
+from recsmith.io.times import parse_time
 
 TEN = pd.Timestamp("2024-03-21 10:00").timestamp()
 ZONED = [
@@ -46,7 +46,7 @@ def machine_zone(request):
 
 
 def times_of(values, name="time", **options):
-    return rs.read(pd.DataFrame({"user": 1, "item": 1, name: values}), **options).likes.time
+    return rs.read(pd.DataFrame({"user": 1, "item": 1, name: values}), **options).events.time
 
 
 @pytest.mark.parametrize("text", ZONED)
@@ -128,14 +128,14 @@ def test_a_typed_date_is_the_time(tmp_path):
         pl.from_pandas(FRAME),
         *(tmp_path / name for name in WRITERS),
     ):
-        assert rs.read(source).likes.time.tolist() == [TEN, TEN + 60]
-        assert rs.read(source, time_col="none").likes.time is None
+        assert rs.read(source).events.time.tolist() == [TEN, TEN + 60]
+        assert rs.read(source, time_col="none").events.time is None
 
 
 def test_other_typed_dates():
-    assert rs.read(FRAME.rename(columns={"seen on": "release_date"})).likes.time is None
+    assert rs.read(FRAME.rename(columns={"seen on": "release_date"})).events.time is None
     sparse = FRAME.reindex(range(5)).assign(user=1, item=1)
-    assert (len(rs.read(sparse)), rs.read(sparse).likes.time) == (5, None)
+    assert (len(rs.read(sparse)), rs.read(sparse).events.time) == (5, None)
     two = FRAME.assign(paid=FRAME["seen on"])
     with pytest.raises(rs.DataError, match=r"'seen on' or 'paid'.*--time-col"):
         rs.read(two)
@@ -152,4 +152,4 @@ def test_a_zone_after_an_hour_alone_is_refused(machine_zone):
 def test_the_day_order_holds_after_a_weekday_or_a_clock_time(form):
     times = [form.format(date) for date in ("01/03/2024", "15/03/2024")]
     data = rs.read({"user": "u", "item": ["a", "b"], "time": times})
-    assert data.likes.time[0] == pd.Timestamp("2024-03-01 10:30", tz="UTC").timestamp()
+    assert data.events.time[0] == pd.Timestamp("2024-03-01 10:30", tz="UTC").timestamp()

@@ -7,8 +7,8 @@ import torch
 from samples import GROUPS, every_device, matrix_of, planted_items, scores_of, weights_of
 
 import recsmith as rs
-from recsmith.kernels.rows import Rows
-from recsmith.models.base import Training
+from recsmith.kernels.csr import CSR
+from recsmith.models.base import FitContext
 from recsmith.neural.batches import Batch, Batches
 from recsmith.neural.towers import objectives
 from recsmith.neural.towers.design import SequenceDesign
@@ -84,7 +84,10 @@ def test_inputs_combine_and_are_saved(described, settings, device, tmp_path):
 def test_the_served_scores_are_the_networks(described, settings):
     model = rs.TwoTower(**SMALL | settings)
     x = model.training_matrix(model.weighting.matrix(described), described)
-    network, users = model.build(x, Training(described)).eval(), np.arange(x.height, dtype=np.int32)
+    network, users = (
+        model.build(x, FitContext(described)).eval(),
+        np.arange(x.n_rows, dtype=np.int32),
+    )
     expected = network.scores(Batch.of(x, torch.from_numpy(users).long()))
     for scorer in (network.scorer(), network.on_device()):
         np.testing.assert_allclose(scorer.scores(Request((x,), users, x)), expected, atol=2e-4)
@@ -93,7 +96,7 @@ def test_the_served_scores_are_the_networks(described, settings):
 def contest(seed=0):
     torch.manual_seed(seed)
     owned = torch.tensor([[True, False, False, True], [True, True, True, True]])
-    events = Batch.of(Rows.from_dense(owned.float().numpy()), torch.arange(2))
+    events = Batch.of(CSR.from_dense(owned.float().numpy()), torch.arange(2))
     scores = torch.randn(2, 4, dtype=torch.float64)
     events = events.with_values(events.values.double())
     return objectives.Contest(events, scores[owned], scores, owned, torch.randn(4).double())
@@ -116,7 +119,7 @@ def test_losses_are_their_formulas_and_skip_the_users_own_items():
 
 
 def test_the_corrected_pool_estimates_a_sum_over_all_items(data):
-    network = rs.TwoTower(sampled=12).build(data.pairs, Training(data))
+    network = rs.TwoTower(sampled=12).build(data.pairs, FitContext(data))
     torch.manual_seed(0)
     worth, batches = torch.rand(data.pairs.width) ** 3, Batches(data.pairs, 60, torch.device("cpu"))
     pools = torch.cat([network.pool(batch) for _ in range(300) for batch in batches])
@@ -126,7 +129,7 @@ def test_the_corrected_pool_estimates_a_sum_over_all_items(data):
 
 def test_a_step_touches_only_its_own_rows_of_a_large_catalogue():
     data = rs.read({"user": np.arange(40_000) // 4, "item": np.arange(40_000)})
-    network = rs.TwoTower(factors=4, sampled=50).build(data.pairs, Training(data))
+    network = rs.TwoTower(factors=4, sampled=50).build(data.pairs, FitContext(data))
     network.loss(next(iter(Batches(data.pairs, 10, torch.device("cpu"))))).backward()
     assert all(weights.grad is None for weights in network.parameters())
     assert len(network.items.ids.taken[0]) <= 40 + 100
@@ -138,7 +141,7 @@ def test_a_state_depends_on_no_later_event_and_no_other_user(kind):
 
     def states(*rows):
         flat = np.concatenate(rows)
-        histories = Rows.from_lengths([len(row) for row in rows], flat, np.ones(len(flat)), 9)
+        histories = CSR.from_lengths([len(row) for row in rows], flat, np.ones(len(flat)), 9)
         return encoder(Batch.of(histories, torch.arange(len(rows))), table).detach()
 
     np.testing.assert_allclose(states([7, 8], [1, 2, 3, 4, 5])[2:5], states([1, 2, 3]), atol=1e-5)

@@ -4,10 +4,10 @@ import pytest
 from samples import planted_log, quick
 
 import recsmith as rs
-from recsmith.evaluation import race
-from recsmith.models import gram
+from recsmith.models.linear import gram
 from recsmith.models.settings import one_of, setting
 from recsmith.runtime import clock, extras
+from recsmith.tuning import pruner as pruner
 
 SIMPLE = "popular,item-knn,ease"
 
@@ -25,9 +25,9 @@ def test_tune_starts_from_the_defaults_and_returns_its_best_trial(data):
 def test_trials_dropped_early_change_no_winner(monkeypatch):
     split = rs.split.holdout(planted_log(users=1500)[["user", "item"]])
     grid = {"factors": [1, 2, 3, 4, 5, 8, 20, 40]}
-    monkeypatch.setattr(race, "FIRST_USERS", 200)
+    monkeypatch.setattr(pruner, "FIRST_USERS", 200)
     raced = rs.tune("pure-svd", split, ranges=grid)
-    monkeypatch.setattr(race, "FIRST_USERS", 10**6)
+    monkeypatch.setattr(pruner, "FIRST_USERS", 10**6)
     whole = rs.tune("pure-svd", split, ranges=grid)
     assert (raced.model, raced.metrics) == (whole.model, whole.metrics)
     estimates, truths = (
@@ -83,7 +83,7 @@ def test_compare_tests_each_model_and_refits_the_winner_on_everything(data):
     verdict = rs.compare(split, SIMPLE, trials=3, k=5)
     assert verdict.winner == verdict.table["validation"].idxmax() != "popular"
     assert verdict.table["trials"].tolist() == [3, 3, 3]
-    for entry in verdict.entries:
+    for entry in verdict.results:
         assert entry.metrics == rs.evaluate(entry.model, split, k=5).metrics
     assert verdict.recommender.recommend().equals(
         rs.fit(verdict[verdict.winner].model, data).recommend()
@@ -113,7 +113,7 @@ class Troubled(rs.Model):
     name = "troubled"
     trouble: int = setting(0, "", one_of(0, 1))
 
-    def fit(self, x, training):
+    def fit(self, x, context):
         raise rs.TooLargeError("It needs 9 TB.")
 
 
@@ -139,7 +139,7 @@ def test_the_budget_holds_when_a_trial_is_slow(data, monkeypatch):
     class Slow(rs.Model):
         name = "slow"
 
-        def fit(self, x, training):
+        def fit(self, x, context):
             while True:
                 now[0] += 1
                 clock.check_time()
@@ -157,12 +157,12 @@ def test_a_model_that_ran_out_of_time_goes_again_with_what_the_others_leave(data
     class Slow(rs.EASE):
         name = "slow"
 
-        def fit(self, x, training):
+        def fit(self, x, context):
             tried.append(self.settings)
             for _ in range(20):
                 now[0] += 1
                 clock.check_time()
-            return super().fit(x, training)
+            return super().fit(x, context)
 
     verdict = rs.compare(data, ["popular", Slow], budget="100s")
     assert verdict["slow"].trials[0].error == "Out of time."

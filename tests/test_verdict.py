@@ -8,8 +8,8 @@ import pytest
 from samples import planted_items, quick
 
 import recsmith as rs
-from recsmith.evaluation import slices
-from recsmith.experiment.trial import Trier
+from recsmith.report import slices
+from recsmith.tuning.trial import TrialRunner
 
 NASTY = "<script>alert(1)</script>"
 
@@ -60,7 +60,7 @@ def test_a_notebook_and_a_tracker_get_no_markup_and_no_history(verdict):
 
 
 def test_lists_from_elsewhere_are_a_row_that_cannot_win(verdict):
-    entry = verdict.entries[-1]
+    entry = verdict.results[-1]
     assert (entry.status, entry.validation) == ("external", None)
     assert entry.metrics["ndcg@5"] == pytest.approx(
         rs.evaluate(rs.PureSVD(factors=4), verdict.split, 5).metrics["ndcg@5"]
@@ -69,12 +69,12 @@ def test_lists_from_elsewhere_are_a_row_that_cannot_win(verdict):
 
 
 def test_slices_add_up_to_the_whole(verdict):
-    entry, judge = verdict.entries[0], verdict.judge
-    users = [each for each in slices.user_slices(judge, entry.lists, 5) if each.name != "Cold"]
+    entry, evaluator = verdict.results[0], verdict.evaluator
+    users = [each for each in slices.user_slices(evaluator, entry.lists, 5) if each.name != "Cold"]
     assert np.average([s.value for s in users], weights=[s.size for s in users]) == pytest.approx(
         entry.metrics["ndcg@5"]
     )
-    found = sum(each.size * each.value for each in slices.item_slices(judge, entry.lists, 5))
+    found = sum(each.size * each.value for each in slices.item_slices(evaluator, entry.lists, 5))
     assert found == pytest.approx(5 * entry.metrics["precision@5"] * entry.tests[0].users)
     assert slices.overlap(np.array([[0, 1], [0, 2], [0, 3]])) == 0.5
 
@@ -115,7 +115,7 @@ def test_one_command_reruns_a_comparison(cli, log, tmp_path, flags):
 
 
 def test_an_interrupted_comparison_keeps_its_finished_trials(data, tmp_path, monkeypatch):
-    tried, run = [], Trier.run
+    tried, run = [], TrialRunner.run
 
     def counting(self, attempt):
         if len(tried) == 9:
@@ -124,7 +124,7 @@ def test_an_interrupted_comparison_keeps_its_finished_trials(data, tmp_path, mon
         tried.append(attempt.model)
         return run(self, attempt)
 
-    monkeypatch.setattr(Trier, "run", counting)
+    monkeypatch.setattr(TrialRunner, "run", counting)
     options = {"models": [quick(rs.CDAE), "blend"], "trials": 4, "checkpoints": tmp_path / "state"}
     with pytest.raises(KeyboardInterrupt):
         rs.compare(data, **options)
@@ -132,7 +132,7 @@ def test_an_interrupted_comparison_keeps_its_finished_trials(data, tmp_path, mon
         journal.write('\n["a line cut sh')
     verdict = rs.compare(data, **options)
     assert (
-        len(tried) - 1 == len(set(tried)) - 1 == sum(len(e.trials) for e in verdict.entries) == 16
+        len(tried) - 1 == len(set(tried)) - 1 == sum(len(e.trials) for e in verdict.results) == 16
     )
     assert not (tmp_path / "state").exists()
 

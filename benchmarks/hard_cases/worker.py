@@ -21,6 +21,6 @@ def apart(title, subject):
 
 if __name__ == "__main__":
     name, out = sys.argv[1:]
-    importlib.import_module(name if name in PEERS else "recsmith.fitting")
+    importlib.import_module(name if name in PEERS else "recsmith.recommender.fitting")
     subject = PEERS[name]() if name in PEERS else Recsmith(name)
     Path(out).write_text(json.dumps({title: apart(title, subject) for title in CASES}))

@@ -17,7 +17,7 @@ import scipy.sparse
 K = 20
 QUIET_TRAINER = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 # A short job runs for some seconds too, or one busy moment of the machine would be its time.
-LEAST_SECONDS, ENOUGH_SECONDS, ENOUGH_RUNS = 5, 12, 9
+MIN_SECONDS, ENOUGH_SECONDS, ENOUGH_RUNS = 5, 12, 9
 
 
 def frame_of(x, user="user", item="item"):
@@ -57,7 +57,7 @@ def main(library, job, data, settings, out):
     )
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before, times, result = megabytes("VmRSS"), [], None
-    while sum(times) < (ENOUGH_SECONDS if len(times) < ENOUGH_RUNS else LEAST_SECONDS):
+    while sum(times) < (ENOUGH_SECONDS if len(times) < ENOUGH_RUNS else MIN_SECONDS):
         result = None  # or two models would count towards the peak
         started = time.perf_counter()
         result = timed()

@@ -75,7 +75,7 @@ def lightning(x, hidden, epochs, batch_size):
     from lightning.pytorch import LightningModule, Trainer
     from torch import nn
 
-    class Rows(torch.utils.data.Dataset):
+    class CSR(torch.utils.data.Dataset):
         def __len__(self):
             return x.shape[0]
 
@@ -97,5 +97,5 @@ def lightning(x, hidden, epochs, batch_size):
         def configure_optimizers(self):
             return torch.optim.Adam(self.parameters(), 0.01)
 
-    loader = torch.utils.data.DataLoader(Rows(), batch_size, shuffle=True)
+    loader = torch.utils.data.DataLoader(CSR(), batch_size, shuffle=True)
     return lambda: Trainer(max_epochs=epochs, **QUIET_TRAINER).fit(Network(), loader), None

@@ -2,7 +2,7 @@ from ray.cluster_utils import Cluster
 from samples import planted_log
 
 import recsmith as rs
-from recsmith.experiment.search import Search
+from recsmith.tuning.search import Search
 
 cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
 worker, tell, told = cluster.add_node(num_cpus=1), Search.tell, []

@@ -13,7 +13,7 @@ verdict = rs.compare(data, [rs.CDAE(hidden=8)], trials=1, track=os.environ["TRAC
 trial = verdict["cdae"].trials[0]
 print(
     "RESULT",
-    json.dumps([trial.curve, trial.quality, verdict.winner, verdict.entries[0].metrics["ndcg@20"]]),
+    json.dumps([trial.curve, trial.quality, verdict.winner, verdict.results[0].metrics["ndcg@20"]]),
 )
 
 if os.environ["TRACKER"] == "mlflow":
@@ -31,5 +31,5 @@ if os.environ["TRACKER"] == "mlflow":
         "8",
         trial.quality,
     )
-    assert best.data.metrics["test_ndcg_at_20"] == verdict.entries[0].metrics["ndcg@20"]
+    assert best.data.metrics["test_ndcg_at_20"] == verdict.results[0].metrics["ndcg@20"]
     assert (len(runs), set(run.data.tags)) == (10, {"mlflow.runName"})

@@ -21,8 +21,8 @@ from recsmith.cli.options import (
     SplitOptions,
     parse_cutoffs,
 )
-from recsmith.data.options import ReadOptions
 from recsmith.errors import RecsmithError, SettingError
+from recsmith.io.options import ReadOptions
 from recsmith.runtime.options import Run, log
 
 Results = Annotated[

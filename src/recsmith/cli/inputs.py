@@ -7,10 +7,10 @@ from typing import Any
 from recsmith.cli.options import SearchOptions, SplitOptions
 from recsmith.data import split as splits
 from recsmith.data.interactions import Interactions
-from recsmith.data.options import ReadOptions
-from recsmith.data.read import read_with
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, suggest
+from recsmith.io.options import ReadOptions
+from recsmith.io.read import read_with
 from recsmith.models.base import Model
 from recsmith.models.registry import model_class, parse_settings
 from recsmith.runtime.options import Run, log

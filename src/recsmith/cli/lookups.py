@@ -13,7 +13,7 @@ from recsmith.cli.options import (
     Json,
     Threads,
 )
-from recsmith.data.options import ReadOptions
+from recsmith.io.options import ReadOptions
 from recsmith.runtime.options import log
 
 
@@ -22,7 +22,7 @@ def inspect(
 ) -> None:
     """What is in a log, and what is wrong with it."""
     from recsmith.cli import output
-    from recsmith.runtime.text import printable
+    from recsmith.runtime.terminal import printable
 
     log.disabled = True  # the findings say it all
     try:
@@ -47,7 +47,7 @@ def models(
     """The models, or one model's settings and search ranges."""
     from recsmith.models.registry import MODELS, describe, model_class
     from recsmith.models.settings import spell
-    from recsmith.runtime.text import aligned
+    from recsmith.runtime.terminal import aligned
 
     if name is None:
         listed = [describe(model) for model in MODELS.values()]
@@ -73,6 +73,6 @@ def movielens(
     ],
 ) -> None:
     """Download a MovieLens set once. Prints the paths of its ratings and titles."""
-    from recsmith.data.movielens import download_movielens
+    from recsmith.io.movielens import download_movielens
 
     print(*download_movielens(name), sep="\n")

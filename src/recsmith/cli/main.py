@@ -46,7 +46,7 @@ class _Stderr(logging.Handler):
 
 
 def _say(message: str) -> None:
-    from recsmith.runtime.text import printable
+    from recsmith.runtime.terminal import printable
 
     print(printable(message), file=sys.stderr)
 

@@ -12,8 +12,8 @@ import typer
 from typer.core import TyperCommand
 from typer.models import OptionInfo
 
-from recsmith.data.options import ReadOptions
 from recsmith.errors import SettingError
+from recsmith.io.options import ReadOptions
 from recsmith.runtime.options import Run, option
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from recsmith.errors import SettingError
 from recsmith.runtime.files import replacing
 from recsmith.runtime.options import log
-from recsmith.runtime.text import aligned
+from recsmith.runtime.terminal import aligned
 
 FORMATS = (".csv", ".tsv", ".parquet", ".jsonl")
 # What a spreadsheet would run as a formula. A plain negative number is safe as it is.

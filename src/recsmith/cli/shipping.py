@@ -10,8 +10,8 @@ import typer
 
 import recsmith as rs
 from recsmith.cli.options import File, Json, ModelName, Repeats, Saved, Settings, Threads
-from recsmith.data.options import ReadOptions
 from recsmith.errors import SettingError
+from recsmith.io.options import ReadOptions
 from recsmith.runtime.options import Run, log
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""From a file or frame to interactions, and from those to splits."""
+"""IDs, events, histories, catalogues and splits. Nothing here opens a file."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from recsmith.data.columns import respelled
 from recsmith.data.ids import Ids
 from recsmith.data.taking import taken
 from recsmith.errors import DataError
+from recsmith.io.columns import respelled
 
 TITLE = "title"
 

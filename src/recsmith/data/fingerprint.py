@@ -13,7 +13,7 @@ from recsmith.runtime.files import file_stamp
 def fingerprint(data: Interactions) -> str:
     """Of the IDs, the events in their order, and the features. `results.json` keeps it."""
     digest = xxh3_128()
-    events = [*_columns(data.likes), *_columns(data.dislikes)]
+    events = [*_columns(data.events), *_columns(data.dislikes)]
     for array in (data.users.hashes, data.items.hashes, *events):
         digest.update(b"-" if array is None else np.ascontiguousarray(array).tobytes())
     for table in (data.catalogue, data.people):

@@ -12,7 +12,7 @@ from recsmith.data.report import ReadReport
 from recsmith.data.timeline import DAY as DAY
 from recsmith.data.timeline import Timeline
 from recsmith.kernels.codes import mark
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 
 LARGEST_WEIGHT = 1e12  # its square, summed over users, still fits in float32
 
@@ -30,6 +30,7 @@ class Events:
     weight: Floats | None = None
     rating: Floats | None = None
     step: Indices | None = None
+    basket: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.user)
@@ -47,8 +48,8 @@ class Events:
         moved = replace(self, user=user, item=self.item if items is None else items[self.item])
         return moved.select((moved.user >= 0) & (moved.item >= 0))
 
-    def pairs(self, shape: tuple[int, int]) -> Rows:
-        return Rows.from_pairs(self.user, self.item, shape)
+    def pairs(self, shape: tuple[int, int]) -> CSR:
+        return CSR.from_pairs(self.user, self.item, shape)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +64,7 @@ class Interactions:
 
     users: Ids
     items: Ids
-    likes: Events
+    events: Events
     dislikes: Events
     disliked_items: Ids
     catalogue: Catalogue | None = None
@@ -72,7 +73,7 @@ class Interactions:
     pruned: "Interactions | None" = None
 
     def __len__(self) -> int:
-        return len(self.likes)
+        return len(self.events)
 
     def __repr__(self) -> str:
         return f"<Interactions: {self.summary()}>"
@@ -82,9 +83,9 @@ class Interactions:
         return len(self.users), len(self.items)
 
     @cached_property
-    def pairs(self) -> Rows:
+    def pairs(self) -> CSR:
         """Users x items, with a 1 for each distinct pair."""
-        return self.likes.pairs(self.shape)
+        return self.events.pairs(self.shape)
 
     @cached_property
     def rated(self) -> "Interactions":
@@ -92,7 +93,7 @@ class Interactions:
         if len(self.dislikes) == 0:
             return self
         none = self.dislikes.select(np.zeros(len(self.dislikes), bool))
-        low = replace(self, items=self.disliked_items, likes=self.dislikes, dislikes=none)
+        low = replace(self, items=self.disliked_items, events=self.dislikes, dislikes=none)
         return replace(self, dislikes=none).joined(low.compacted())
 
     def widened(self, items: bool, users: bool) -> "Interactions":
@@ -118,15 +119,15 @@ class Interactions:
         options = {n: v for n, v in self.report.options.items() if n not in ("items", "users")}
         return replace(self, report=replace(self.report, options=options, source=None))
 
-    def likes_among(self, items: Ids) -> Events:
+    def events_among(self, items: Ids) -> Events:
         """By position in other IDs of items, less those that are not there."""
         return (
-            self.likes
+            self.events
             if items is self.items
-            else self.likes.renumbered(None, items.locate(self.items))
+            else self.events.renumbered(None, items.locate(self.items))
         )
 
-    def dislikes_among(self, items: Ids) -> Events:
+    def disevents_among(self, items: Ids) -> Events:
         return self.dislikes.renumbered(None, items.locate(self.disliked_items))
 
     @cached_property
@@ -136,14 +137,14 @@ class Interactions:
 
     @cached_property
     def timeline(self) -> Timeline | None:
-        time = self.likes.time
+        time = self.events.time
         return None if time is None or len(time) == 0 else Timeline(time)
 
     def counts_since(self, start: float) -> Longs:
         """How many users had each item from that time on."""
         if start not in self._counts_since:
-            assert self.likes.time is not None
-            recent = self.likes.select(self.likes.time >= start)
+            assert self.events.time is not None
+            recent = self.events.select(self.events.time >= start)
             self._counts_since[start] = recent.pairs(self.shape).column_counts()
         return self._counts_since[start]
 
@@ -154,7 +155,7 @@ class Interactions:
     def mean_ratings(self, items: Ids) -> Floats:
         """Of each of `items`, drawn towards the mean of all ratings, which an unknown one gets."""
         rated = self.rated
-        item, rating = rated.likes.item, rated.likes.rating
+        item, rating = rated.events.item, rated.events.rating
         assert rating is not None
         sums, counts = (np.append(np.bincount(item, each), 0) for each in (rating, None))
         means = (sums + rating.mean(dtype=float)) / (counts + 1)
@@ -171,12 +172,14 @@ class Interactions:
     def select(self, likes: Mask, dislikes: Mask | None = None) -> "Interactions":
         """Some of the events, with no trace of the rest for a model: not even their IDs remain."""
         kept = self.dislikes if dislikes is None else self.dislikes.select(dislikes)
-        return replace(self, likes=self.likes.select(likes), dislikes=kept, pruned=None).compacted()
+        return replace(
+            self, events=self.events.select(likes), dislikes=kept, pruned=None
+        ).compacted()
 
     def compacted(self) -> "Interactions":
         """Without the items that have no like, and the users who have no event."""
-        items = _used(len(self.items), self.likes.item)
-        users = _used(len(self.users), self.likes.user, self.dislikes.user)
+        items = _used(len(self.items), self.events.item)
+        users = _used(len(self.users), self.events.user, self.dislikes.user)
         if users.all() and items.all():
             return self
         new_user, new_item = (
@@ -186,7 +189,7 @@ class Interactions:
             self,
             users=self.users.subset(np.flatnonzero(users)),
             items=self.items.subset(np.flatnonzero(items)),
-            likes=self.likes.renumbered(new_user, new_item),
+            events=self.events.renumbered(new_user, new_item),
             dislikes=self.dislikes.renumbered(new_user, None),
         )
 
@@ -200,18 +203,18 @@ class Interactions:
             if keep.all():
                 break
             user, item = user[keep], item[keep]
-        likes = users[self.likes.user] & items[self.likes.item]
+        likes = users[self.events.user] & items[self.events.item]
         disliked = np.append(items, False)[self.items.locate(self.disliked_items)]
         dislikes = users[self.dislikes.user] & disliked[self.dislikes.item]
         if likes.all() and dislikes.all():
             return self
         rest = self.select(~likes, ~dislikes)
-        bare = Interactions(rest.users, rest.items, rest.likes, rest.dislikes, rest.disliked_items)
+        bare = Interactions(rest.users, rest.items, rest.events, rest.dislikes, rest.disliked_items)
         return replace(self.select(likes, dislikes), pruned=bare)
 
-    def pairs_in(self, users: Ids, items: Ids) -> Rows:
+    def pairs_in(self, users: Ids, items: Ids) -> CSR:
         """The pairs by position in other IDs, less those that are not there."""
-        moved = self.likes.renumbered(users.locate(self.users), items.locate(self.items))
+        moved = self.events.renumbered(users.locate(self.users), items.locate(self.items))
         return moved.pairs((len(users), len(items)))
 
     def joined(self, other: "Interactions") -> "Interactions":
@@ -220,13 +223,13 @@ class Interactions:
         disliked = self.disliked_items.union(other.disliked_items)
         moves = [(part, users.locate(part.users)) for part in (self, other)]
         likes = concatenate(
-            [part.likes_among(items).renumbered(moved, None) for part, moved in moves]
+            [part.events_among(items).renumbered(moved, None) for part, moved in moves]
         )
         dislikes = concatenate(
-            [part.dislikes_among(disliked).renumbered(moved, None) for part, moved in moves]
+            [part.disevents_among(disliked).renumbered(moved, None) for part, moved in moves]
         )
         return replace(
-            self, users=users, items=items, likes=likes, dislikes=dislikes, disliked_items=disliked
+            self, users=users, items=items, events=likes, dislikes=dislikes, disliked_items=disliked
         )
 
 

@@ -9,11 +9,11 @@ from recsmith.data.ids import Ids
 from recsmith.data.interactions import Events, Interactions, concatenate
 from recsmith.data.timeline import DAY, Timeline
 from recsmith.errors import DataError
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales
 
 # Older events still order a dormant user's list, and their products stay normal floats.
-MOST_HALVINGS = 40
+MAX_HALVINGS = 40
 FALLBACK_DAYS = 7.0
 
 
@@ -33,57 +33,57 @@ class Weighting(NamedTuple):
         """The log with all the users and items that the matrix has."""
         return data.widened(self.new_items, self.new_users)
 
-    def matrix(self, data: Interactions, items: Ids | None = None) -> Rows:
+    def matrix(self, data: Interactions, items: Ids | None = None) -> CSR:
         """Users x items: those of the `scope`, or the items given."""
         data = self.scope(data)
         items = data.items if items is None else items
         shape = len(data.users), len(items)
         if self.ratings:
-            events = concatenate([data.likes_among(items), data.dislikes_among(items)])
+            events = concatenate([data.events_among(items), data.disevents_among(items)])
             if events.rating is None:
                 raise DataError(
                     "Learning ratings needs ratings; name their column with --rating-col."
                 )
             # A pair rated twice has the mean. An entry of 0 would be no entry.
-            sums = Rows.from_pairs(events.user, events.item, shape, events.rating, add=True)
-            means = sums.values / Rows.from_pairs(events.user, events.item, shape, add=True).values
+            sums = CSR.from_pairs(events.user, events.item, shape, events.rating, add=True)
+            means = sums.values / CSR.from_pairs(events.user, events.item, shape, add=True).values
             return sums.with_values(np.where(means == 0, 1e-6, means))
         if self.ordered:
-            return _numbered(data.likes_among(items), shape)
+            return _numbered(data.events_among(items), shape)
         if (
             not (self.half_life or self.counts_repeats)
-            and data.likes.weight is None
+            and data.events.weight is None
             and items is data.items
         ):
             return data.pairs
-        events = data.likes_among(items)
+        events = data.events_among(items)
         weights = events.weight
         if self.half_life is not None:
             ages = _timeline(data, "half_life").now(self.half_life) - np.asarray(events.time)
-            halvings = (ages / (DAY * self.half_life)).clip(0, MOST_HALVINGS)
+            halvings = (ages / (DAY * self.half_life)).clip(0, MAX_HALVINGS)
             decay = np.exp2(-halvings, dtype=np.float32)
             weights = decay if weights is None else weights * decay
         add = self.counts_repeats or events.weight is not None
-        return Rows.from_pairs(events.user, events.item, shape, weights, add=add)
+        return CSR.from_pairs(events.user, events.item, shape, weights, add=add)
 
-    def extended(self, histories: Rows, fresh: Events) -> Rows:
+    def extended(self, histories: CSR, fresh: Events) -> CSR:
         """The histories with events that have just happened."""
         if self.ordered:
-            later, last = _numbered(fresh, histories.shape), np.zeros(histories.height)
+            later, last = _numbered(fresh, histories.shape), np.zeros(histories.n_rows)
             np.maximum.at(last, histories.row_numbers(), histories.values)
             return later.with_values(later.values + last[later.row_numbers()]).union(histories)
         add = self.counts_repeats
-        latest = Rows.from_pairs(fresh.user, fresh.item, histories.shape, fresh.weight, add=add)
+        latest = CSR.from_pairs(fresh.user, fresh.item, histories.shape, fresh.weight, add=add)
         return latest.union(histories, add=add)
 
 
-def _numbered(events: Events, shape: tuple[int, int]) -> Rows:
+def _numbered(events: Events, shape: tuple[int, int]) -> CSR:
     """By time and then by row. An item had twice stands where it was had last."""
     order = np.lexsort((events.user,) if events.time is None else (events.time, events.user))
     user = events.user[order]
     counts = np.bincount(user, minlength=shape[0])
     number = np.arange(1, len(user) + 1) - (np.cumsum(counts) - counts)[user]
-    return Rows.from_pairs(user, events.item[order], shape, number)
+    return CSR.from_pairs(user, events.item[order], shape, number)
 
 
 def trend_factors(data: Interactions, power: float, days: float) -> Scales | None:

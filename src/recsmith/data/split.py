@@ -12,12 +12,12 @@ from recsmith.data.catalogue import has_features
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.data.item_lists import as_list
-from recsmith.data.read import as_interactions
 from recsmith.data.recency import Weighting
 from recsmith.data.timeline import MAX_STRAY_SHARE
-from recsmith.data.times import format_time, parse_time
 from recsmith.errors import DataError, SettingError
-from recsmith.kernels.rows import Rows
+from recsmith.io.read import as_interactions
+from recsmith.io.times import format_time, parse_time
+from recsmith.kernels.csr import CSR
 from recsmith.runtime.options import require_count
 
 
@@ -58,15 +58,15 @@ class Split:
         """A split of `train` alone, on which every choice is made."""
         return self.split_again(self.train)
 
-    def histories(self, users: Ids, weighting: Weighting) -> Rows:
+    def histories(self, users: Ids, weighting: Weighting) -> CSR:
         """What a model is told of each of `users`, over the items that it has from `train`."""
         known, items = self.revealed or self.train, weighting.scope(self.train).items
         return weighting.matrix(known, items).take(known.users.locate(users))
 
-    def dislikes(self, users: Ids, items: Ids) -> Rows:
+    def dislikes(self, users: Ids, items: Ids) -> CSR:
         known = self.revealed or self.train
         return (
-            known.dislikes_among(items)
+            known.disevents_among(items)
             .pairs((len(known.users), len(items)))
             .take(known.users.locate(users))
         )
@@ -116,7 +116,7 @@ def by_user(
     eligible = np.random.default_rng(seed).permutation(np.flatnonzero(data.pairs.lengths > 1))
     held = np.zeros(len(data.users), bool)
     held[eligible[: max(1, round(test_share * len(eligible)))]] = True
-    likes, dislikes = held[data.likes.user], held[data.dislikes.user]
+    likes, dislikes = held[data.events.user], held[data.dislikes.user]
     return Split(
         data.select(~likes, ~dislikes),
         data.select(likes & hidden, dislikes & low),
@@ -125,7 +125,7 @@ def by_user(
         data,
         replace(
             data,
-            likes=data.likes.select(likes & ~hidden),
+            events=data.events.select(likes & ~hidden),
             dislikes=data.dislikes.select(dislikes & ~low),
         ),
         recipe={
@@ -141,7 +141,7 @@ def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
     """Hold out the latest events: a share of them, or all from the time `at` on."""
     data = as_interactions(data)
     _require_share("test_share", test_share)
-    time = data.likes.time
+    time = data.events.time
     if time is None or data.dislikes.time is None:
         raise DataError("A split by time needs times; name the column with --time-col.")
     form = data.report.formats.get("time")
@@ -169,14 +169,14 @@ def leave_last(data: Any) -> Split:
     Training does not see the user's low ratings from that moment on, either.
     """
     data = as_interactions(data)
-    user, time = data.likes.user, data.likes.time
+    user, time = data.events.user, data.events.time
     order = np.arange(len(user)) if time is None else np.argsort(time, kind="stable")
     last = np.zeros(len(data.users), np.int64)
     np.maximum.at(last, user[order], np.arange(len(user)))
     held = np.zeros(len(user), bool)
     held[order[last[np.bincount(user, minlength=len(last)) > 1]]] = True
     later = np.zeros(len(data.dislikes), bool)
-    liked, disliked = (e.step if e.time is None else e.time for e in (data.likes, data.dislikes))
+    liked, disliked = (e.step if e.time is None else e.time for e in (data.events, data.dislikes))
     if liked is not None and disliked is not None:
         cuts = np.full(len(data.users), np.inf)
         cuts[user[held]] = liked[held]
@@ -208,7 +208,7 @@ def cold_items(data: Any, test_share: float = 0.2, *, items: Any = None, seed: i
         listed = data.widened(items=True, users=False).items
         found = listed.find(as_list(items))
         cold = listed.subset(np.unique(found[found >= 0]))
-    held = (cold.locate(data.items) >= 0)[data.likes.item]
+    held = (cold.locate(data.items) >= 0)[data.events.item]
     low = (cold.locate(data.disliked_items) >= 0)[data.dislikes.item]
     named = None if items is None else cold.to_list()
     return Split(
@@ -231,10 +231,10 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
     `train` lacks, it is `cold_items`.
     """
     train, test = as_interactions(train), as_interactions(test)
-    before, after = train.timeline, test.likes.time
+    before, after = train.timeline, test.events.time
     interleaved = before is not None and after is not None and np.median(after) < before.now()
     again = partial(holdout, seed=seed) if interleaved else partial(auto, seed=seed)
-    place = train.widened(items=True, users=False).items.locate(test.items)[test.likes.item]
+    place = train.widened(items=True, users=False).items.locate(test.items)[test.events.item]
     if of_new_items := bool((place >= len(train.items)).mean() > 0.5):
         again = partial(cold_items, seed=seed)
     ordered = (is_timed(train) or is_numbered(train)) and not (interleaved or of_new_items)
@@ -270,7 +270,7 @@ def _random_pairs(data: Interactions, share: float, seed: int) -> Mask:
     wanted = np.minimum(np.maximum(1, (lengths * share + 1e-9).astype(int)), lengths - 1)
     held = np.empty(len(user), bool)
     held[order] = np.arange(len(user)) - pairs.indptr[user] < wanted[user]
-    return held[pairs.find(data.likes.user, data.likes.item)]
+    return held[pairs.find(data.events.user, data.events.item)]
 
 
 def _random_dislikes(data: Interactions, held: Mask, share: float, seed: int) -> Mask:
@@ -283,7 +283,7 @@ def _random_dislikes(data: Interactions, held: Mask, share: float, seed: int) ->
     if len(user) == 0:
         return drawn
     item = data.items.locate(data.disliked_items)[item]
-    with_like = data.likes.select(held).pairs(data.shape).find(user, item) >= 0
+    with_like = data.events.select(held).pairs(data.shape).find(user, item) >= 0
     return np.where(data.pairs.find(user, item) >= 0, with_like, drawn)
 
 

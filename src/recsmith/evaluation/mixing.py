@@ -6,49 +6,48 @@ import numpy as np
 
 from recsmith.arrays import Doubles, Floats, Indices
 from recsmith.data.recency import Weighting
-from recsmith.evaluation.judge import Judge
+from recsmith.evaluation.evaluator import Evaluator
 from recsmith.runtime.threads import blas_threads, in_blocks
 from recsmith.scoring.mixture import Mixture
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
 
 STEPS = (0.5, 0.3, 0.15, 0.07)
-MOST_MEMBERS = 3
+MAX_MEMBERS = 3
 # Less than this is noise, and not worth serving one more model for.
-LEAST_GAIN = 1.003
+MIN_GAIN = 1.003
 
 
 def mixture_weights(
-    members: Sequence[Ranker], weightings: Sequence[Weighting], judge: Judge, k: int
+    members: Sequence[Ranker], weightings: Sequence[Weighting], evaluator: Evaluator, k: int
 ) -> Doubles:
     """Start from the best member, and keep shifting weight to whichever raises NDCG most.
 
     Only items near the top of some member's list are scored, so a try costs little.
     """
-    request = judge.request(
+    request = evaluator.request(
         (Weighting(new_items=any(w.new_items for w in weightings)), *weightings)
     )
     items = _shortlists(members, request, 2 * k + 10)
-    scores, hits = _member_scores(members, request, items), judge.hits(items)
+    scores, hits = _member_scores(members, request, items), evaluator.hits(items)
     scores[:, items < 0] = -1e6
 
     def quality(weights: Doubles) -> float:
         mixed = np.einsum("m,mui->ui", weights.astype(np.float32), scores)
         best = np.argsort(-mixed, axis=1)[:, :k]
-        return judge.mean_ndcg(np.take_along_axis(hits, best, axis=1), k)
+        return evaluator.mean_ndcg(np.take_along_axis(hits, best, axis=1), k)
 
     alone = np.eye(len(members))
     reached, weights = max(((quality(each), each) for each in alone), key=lambda pair: pair[0])
     for step in STEPS:
         while True:
-            room = np.count_nonzero(weights) < MOST_MEMBERS
+            room = np.count_nonzero(weights) < MAX_MEMBERS
             tries = [
                 (1 - step) * weights + step * alone[at]
                 for at in np.flatnonzero((weights > 0) | room)
             ]
             gains = [
-                quality(each) / (LEAST_GAIN if each[weights == 0].any() else 1.0003)
-                for each in tries
+                quality(each) / (MIN_GAIN if each[weights == 0].any() else 1.0003) for each in tries
             ]
             if max(gains) <= reached:
                 break

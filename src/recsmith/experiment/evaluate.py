@@ -8,9 +8,9 @@ from typing import Any, TypeGuard, Unpack
 
 from recsmith.data import split as splits
 from recsmith.data.split import Split
-from recsmith.evaluation.judge import DEFAULT_K, Evaluation, Judge, cutoffs
+from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
 from recsmith.experiment.saved_models import evaluate_fitted
-from recsmith.models.base import Model, Training
+from recsmith.models.base import FitContext, Model
 from recsmith.models.registry import MODELS, ModelLike, as_model
 from recsmith.recommender import Recommender, load
 from recsmith.runtime.clock import now
@@ -41,12 +41,12 @@ def evaluate(
         if isinstance(model, Recommender):
             return evaluate_fitted(model, split, ks, repeats)
         model = as_model(model)
-        judge = Judge(as_split(split, options), model.with_repeats(repeats))
-        model = model.resolved(judge.split.data.shape, options)
-        if not judge.can_rank(model.weighting):
+        evaluator = Evaluator(as_split(split, options), model.with_repeats(repeats))
+        model = model.resolved(evaluator.split.data.shape, options)
+        if not evaluator.can_rank(model.weighting):
             log.warning("%s cannot place new items, so it gets the fallback: chance.", model.name)
-        ranker, seconds = fit_and_time(model, judge, options, log.info)
-        return replace(judge.judge(ranker, model.weightings, ks)[0], fit_seconds=seconds)
+        ranker, seconds = fit_and_time(model, evaluator, options, log.info)
+        return replace(evaluator.evaluate(ranker, model.weightings, ks)[0], fit_seconds=seconds)
 
 
 def is_saved(model: Any) -> TypeGuard[str | os.PathLike[str]]:
@@ -56,11 +56,11 @@ def is_saved(model: Any) -> TypeGuard[str | os.PathLike[str]]:
 
 
 def fit_and_time(
-    model: Model, judge: Judge, run: Run, say: Callable[[str], None] = log.debug
+    model: Model, evaluator: Evaluator, run: Run, say: Callable[[str], None] = log.debug
 ) -> tuple[Ranker, float]:
-    started, data = now(), judge.split.train
+    started, data = now(), evaluator.split.train
     _, fitted = model.fit_to(
-        Training(data, run, judge.repeats, for_new_items=judge.split.of_new_items)
+        FitContext(data, run, evaluator.repeats, for_new_items=evaluator.split.of_new_items)
     )
     if fitted.note:
         say(fitted.note)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from recsmith.arrays import Array, Doubles, Indices, Mask
-from recsmith.data.read_rankings import read_rankings
 from recsmith.data.recency import Weighting, recent_popularity
 from recsmith.data.split import Split
 from recsmith.errors import DataError
-from recsmith.evaluation.judge import DEFAULT_K, Evaluation, Judge, cutoffs
+from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
+from recsmith.io.read_rankings import read_rankings
 from recsmith.runtime.options import log
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.ranker import Ranker
@@ -28,31 +28,31 @@ def evaluate_lists(
     no model could list are skipped, and the rest move up: those unknown, listed twice, rated low,
     had already (unless `repeats`), or outside the split's candidates. A user with no list scores 0.
     """
-    ks, judge = cutoffs(k), Judge(split, repeats)
-    return judge.evaluate(read_lists(lists, judge, ks[-1]), ks)
+    ks, evaluator = cutoffs(k), Evaluator(split, repeats)
+    return evaluator.evaluate_lists(read_lists(lists, evaluator, ks[-1]), ks)
 
 
-def read_lists(lists: Any, judge: Judge, k: int) -> Indices:
+def read_lists(lists: Any, evaluator: Evaluator, k: int) -> Indices:
     """A row of up to k items for each of the judge's users."""
-    found, request = read_rankings(lists), judge.request((ALL_ITEMS,))
-    row = judge.users.locate(found.users)[found.user]
-    column = judge.items.locate(found.items)[found.item]
+    found, request = read_rankings(lists), evaluator.request((ALL_ITEMS,))
+    row = evaluator.users.locate(found.users)[found.user]
+    column = evaluator.items.locate(found.items)[found.item]
     if not (row >= 0).any():
         raise DataError(
             "The lists are for none of the test users; check that the IDs are the same."
         )
     if not (column >= 0).any():
         raise DataError("The lists hold none of the known items; check that the IDs are the same.")
-    given = np.bincount(row[row >= 0], minlength=len(judge.users))
+    given = np.bincount(row[row >= 0], minlength=len(evaluator.users))
     usable = (row >= 0) & (column >= 0)
     usable[usable] = request.is_open(row[usable], column[usable])
     row, column = _best_first(row[usable], column[usable], [key[usable] for key in found.keys])
     place = np.arange(len(row)) - np.searchsorted(row, row)
-    k = min(k, len(judge.items))
-    matrix = np.full((len(judge.users), k), -1, np.int32)
+    k = min(k, len(evaluator.items))
+    matrix = np.full((len(evaluator.users), k), -1, np.int32)
     matrix[row[place < k], place[place < k]] = column[place < k]
     _check_lengths(request, given, np.bincount(row, minlength=len(given)), k)
-    _fill_fallback(matrix, judge, ~judge.warm & (given == 0))
+    _fill_fallback(matrix, evaluator, ~evaluator.warm & (given == 0))
     return matrix
 
 
@@ -81,9 +81,9 @@ def _check_lengths(request: Request, given: Array, left: Array, k: int) -> None:
         )  # fmt: skip
 
 
-def _fill_fallback(matrix: Indices, judge: Judge, cold: Mask) -> None:
+def _fill_fallback(matrix: Indices, evaluator: Evaluator, cold: Mask) -> None:
     if len(rows := np.flatnonzero(cold).astype(np.int32)):
-        popularity = recent_popularity(ALL_ITEMS.scope(judge.split.train))
+        popularity = recent_popularity(ALL_ITEMS.scope(evaluator.split.train))
         ranker = Ranker(SameForAll(popularity), popularity)
-        fallback = judge.lists(ranker, (ALL_ITEMS,), matrix.shape[1], rows)
+        fallback = evaluator.lists(ranker, (ALL_ITEMS,), matrix.shape[1], rows)
         matrix[rows, : fallback.shape[1]] = fallback

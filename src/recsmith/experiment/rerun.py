@@ -9,15 +9,15 @@ from typing import Any, Unpack
 from recsmith.data import split as splits
 from recsmith.data.fingerprint import fingerprint
 from recsmith.data.interactions import Interactions
-from recsmith.data.options import ReadOptions
-from recsmith.data.read import read_with
 from recsmith.data.split import Split
 from recsmith.errors import DataError, StoreError
-from recsmith.evaluation.judge import Judge
-from recsmith.experiment.entrants import external_entries
-from recsmith.experiment.entry import Entry
+from recsmith.evaluation.evaluator import Evaluator
+from recsmith.experiment.contenders import external_results
 from recsmith.experiment.final import Final
 from recsmith.experiment.verdict import RESULTS, Verdict
+from recsmith.io.options import ReadOptions
+from recsmith.io.read import read_with
+from recsmith.report.result import ModelResult
 from recsmith.runtime.options import Run, RunOptions, log
 from recsmith.runtime.threads import limit_threads
 
@@ -42,7 +42,7 @@ def rerun(
         saved = json.loads((path / RESULTS if path.is_dir() else path).read_bytes())
         options, ks = replace(Run.of(run), seed=saved["seed"]), tuple(saved["k"])
         rows, sources = saved["models"], saved["data"]
-        entries = [Entry.from_dict(row) for row in rows if row["status"] != "external"]
+        models = [ModelResult.from_dict(row) for row in rows if row["status"] != "external"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise StoreError(
             f"{path} holds no results that can be rerun ({error}); give the --out of compare."
@@ -51,12 +51,12 @@ def rerun(
         split = data if isinstance(data, Split) else _split(sources, saved["split"]["recipe"], data)
         if any(fingerprint(getattr(split, part)) != sources[part] for part in ("train", "test")):
             raise DataError("The data is not what was compared; give the same, or run compare.")
-        judge = Judge(split, saved["repeats"])
-        final, seeds = Final(judge, ks, options), {row["name"]: row["seeds"] for row in rows}
-        entries = [final.with_seeds(entry, seeds[entry.name]) for entry in entries]
+        evaluator = Evaluator(split, saved["repeats"])
+        final, seeds = Final(evaluator, ks, options), {row["name"]: row["seeds"] for row in rows}
+        models = [final.with_seeds(result, seeds[result.name]) for result in models]
         lists = {row["name"]: row["source"] for row in rows if row["source"]}
-        entries += external_entries(lists, judge, ks)
-        verdict = Verdict(entries, judge, ks, options.seed, saved["seconds"], options)
+        models += external_results(lists, evaluator, ks)
+        verdict = Verdict(models, evaluator, ks, options.seed, saved["seconds"], options)
     before = {row["name"]: row["metrics"].get(verdict.objective, 0) for row in rows}
     moved = [
         e.name for e in verdict.tested if abs(e.metrics[verdict.objective] - before[e.name]) > SAME

@@ -8,15 +8,15 @@ import pandas as pd
 
 from recsmith.arrays import Array
 from recsmith.data import split as splits
-from recsmith.data.appending import options_like
 from recsmith.data.interactions import Interactions
-from recsmith.data.read import read_with
 from recsmith.data.split import Split
 from recsmith.data.timeline import DAY
 from recsmith.errors import DataError
-from recsmith.evaluation.judge import Evaluation, Judge
+from recsmith.evaluation.evaluator import Evaluation, Evaluator
 from recsmith.experiment.outside_lists import ALL_ITEMS, read_lists
-from recsmith.kernels.rows import Rows
+from recsmith.io.appending import options_like
+from recsmith.io.read import read_with
+from recsmith.kernels.csr import CSR
 from recsmith.recommender import Recommender
 from recsmith.runtime import options
 from recsmith.runtime.clock import now
@@ -36,16 +36,16 @@ def evaluate_fitted(
             "events, so its figures would mean nothing; test it on later events, or evaluate "
             "its settings (rec.model) with a new fit."
         )
-    judge = Judge(split, repeats)
-    request, users = judge.request((ALL_ITEMS,)), judge.users.to_list()
+    evaluator = Evaluator(split, repeats)
+    request, users = evaluator.request((ALL_ITEMS,)), evaluator.users.to_list()
 
-    def by_user(rows: Rows) -> dict[Any, list[Any]]:
-        lists = np.split(np.array(judge.items.listed(rows.indices), object), rows.indptr[1:-1])
+    def by_user(rows: CSR) -> dict[Any, list[Any]]:
+        lists = np.split(np.array(evaluator.items.listed(rows.indices), object), rows.indptr[1:-1])
         return dict(zip(users, map(list, lists), strict=True))
 
     # The split may tell more of a user than the model has, as under by_user.
-    told = split.histories(judge.users, ALL_ITEMS._replace(ordered=True))
-    told = told.without(log.pairs_in(judge.users, judge.items))
+    told = split.histories(evaluator.users, ALL_ITEMS._replace(ordered=True))
+    told = told.without(log.pairs_in(evaluator.users, evaluator.items))
     told = told._replace(indices=told.indices[np.lexsort((told.values, told.row_numbers()))])
     filters: dict[str, Any] = {
         "exclude": by_user(request.blocked),
@@ -54,8 +54,8 @@ def evaluate_fitted(
     }
     started = now()
     lists = recommender.recommend(users, by_user(told), ks[-1], repeats=repeats, **filters)
-    seconds, items = now() - started, read_lists(lists[["user", "item", "rank"]], judge, ks[-1])
-    return replace(judge.evaluate(items, ks), rank_seconds=seconds)
+    seconds, items = now() - started, read_lists(lists[["user", "item", "rank"]], evaluator, ks[-1])
+    return replace(evaluator.evaluate_lists(items, ks), rank_seconds=seconds)
 
 
 def read_later(source: Any, log: Interactions, given: dict[str, Any]) -> Interactions:
@@ -88,7 +88,7 @@ def _count_seen(log: Interactions, split: Split, repeats: bool) -> int:
 
 
 def _frame(data: Interactions, timed: bool) -> pd.DataFrame:
-    likes = data.likes
+    likes = data.events
     pairs = {"user": data.users.hashes[likes.user], "item": data.items.hashes[likes.item]}
     return (
         pd.DataFrame(pairs).assign(time=likes.time).sort_values("time")

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from recsmith.experiment.search import Search
 from recsmith.experiment.verdict import Verdict
 from recsmith.integrations.trackers import Record, Trackers
 from recsmith.models.base import Model
 from recsmith.models.settings import listed
+from recsmith.tuning.search import Search
 
 
 class Tracking:
@@ -39,11 +39,11 @@ class Tracking:
         """The report goes without its sample users, whose histories are the user's data."""
         if not self.trackers.active:
             return
-        for entry in verdict.tested:
-            metrics = {f"test_{name}": value for name, value in entry.metrics.items()}
-            settings = _settings(entry.model) if entry.model else {"model": entry.name}
-            report = verdict.html(samples=False) if entry is verdict.tested[0] else None
-            self.trackers.record(Record(f"{entry.name} test", settings, metrics, report=report))
+        for result in verdict.tested:
+            metrics = {f"test_{name}": value for name, value in result.metrics.items()}
+            settings = _settings(result.model) if result.model else {"model": result.name}
+            report = verdict.html(samples=False) if result is verdict.tested[0] else None
+            self.trackers.record(Record(f"{result.name} test", settings, metrics, report=report))
 
 
 def _settings(model: Model) -> dict[str, object]:

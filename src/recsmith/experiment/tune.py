@@ -9,21 +9,21 @@ import pandas as pd
 
 from recsmith.data.split import Split
 from recsmith.errors import SettingError
-from recsmith.evaluation.judge import DEFAULT_K, Judge, cutoffs
-from recsmith.experiment.engine import Engine
+from recsmith.evaluation.evaluator import DEFAULT_K, Evaluator, cutoffs
 from recsmith.experiment.evaluate import as_split
-from recsmith.experiment.journal import Journal
-from recsmith.experiment.search import MOST_VALIDATION_USERS, Search
-from recsmith.experiment.space import Ranges, Space
 from recsmith.experiment.tracking import Tracking
-from recsmith.experiment.trial import Trial, Trier
 from recsmith.models.base import Model
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.runtime.clock import parse_duration, seconds_left, time_limit
 from recsmith.runtime.cluster import running
 from recsmith.runtime.options import Run, RunOptions, require_count
-from recsmith.runtime.progress import progress_bar
+from recsmith.runtime.terminal import progress_bar
 from recsmith.runtime.threads import limit_threads
+from recsmith.tuning.engine import Engine
+from recsmith.tuning.journal import Journal
+from recsmith.tuning.search import MAX_VALIDATION_USERS, Search
+from recsmith.tuning.space import Ranges, Space
+from recsmith.tuning.trial import Trial, TrialRunner
 
 DEFAULT_TRIALS = 30
 
@@ -76,10 +76,10 @@ def tune(
     model.require_extras()
     with running(options), time_limit(seconds):
         split = as_split(split, options)
-        judge = Judge(split.validation, repeats, MOST_VALIDATION_USERS)
-        search = Search(Space.of(model, judge.split, repeats, ranges, grid), options.seed)
-        trier = Trier(judge, ks[-1], options, split.data.shape, by_ratings)
-        journal = Journal(trier, options.checkpoints)
+        evaluator = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS)
+        search = Search(Space.of(model, evaluator.split, repeats, ranges, grid), options.seed)
+        runner = TrialRunner(evaluator, ks[-1], options, split.data.shape, by_ratings)
+        journal = Journal(runner, options.checkpoints)
 
         def pick() -> tuple[Search, float] | None:
             late = seconds_left() <= 0 or (search.trials and search.trials[-1].cut_short)
@@ -96,13 +96,13 @@ def tune(
                 best = 1 / search.quality if by_ratings else search.quality
                 advance(f"trial {len(search.trials)}, best {objective} {best:.4f}")
 
-            Engine(trier, journal, [show, tracking.trial]).drive(pick)
+            Engine(runner, journal, [show, tracking.trial]).drive(pick)
     if search.best is None:
         raise search.failure or SettingError(
             f"No trial of {model.name} finished in time; raise the budget."
         )
     with limit_threads(options.threads):
-        result, _ = judge.judge(search.ranker(trier), search.best.model.weightings, ks)
+        result, _ = evaluator.evaluate(search.ranker(runner), search.best.model.weightings, ks)
     journal.discard()
     tracking.best(search.best.model, result.metrics)
     frame = trials_frame(search.trials, objective)

@@ -11,13 +11,13 @@ from typing import Self
 from recsmith import store
 from recsmith.errors import RecsmithError, StoreError, as_failure
 from recsmith.experiment.final import refitted
-from recsmith.experiment.findings import Findings
-from recsmith.experiment.journal import Journal
-from recsmith.experiment.report import page
 from recsmith.recommender import Recommender
+from recsmith.report import page
+from recsmith.report.findings import Findings
 from recsmith.runtime.files import replacing, writing
 from recsmith.runtime.options import Run, log
-from recsmith.runtime.text import aligned
+from recsmith.runtime.terminal import aligned
+from recsmith.tuning.journal import Journal
 
 RESULTS, REPORT, MODEL = "results.json", "report.html", "model"
 UNSAVED = "The winner has not been saved; a model in this folder is an earlier one."
@@ -33,9 +33,9 @@ class Verdict(Findings):
     @cached_property
     def recommender(self) -> Recommender:
         """The winner, refitted on all the data."""
-        model = self.entries[0].model
+        model = self.results[0].model
         assert model is not None
-        return refitted(model, self.judge, self.run)
+        return refitted(model, self.evaluator, self.run)
 
     def with_refit(self) -> Self:
         """Fit `recommender` now. If that fails, its first use tries again and raises."""

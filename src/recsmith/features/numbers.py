@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from recsmith.arrays import Doubles
-from recsmith.data.numbers import is_text, read_numbers
 from recsmith.data.report import ColumnFormat
-from recsmith.data.times import read_times
-from recsmith.kernels.rows import Rows
+from recsmith.io.numbers import is_text, read_numbers
+from recsmith.io.times import read_times
+from recsmith.kernels.csr import CSR
 
 KNOTS = 9
 
@@ -34,12 +34,12 @@ class Numbers:
             column, np.unique(knots), dated, form.get("decimal") if is_text(cells) else None
         )
 
-    def encode(self, cells: pa.ChunkedArray) -> Rows:
+    def encode(self, cells: pa.ChunkedArray) -> CSR:
         form: ColumnFormat = {"decimal": self.decimal} if self.decimal else {}
         values, places = _values(cells, self.column, self.dated, form), np.arange(len(self.knots))
         place = np.where(np.isfinite(values), np.interp(values, self.knots, places), -1)
         shares = np.maximum(0, 1 - np.abs(place[:, None] - places))
-        return Rows.from_dense(shares.astype(np.float32)).at_unit_length()
+        return CSR.from_dense(shares.astype(np.float32)).at_unit_length()
 
 
 def _values(cells: pa.ChunkedArray, column: str, dated: bool, form: ColumnFormat) -> Doubles:

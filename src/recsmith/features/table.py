@@ -13,13 +13,13 @@ from recsmith.errors import DataError
 from recsmith.features.numbers import Numbers
 from recsmith.features.terms import Terms
 from recsmith.features.vectors import Directions
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 
 
 class Encoded(NamedTuple):
     """A row for each item or user, of unit length over both parts, or zeros if all are gaps."""
 
-    sparse: Rows
+    sparse: CSR
     dense: Floats
 
     @property
@@ -31,7 +31,7 @@ class Encoded(NamedTuple):
 
     def stacked(self, other: "Encoded") -> "Encoded":
         return Encoded(
-            Rows.stacked([self.sparse, other.sparse]), np.vstack((self.dense, other.dense))
+            CSR.stacked([self.sparse, other.sparse]), np.vstack((self.dense, other.dense))
         )
 
 
@@ -60,15 +60,15 @@ class Features:
         """A column that the table lacks counts as gaps."""
         rows = pa.table({}) if table is None else table.attributes_of(ids)
         gaps = pa.chunked_array([pa.nulls(len(ids), pa.large_string())])
-        blocks: list[Rows | Floats] = []
+        blocks: list[CSR | Floats] = []
         for each in self.columns:
             cells = rows[each.column] if each.column in rows.column_names else gaps
             blocks.append(
                 each.encode(cells, device) if isinstance(each, Directions) else each.encode(cells)
             )
-        sparse = Rows.side_by_side([b for b in blocks if isinstance(b, Rows)], len(ids))
+        sparse = CSR.side_by_side([b for b in blocks if isinstance(b, CSR)], len(ids))
         dense = np.hstack(
-            [np.empty((len(ids), 0), np.float32), *(b for b in blocks if not isinstance(b, Rows))]
+            [np.empty((len(ids), 0), np.float32), *(b for b in blocks if not isinstance(b, CSR))]
         )
         squares = sparse.row_sums(2) + np.einsum("ij,ij->i", dense, dense)
         scale = np.where(squares > 0, squares, 1).astype(np.float32) ** -0.5

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from recsmith.arrays import Floats, Indices
 from recsmith.data import tags
 from recsmith.data.ids import Ids
-from recsmith.data.labels import encode
-from recsmith.kernels.rows import Rows
+from recsmith.io.labels import encode
+from recsmith.kernels.csr import CSR
 
-MOST_TERMS = 50_000
+MAX_TERMS = 50_000
 WORD_BREAK = r"[^\pL\pN\pM]+"
 # These scripts put no space between words, so each character is a term.
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
@@ -34,21 +34,21 @@ class Terms:
     def learn(cells: pa.ChunkedArray, column: str, kind: str) -> "Terms":
         terms, counts = counted(cells, kind)
         rows = counts.column_counts()
-        kept = np.lexsort((terms.hashes, -rows))[:MOST_TERMS]
+        kept = np.lexsort((terms.hashes, -rows))[:MAX_TERMS]
         kept = np.sort(kept[rows[kept] > 1])
         rarity = 1 + np.log((1 + len(cells)) / (1 + rows[kept]))
         return Terms(column, kind, terms.subset(kept), rarity.astype(np.float32))
 
-    def encode(self, cells: pa.ChunkedArray) -> Rows:
+    def encode(self, cells: pa.ChunkedArray) -> CSR:
         terms, counts = counted(cells, self.kind)
         known = self.vocabulary.locate(terms)[counts.indices]
         rows, values = counts.row_numbers()[known >= 0], 1 + np.log(counts.values[known >= 0])
         shape = len(cells), len(self.vocabulary)
-        matrix = Rows.from_pairs(rows, known[known >= 0], shape, values)
+        matrix = CSR.from_pairs(rows, known[known >= 0], shape, values)
         return matrix.scale_columns(self.rarity).at_unit_length()
 
 
-def counted(cells: pa.ChunkedArray, kind: str) -> tuple[Ids, Rows]:
+def counted(cells: pa.ChunkedArray, kind: str) -> tuple[Ids, CSR]:
     """The distinct terms, and how often each row has each."""
     rows, terms = _split(cells, kind)
     terms = pc.utf8_lower(pc.utf8_trim_whitespace(terms))
@@ -56,7 +56,7 @@ def counted(cells: pa.ChunkedArray, kind: str) -> tuple[Ids, Rows]:
     ids, positions = Ids.of(coded.values)
     there = coded.codes >= 0
     shape = len(cells), len(ids)
-    return ids, Rows.from_pairs(rows[there], positions[coded.codes[there]], shape, add=True)
+    return ids, CSR.from_pairs(rows[there], positions[coded.codes[there]], shape, add=True)
 
 
 def _split(cells: pa.ChunkedArray, kind: str) -> tuple[Indices, pa.Array]:

@@ -21,8 +21,8 @@ from recsmith.data import split as splits
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, TrainingError
 from recsmith.evaluation import metrics
-from recsmith.evaluation.judge import Judge
-from recsmith.models.base import Fitted, Training
+from recsmith.evaluation.evaluator import Evaluator
+from recsmith.models.base import FitContext, Fitted
 from recsmith.models.neural import TrainedModel
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.neural.average import new_average, update_average
@@ -54,9 +54,11 @@ class DataModule(LightningDataModule):
         super().__init__()
         split = split if isinstance(split, Split) else splits.auto(split)
         self.data = split.train if refit else split.validation.train
-        self.validation = None if refit else Judge(split.validation, repeats, len(self.data.users))
+        self.validation = (
+            None if refit else Evaluator(split.validation, repeats, len(self.data.users))
+        )
         told = replace(split, train=self.data, revealed=split.revealed or split.train)
-        self.test = Judge(told, repeats, len(told.test.users))
+        self.test = Evaluator(told, repeats, len(told.test.users))
         self.repeats, self.batch_size = repeats, batch_size
 
     def train_dataloader(self) -> DataLoader[int]:
@@ -97,7 +99,7 @@ class Module(LightningModule):
         )
         self._whole = chosen.weighting.matrix(data.data)
         self.matrix = Matrix(chosen.training_matrix(self._whole, data.data))
-        self.network = chosen.build(self.matrix.x, Training(data.data))
+        self.network = chosen.build(self.matrix.x, FitContext(data.data))
         for table in self.network.modules():
             if isinstance(table, Table):
                 table.by_rows = False
@@ -111,7 +113,7 @@ class Module(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         steps = self.trainer.estimated_stepping_batches / max(self.trainer.max_epochs or 1, 1)
         if not 0 < steps < math.inf or (self.trainer.max_epochs or 0) < 1:
-            steps = self.matrix.x.height / self.model.users_per_step(self.matrix.x)
+            steps = self.matrix.x.n_rows / self.model.users_per_step(self.matrix.x)
         rate = self.model.learning_rate
         return torch.optim.AdamW(
             adamw_groups(self.network, rate, self.model.weight_decay, steps), rate
@@ -171,17 +173,19 @@ class Module(LightningModule):
         fitted = Fitted(
             network.scorer(), found={"epochs": max(1, int(self.epochs))}, state=network.state()
         )
-        training = Training(self.data.data, repeats=self.data.repeats)
+        training = FitContext(self.data.data, repeats=self.data.repeats)
         return Recommender.assembled(self.model, training, self._whole, fitted)
 
     def _trained(self) -> Network:
         return (self.served if self.epochs else self.network).eval()
 
-    def _judge(self, stage: str, judge: Judge, users: Tensor) -> None:
+    def _judge(self, stage: str, evaluator: Evaluator, users: Tensor) -> None:
         rows = users.cpu().numpy().astype(np.int32)
-        hits = judge.hits(judge.lists(self._ranker, self.model.weightings, self.k, rows), rows)
+        hits = evaluator.hits(
+            evaluator.lists(self._ranker, self.model.weightings, self.k, rows), rows
+        )
         for name in LOGGED:
-            mean = float(metrics.PER_USER[name](hits, judge.relevant[rows], self.k).mean())
+            mean = float(metrics.PER_USER[name](hits, evaluator.relevant[rows], self.k).mean())
             self.log(
                 f"{stage}_{name}",
                 mean,

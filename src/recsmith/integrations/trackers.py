@@ -15,7 +15,7 @@ from recsmith.runtime.options import log
 PROJECT = "recsmith"
 REPORT = "report.html"
 # A tracker that hangs on every trial would use up the budget.
-MOST_FAILURES = 2
+MAX_FAILURES = 2
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Trackers:
             except Exception as error:
                 log.warning("%s did not record %s (%s).", name, record.name, first_line(error))
                 self.active[name] += 1
-                if self.active[name] >= MOST_FAILURES:
+                if self.active[name] >= MAX_FAILURES:
                     log.warning("Going on without %s.", name)
                     del self.active[name]
 

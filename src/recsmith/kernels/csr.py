@@ -1,11 +1,202 @@
-"""The loops behind `Rows`."""
+"""A light sparse matrix that kernels take as it is."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
 from recsmith.kernels.jit import kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class CSR(NamedTuple):
+    """Compressed sparse rows with fixed types, so that every kernel compiles once.
+
+    Making one costs a microsecond where a SciPy matrix costs fifty, which counts when serving.
+    """
+
+    indptr: Longs
+    indices: Indices
+    values: Floats
+    width: int
+
+    @staticmethod
+    def empty(n_rows: int, width: int) -> "CSR":
+        indptr = np.zeros(n_rows + 1, np.int64)
+        return CSR(indptr, np.empty(0, np.int32), np.empty(0, np.float32), width)
+
+    @staticmethod
+    def from_lengths(lengths: Array, indices: Array, values: Array, width: int) -> "CSR":
+        indptr = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=indptr[1:])
+        return CSR(indptr, _as(indices, np.int32), _as(values, np.float32), width)
+
+    @staticmethod
+    def from_pairs(
+        rows: Array,
+        columns: Array,
+        shape: tuple[int, int],
+        values: Array | None = None,
+        *,
+        add: bool = False,
+    ) -> "CSR":
+        """Sorted rows with one entry a pair: the largest of its values, or their sum."""
+        values = np.ones(len(rows), np.float32) if values is None else _as(values, np.float32)
+        rows, columns, width = _as(rows, np.int32), _as(columns, np.int32), shape[1]
+        if len(rows) * 16 < width:  # few pairs: their time must not grow with the catalogue
+            order = np.argsort(columns, kind="stable")
+            indptr, indices, values = _bucket(rows[order], columns[order], values[order], shape[0])
+        else:
+            by_column = CSR(*_bucket(columns, rows, values, width), shape[0])
+            indptr, indices, values, _ = by_column.transposed()
+        size = merge_repeats(indptr, indices, values, add)
+        return CSR(indptr, indices[:size], values[:size], width)
+
+    @staticmethod
+    def units(columns: Array, width: int) -> "CSR":
+        """A row with a single 1 for each of `columns`."""
+        ones = np.ones(len(columns), np.int64)
+        return CSR.from_lengths(ones, columns, ones, width)
+
+    @staticmethod
+    def from_padded(lengths: Longs, indices: Indices, values: Floats, width: int) -> "CSR":
+        """From the first `lengths` entries of each row of two tables, whose memory it takes."""
+        flat = indices.reshape(-1), values.reshape(-1)
+        size = _close_gaps(lengths, indices.shape[1], *flat)
+        return CSR.from_lengths(lengths, flat[0][:size], flat[1][:size], width)
+
+    @staticmethod
+    def from_dense(matrix: Floats) -> "CSR":
+        present = matrix != 0
+        places = np.flatnonzero(present)
+        lengths = np.count_nonzero(present, axis=1)
+        return CSR.from_lengths(
+            lengths, places % matrix.shape[1], matrix.ravel()[places], matrix.shape[1]
+        )
+
+    @staticmethod
+    def stacked(blocks: Sequence["CSR"]) -> "CSR":
+        lengths = np.concatenate([block.lengths for block in blocks])
+        indices = np.concatenate([block.indices for block in blocks])
+        values = np.concatenate([block.values for block in blocks])
+        return CSR.from_lengths(lengths, indices, values, blocks[0].width)
+
+    @staticmethod
+    def side_by_side(blocks: Sequence["CSR"], n_rows: int) -> "CSR":
+        width = sum(block.width for block in blocks)
+        joined, first = CSR.empty(n_rows, width), 0
+        for block in blocks:
+            joined = joined.union(block._replace(indices=block.indices + np.int32(first)))
+            first += block.width
+        return joined
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.width
+
+    @property
+    def lengths(self) -> Longs:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def row_numbers(self) -> Indices:
+        """The row of every entry."""
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths)
+
+    def column_counts(self) -> Longs:
+        return np.bincount(self.indices, minlength=self.width)
+
+    def column_sums(self, power: float = 1) -> Doubles:
+        return np.bincount(self.indices, self.values**power, self.width).astype(np.float64)
+
+    def row_sums(self, power: float = 1) -> Doubles:
+        sums, filled = np.zeros(self.n_rows), self.lengths > 0
+        sums[filled] = np.add.reduceat(
+            self.values**power, self.indptr[:-1][filled], dtype=np.float64
+        )
+        return sums
+
+    def block(self, start: int, stop: int) -> "CSR":
+        """A view of consecutive rows."""
+        first, last = self.indptr[start], self.indptr[stop]
+        indptr = self.indptr[start : stop + 1] - first
+        return CSR(indptr, self.indices[first:last], self.values[first:last], self.width)
+
+    def take(self, rows: Array) -> "CSR":
+        """The given rows, which may be a view; -1 gives an empty one."""
+        if len(rows) == 1 and (row := int(rows[0])) >= 0:
+            return self.block(row, row + 1)
+        if len(self.indices) == 0:
+            return CSR(np.zeros(len(rows) + 1, np.int64), self.indices, self.values, self.width)
+        return CSR(*_take(self, _as(rows, np.int32)), self.width)
+
+    def transposed(self) -> "CSR":
+        by_column = _bucket(self.indices, self.row_numbers(), self.values, self.width)
+        return CSR(*by_column, self.n_rows)
+
+    def with_values(self, values: Array) -> "CSR":
+        return self._replace(values=_as(values, np.float32))
+
+    def scale_rows(self, factors: Array) -> "CSR":
+        return self.with_values(self.values * np.repeat(_as(factors, np.float32), self.lengths))
+
+    def at_unit_length(self) -> "CSR":
+        squares = self.row_sums(2)
+        return self.scale_rows(np.where(squares > 0, squares, 1) ** -0.5)
+
+    def scale_columns(self, factors: Array) -> "CSR":
+        return self.with_values(self.values * _as(factors, np.float32)[self.indices])
+
+    def select(self, keep: Mask) -> "CSR":
+        """The same shape with only the entries that `keep` marks."""
+        return CSR(*_select(self, _as(keep, np.bool_)), self.width)
+
+    def without(self, other: "CSR") -> "CSR":
+        """Less the entries that `other`, whose rows must be sorted, has too."""
+        return self.select(other.find(self.row_numbers(), self.indices) < 0)
+
+    def resized(self, width: int) -> "CSR":
+        """With empty columns added, or the last ones cut off."""
+        rows = self if width >= self.width else self.select(self.indices < width)
+        return rows._replace(width=width)
+
+    def union(self, other: "CSR", add: bool = False) -> "CSR":
+        """The entries of both. Where both have one, the larger value, or their sum."""
+        if len(other.indices) == 0:
+            return self
+        indptr, indices, values = _interleave(self, other)
+        size = merge_repeats(indptr, indices, values, add)
+        return CSR(indptr, indices[:size], values[:size], self.width)
+
+    def find(self, rows: Array, columns: Array) -> Longs:
+        """The position of each (row, column) among the entries, or -1. Rows must be sorted."""
+        found = np.empty(len(rows), np.int64)
+        _find(self.indptr, self.indices, _as(rows, np.int32), _as(columns, np.int32), found)
+        return found
+
+    def to_dense(self) -> Floats:
+        matrix = np.zeros(self.shape, np.float32)
+        matrix[self.row_numbers(), self.indices] = self.values
+        return matrix
+
+    def to_scipy(self) -> "csr_array[np.float32]":
+        from scipy.sparse import csr_array
+
+        indptr = _as(self.indptr, np.int32) if self.indptr[-1] < 2**31 else self.indptr
+        return csr_array((self.values, self.indices, indptr), shape=self.shape)
+
+
+def _as(array: Array, dtype: type[Any]) -> Array:
+    array = np.ascontiguousarray(array, dtype)
+    # Numba would compile every kernel again for read-only arrays.
+    return array if array.flags.writeable else array.copy()
+
 
 Parts = tuple[Longs, Indices, Floats]
 
@@ -14,15 +205,15 @@ def _entries(size: int) -> tuple[Indices, Floats]:
     return np.empty(size, np.int32), np.empty(size, np.float32)
 
 
-def bucket(keys: Indices, others: Indices, values: Floats, n: int) -> Parts:
+def _bucket(keys: Indices, others: Indices, values: Floats, n: int) -> Parts:
     """A stable counting sort by key."""
     cursor, entries = np.zeros(n + 2, np.int64), _entries(len(keys))
-    _bucket(keys, others, values, cursor, *entries)
+    _fill_bucket(keys, others, values, cursor, *entries)
     return cursor[:-1], *entries
 
 
 @kernel
-def _bucket(
+def _fill_bucket(
     keys: Indices, others: Indices, values: Floats, cursor: Longs, indices: Indices, data: Floats
 ) -> None:
     for key in keys:
@@ -50,15 +241,15 @@ def merge_repeats(indptr: Longs, indices: Indices, values: Floats, add: bool) ->
     return size
 
 
-def interleave(a: Any, b: Any) -> Parts:
-    """Each pair of sorted rows of two `Rows` as one sorted row."""
+def _interleave(a: Any, b: Any) -> Parts:
+    """Each pair of sorted rows of two `CSR` as one sorted row."""
     parts = a.indptr + b.indptr, *_entries(len(a.indices) + len(b.indices))
-    _interleave(a, b, *parts)
+    _fill_interleave(a, b, *parts)
     return parts
 
 
 @kernel
-def _interleave(a: Any, b: Any, indptr: Longs, indices: Indices, values: Floats) -> None:
+def _fill_interleave(a: Any, b: Any, indptr: Longs, indices: Indices, values: Floats) -> None:
     i = j = 0
     for row in range(1, len(indptr)):
         for at in range(indptr[row - 1], indptr[row]):
@@ -70,15 +261,15 @@ def _interleave(a: Any, b: Any, indptr: Longs, indices: Indices, values: Floats)
                 j += 1
 
 
-def select(rows: Any, keep: Mask) -> Parts:
+def _select(rows: Any, keep: Mask) -> Parts:
     starts = np.zeros(len(rows.indptr), np.int64)
     columns, data = _entries(int(np.count_nonzero(keep)) + 1)
-    _select(rows.indptr, rows.indices, rows.values, keep, starts, columns, data)
+    _fill_select(rows.indptr, rows.indices, rows.values, keep, starts, columns, data)
     return starts, columns[:-1], data[:-1]
 
 
 @kernel
-def _select(
+def _fill_select(
     indptr: Longs,
     indices: Indices,
     values: Floats,
@@ -95,10 +286,10 @@ def _select(
         starts[row] = size
 
 
-def take(source: Any, rows: Indices) -> Parts:
+def _take(source: Any, rows: Indices) -> Parts:
     starts = np.zeros(len(rows) + 1, np.int64)
     parts = starts, *_entries(_add_up_lengths(source.indptr, rows, starts))
-    _take(source.indptr, source.indices, source.values, rows, *parts)
+    _fill_take(source.indptr, source.indices, source.values, rows, *parts)
     return parts
 
 
@@ -110,7 +301,7 @@ def _add_up_lengths(indptr: Longs, rows: Indices, starts: Longs) -> int:
 
 
 @kernel
-def _take(
+def _fill_take(
     indptr: Longs,
     indices: Indices,
     values: Floats,
@@ -126,7 +317,7 @@ def _take(
 
 
 @kernel
-def find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices, found: Longs) -> None:
+def _find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices, found: Longs) -> None:
     for at, row in enumerate(rows):
         found[at] = -1
         if row < 0 or indptr[row] == indptr[row + 1]:
@@ -140,7 +331,7 @@ def find(indptr: Longs, indices: Indices, rows: Indices, columns: Indices, found
 
 
 @kernel
-def close_gaps(lengths: Longs, k: int, indices: Indices, values: Floats) -> int:
+def _close_gaps(lengths: Longs, k: int, indices: Indices, values: Floats) -> int:
     size = 0
     for row in range(len(lengths)):
         for offset in range(lengths[row]):

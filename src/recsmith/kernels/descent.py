@@ -15,7 +15,7 @@ from recsmith.kernels.keys import index_of, keep_best, pack
 TOLERANCE, ROUGH_TOLERANCE = 1e-4, 3e-3
 FIRST_SET = 48
 FEW = 4  # times the set; so many join at once, since each round reads whole rows of G
-MOST_SWEEPS = 1000
+MAX_SWEEPS = 1000
 
 
 @simd_kernel
@@ -32,7 +32,7 @@ def descend(gram: Floats, first: int, l1: float, l2: float, weights: Floats) -> 
         target, w = first + row, weights[row]
         scale, tolerance = np.float32(gram[target, target]), ROUGH_TOLERANCE
         precise = False
-        for _ in range(MOST_SWEEPS):
+        for _ in range(MAX_SWEEPS):
             size = _slopes(gram, target, w, l1, slope, active)
             slope[target], waiting = 0, int(np.int64(0))
             for item in range(n):
@@ -87,7 +87,7 @@ def _descend_within(
     for at, item in enumerate(items):
         own[at], inverse[at] = w[item], 1 / (gram[item, item] + l2)
         pull[at] = slope[item] - l2 * w[item]
-    for _ in range(MOST_SWEEPS):
+    for _ in range(MAX_SWEEPS):
         largest = np.float32(0)
         for at in range(size):
             step = max(pull[at] * inverse[at], -own[at])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from recsmith.arrays import Array, Floats
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.runtime.threads import in_blocks
 
 PAIRS_AT_ONCE = 1 << 25
@@ -23,7 +23,7 @@ class DeviceAlgebra:
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
 
-    def lower_gram(self, x: Rows, precision: type[np.floating]) -> Tensor:
+    def lower_gram(self, x: CSR, precision: type[np.floating]) -> Tensor:
         """Adds up the pairs of each user's items: far less work than a product of dense blocks."""
         items, values = self._tensor(x.indices).long(), self._tensor(x.values.astype(precision))
         gram = values.new_zeros(x.width * x.width)

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from recsmith.arrays import Array
-from recsmith.runtime.clock import paced
+from recsmith.runtime.clock import with_deadline
 
-MOST_ERROR = 1e-5
+MAX_ERROR = 1e-5
 
 
 class Algebra(Protocol):
@@ -44,7 +44,7 @@ def invert_negated(matrix: Any, algebra: Algebra) -> bool:
     potrf and potri, but nearly all in large products, and Ctrl-C is heard between them.
     """
     before, starts = algebra.diagonal(matrix), range(0, len(matrix), algebra.block)
-    for start in paced(starts, len(starts)):
+    for start in with_deadline(starts, len(starts)):
         own, rest = slice(start, start + algebra.block), slice(start + algebra.block, None)
         pivot, left, below = matrix[own, own], matrix[own, :start], matrix[rest, own].T
         if not algebra.invert_factor(pivot):
@@ -75,4 +75,4 @@ def is_precise(diagonal: Array, inverse_diagonal: Array) -> bool:
     with it.
     """
     inflation = np.abs(diagonal * inverse_diagonal).max()
-    return bool(inflation * np.finfo(inverse_diagonal.dtype).eps < MOST_ERROR)
+    return bool(inflation * np.finfo(inverse_diagonal.dtype).eps < MAX_ERROR)

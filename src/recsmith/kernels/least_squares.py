@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Floats, Real
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.jit import simd_kernel
-from recsmith.kernels.rows import Rows
 from recsmith.runtime.threads import in_blocks
 
 EXACT_STEPS = 60
@@ -30,23 +30,23 @@ class Penalty(NamedTuple):
 
 
 def improve_rows(
-    x: Rows, others: Floats, spectrum: Floats, penalty: Penalty, vectors: Floats, steps: int
+    x: CSR, others: Floats, spectrum: Floats, penalty: Penalty, vectors: Floats, steps: int
 ) -> None:
     """Take `steps` steps from `vectors` towards the solutions, in place."""
     in_blocks(
-        lambda a, b: _descend(x, others, spectrum, penalty, vectors, steps, a, b), x.height, 1024
+        lambda a, b: _descend(x, others, spectrum, penalty, vectors, steps, a, b), x.n_rows, 1024
     )
 
 
-def solved_rows(x: Rows, others: Floats, spectrum: Floats, penalty: Penalty) -> Floats:
-    vectors = np.zeros((x.height, others.shape[1]), np.float32)
+def solved_rows(x: CSR, others: Floats, spectrum: Floats, penalty: Penalty) -> Floats:
+    vectors = np.zeros((x.n_rows, others.shape[1]), np.float32)
     improve_rows(x, others, spectrum, penalty, vectors, EXACT_STEPS)
     return vectors
 
 
 @simd_kernel
 def _descend(
-    x: Rows,
+    x: CSR,
     others: Floats,
     spectrum: Floats,
     penalty: Penalty,
@@ -97,7 +97,7 @@ def _descend(
 
 @simd_kernel
 def _add_observed(
-    x: Rows, row: int, others: Floats, vector: Floats, target: Real, out: Floats
+    x: CSR, row: int, others: Floats, vector: Floats, target: Real, out: Floats
 ) -> None:
     """out += V' diag(x) (V vector - target), four entries a pass."""
     last, zero = x.indptr[row + 1] - 1, np.float32(0)

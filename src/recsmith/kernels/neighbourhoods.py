@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Floats, Indices, Longs
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.jit import kernel
 from recsmith.kernels.neighbours import Divisor, strongest
-from recsmith.kernels.rows import Rows
 
 # Choosing neighbours may cost this many pairs for each event, on average.
 PAIRS_PER_EVENT = 1000
@@ -20,17 +20,17 @@ DAMPING = 10
 
 SAMPLED_PLACES = (0.17, 0.5, 0.83)
 # An item joins a group only if at most this share of its neighbours is new to the group.
-MOST_NEW_SHARE = 0.6
+MAX_NEW_SHARE = 0.6
 
 
 class Groups(NamedTuple):
     """A row of items for each group. The last `targets` of a row are solved there."""
 
-    members: Rows
+    members: CSR
     targets: Indices
 
 
-def neighbourhoods(x: Rows, neighbours: int, most_items: int, least_product: float = 0) -> Groups:
+def neighbourhoods(x: CSR, neighbours: int, most_items: int, least_product: float = 0) -> Groups:
     """Groups of up to `most_items` that hold the strongest `neighbours` of each of their targets.
 
     An item whose product with a target is not above `least_product` is no neighbour of it.
@@ -45,11 +45,11 @@ def neighbourhoods(x: Rows, neighbours: int, most_items: int, least_product: flo
     targets, capacity = np.zeros(x.width, np.int32), min(max(most_items, neighbours + 1), x.width)
     count = _group(near, seeds, capacity, items, bounds, targets)
     items = items[: bounds[count]].copy()
-    members = Rows(bounds[: count + 1], items, np.ones(len(items), np.float32), x.width)
+    members = CSR(bounds[: count + 1], items, np.ones(len(items), np.float32), x.width)
     return Groups(members, targets[:count])
 
 
-def share_outside(x: Rows, groups: Groups) -> Floats:
+def share_outside(x: CSR, groups: Groups) -> Floats:
     """For each entry of X, how often it lies outside the groups of its user's other items."""
     members, users = groups.members, x.row_numbers()
     group_of_entry = members.row_numbers()
@@ -65,7 +65,7 @@ def share_outside(x: Rows, groups: Groups) -> Floats:
     return outside / np.float32(len(SAMPLED_PLACES))
 
 
-def _split_heavy_rows(x: Rows) -> Rows:
+def _split_heavy_rows(x: CSR) -> CSR:
     """Cut the longest rows into pieces, until finding neighbours takes time linear in the events.
 
     One user with 100,000 items would cost 10^10 pairs, and says little about any of them. The
@@ -84,7 +84,7 @@ def _split_heavy_rows(x: Rows) -> Rows:
 
 @kernel
 def _group(
-    near: Rows, seeds: Longs, capacity: int, members: Indices, bounds: Longs, targets: Indices
+    near: CSR, seeds: Longs, capacity: int, members: Indices, bounds: Longs, targets: Indices
 ) -> int:
     """Fills in each group's items with its targets last, its bounds and its count of targets.
 
@@ -105,7 +105,7 @@ def _group(
             own, new = near.indices[near.indptr[item] : near.indptr[item + 1]], 0
             for other in own:
                 new += inside[other] != groups
-            if item != seed and (size + new > capacity or new > MOST_NEW_SHARE * len(own)):
+            if item != seed and (size + new > capacity or new > MAX_NEW_SHARE * len(own)):
                 continue
             solved_in[item] = groups
             targets[groups - 1] += 1

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, Longs
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.jit import kernel
 from recsmith.kernels.keys import index_of, keep_best, pack, score_of
-from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import accumulate
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.threads import in_blocks
@@ -30,28 +30,28 @@ class Divisor(NamedTuple):
         return Divisor(rows.astype(np.float32), columns.astype(np.float32), float(shrink), union)
 
 
-def strongest(left: Rows, right: Rows, k: int, divisor: Divisor, skip: Array | None = None) -> Rows:
+def strongest(left: CSR, right: CSR, k: int, divisor: Divisor, skip: Array | None = None) -> CSR:
     """Each row's k largest similarities from left @ right, in no order; entries must be positive.
 
     Row i leaves out column `skip[i]`: itself, unless given.
     """
     k = min(k, right.width)
-    require_memory(8.0 * left.height * k, f"Keeping {k:,} neighbours", "keep fewer neighbours")
-    skipped = (np.arange(left.height) if skip is None else skip).astype(np.int32)
-    lengths = np.empty(left.height, np.int64)
-    indices, values = np.empty((left.height, k), np.int32), np.empty((left.height, k), np.float32)
+    require_memory(8.0 * left.n_rows * k, f"Keeping {k:,} neighbours", "keep fewer neighbours")
+    skipped = (np.arange(left.n_rows) if skip is None else skip).astype(np.int32)
+    lengths = np.empty(left.n_rows, np.int64)
+    indices, values = np.empty((left.n_rows, k), np.int32), np.empty((left.n_rows, k), np.float32)
     in_blocks(
         lambda a, b: _select(left, right, k, divisor, skipped, a, b, lengths, indices, values),
-        left.height,
+        left.n_rows,
         256,
     )
-    return Rows.from_padded(lengths, indices, values, right.width)
+    return CSR.from_padded(lengths, indices, values, right.width)
 
 
 @kernel
 def _select(
-    left: Rows,
-    right: Rows,
+    left: CSR,
+    right: CSR,
     k: int,
     divisor: Divisor,
     skipped: Indices,

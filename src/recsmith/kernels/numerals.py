@@ -10,7 +10,7 @@ from recsmith.arrays import Array, Doubles, Indices
 from recsmith.kernels.jit import kernel
 
 ZERO, NINE, POINT, QUOTE, RETURN, NEWLINE = b'09."\r\n'
-MOST_ID_DIGITS, MOST_EXACT_DIGITS = 9, 15
+MAX_ID_DIGITS, MAX_EXACT_DIGITS = 9, 15
 
 
 @kernel
@@ -36,7 +36,7 @@ def parse_lines(
                 value = 10 * value + int(text[at]) - ZERO
                 at += one
             if id_slots[column] >= 0:
-                if not 0 < at - start <= MOST_ID_DIGITS or (text[start] == ZERO and at - start > 1):
+                if not 0 < at - start <= MAX_ID_DIGITS or (text[start] == ZERO and at - start > 1):
                     return False
                 ids[id_slots[column], row] = value
             elif number_slots[column] >= 0:
@@ -45,7 +45,7 @@ def parse_lines(
                     while ZERO <= text[at] <= NINE:
                         value, scale = 10 * value + int(text[at]) - ZERO, 10 * scale
                         at += one
-                if not 0 < at - start <= MOST_EXACT_DIGITS:
+                if not 0 < at - start <= MAX_EXACT_DIGITS:
                     return False
                 numbers[number_slots[column], row] = value / scale
             else:

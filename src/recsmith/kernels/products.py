@@ -3,12 +3,12 @@
 import numpy as np
 
 from recsmith.arrays import Array, Floats
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.jit import kernel
-from recsmith.kernels.rows import Rows
 from recsmith.runtime.threads import in_blocks
 
 
-def lower_gram(x: Rows, dtype: type[np.floating] = np.float32) -> Array:
+def lower_gram(x: CSR, dtype: type[np.floating] = np.float32) -> Array:
     """The lower triangle of X'X, counted straight into one buffer. Rows of X must be sorted."""
     gram = np.zeros((x.width, x.width), dtype)
     columns = x.transposed()
@@ -16,37 +16,37 @@ def lower_gram(x: Rows, dtype: type[np.floating] = np.float32) -> Array:
     return gram
 
 
-def times_dense(rows: Rows, table: Array, out: Array | None = None) -> Array:
+def times_dense(rows: CSR, table: Array, out: Array | None = None) -> Array:
     """rows @ table, on the calling thread."""
     if out is None:
-        out = np.empty((rows.height, table.shape[1]), table.dtype)
+        out = np.empty((rows.n_rows, table.shape[1]), table.dtype)
     _sum_rows(rows, table, out)
     return out
 
 
 def times_dense_in_parallel(
-    rows: Rows, table: Array, dtype: type[np.floating] | None = None
+    rows: CSR, table: Array, dtype: type[np.floating] | None = None
 ) -> Array:
     """rows @ table, summed in the table's precision and stored as `dtype`."""
-    out = np.empty((rows.height, table.shape[1]), dtype or table.dtype)
+    out = np.empty((rows.n_rows, table.shape[1]), dtype or table.dtype)
 
     def fill(start: int, stop: int) -> None:
         out[start:stop] = times_dense(rows.block(start, stop), table)
 
-    in_blocks(fill, rows.height, 512)
+    in_blocks(fill, rows.n_rows, 512)
     return out
 
 
-def times_sparse(rows: Rows, table: Rows) -> Floats:
+def times_sparse(rows: CSR, table: CSR) -> Floats:
     """rows @ table, on the calling thread."""
-    out = np.zeros((rows.height, table.width), np.float32)
-    for row in range(rows.height):
+    out = np.zeros((rows.n_rows, table.width), np.float32)
+    for row in range(rows.n_rows):
         scatter_row(rows, row, table, out[row])
     return out
 
 
 @kernel
-def scatter_row(rows: Rows, row: int, table: Rows, out: Floats) -> None:
+def scatter_row(rows: CSR, row: int, table: CSR, out: Floats) -> None:
     """out += rows[row] @ table"""
     for entry in range(rows.indptr[row], rows.indptr[row + 1]):
         source, weight = rows.indices[entry], rows.values[entry]
@@ -55,7 +55,7 @@ def scatter_row(rows: Rows, row: int, table: Rows, out: Floats) -> None:
 
 
 @kernel
-def _count_pairs(x: Rows, columns: Rows, gram: Array, start: int, stop: int) -> None:
+def _count_pairs(x: CSR, columns: CSR, gram: Array, start: int, stop: int) -> None:
     one, sums = np.uint64(1), np.zeros(stop)  # float32 would lose small weights among many
     for item in range(start, stop):
         for entry in range(columns.indptr[item], columns.indptr[item + 1]):
@@ -71,7 +71,7 @@ def _count_pairs(x: Rows, columns: Rows, gram: Array, start: int, stop: int) -> 
 
 
 @kernel
-def _sum_rows(rows: Rows, table: Array, out: Array) -> None:
+def _sum_rows(rows: CSR, table: Array, out: Array) -> None:
     indices, values, width = rows.indices, rows.values, table.shape[1]
     for row in range(len(out)):
         sums = out[row]

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats, Indices, Longs
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.jit import kernel
 from recsmith.kernels.keys import index_of, keep_best, pack
 from recsmith.kernels.neighbourhoods import Groups
 from recsmith.kernels.products import lower_gram
-from recsmith.kernels.rows import Rows
 from recsmith.runtime.cluster import spread
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.threads import blas_threads, thread_count
 
 # Items with more users than this have their products with each other counted once, in advance.
-HEAD_USERS, MOST_HEAD_ITEMS = 200, 4096
+HEAD_USERS, MAX_HEAD_ITEMS = 200, 4096
 
 #: The number of weights of each target, and their items and values.
 Tables = tuple[Longs, Indices, Floats]
@@ -28,13 +28,13 @@ Solve = Callable[[Doubles, Indices, int], Array]
 class Source(NamedTuple):
     """X, arranged so that the Gram matrix of a few items costs no more than their events."""
 
-    by_item: Rows
-    head_rows: Rows  # each user's head items, by head number
+    by_item: CSR
+    head_rows: CSR  # each user's head items, by head number
     head_gram: Doubles
     head_number: Indices  # of each item, or -1
 
 
-def regress(x: Rows, groups: Groups, solve: Solve, kept: int) -> Rows:
+def regress(x: CSR, groups: Groups, solve: Solve, kept: int) -> CSR:
     """W with rows for input items. Each target keeps its `kept` most telling weights."""
     kept = min(kept, x.width)
     size = 20.0 * (x.width * kept + thread_count() * float(groups.members.lengths.max()) ** 2)
@@ -46,11 +46,11 @@ def regress(x: Rows, groups: Groups, solve: Solve, kept: int) -> Rows:
         lengths[rows], indices[rows], values[rows] = parts
 
     job = Job(
-        _source(x), groups, solve, np.sqrt(x.column_sums(2)).astype(np.float32), x.height, kept
+        _source(x), groups, solve, np.sqrt(x.column_sums(2)).astype(np.float32), x.n_rows, kept
     )
     with blas_threads(1):
-        spread(_solve_groups, job, len(groups.targets), max(8, x.height // 10_000), keep)
-    return Rows.from_padded(lengths, indices, values, x.width).transposed()
+        spread(_solve_groups, job, len(groups.targets), max(8, x.n_rows // 10_000), keep)
+    return CSR.from_padded(lengths, indices, values, x.width).transposed()
 
 
 class Job(NamedTuple):
@@ -91,10 +91,10 @@ def _tables(items: int, kept: int) -> Tables:
     return np.zeros(items, np.int64), np.empty(shape, np.int32), np.empty(shape, np.float32)
 
 
-def _source(x: Rows) -> Source:
+def _source(x: CSR) -> Source:
     by_item = x.transposed()
     counts = by_item.lengths
-    largest = np.argsort(-counts, kind="stable")[:MOST_HEAD_ITEMS]
+    largest = np.argsort(-counts, kind="stable")[:MAX_HEAD_ITEMS]
     head = np.sort(largest[counts[largest] > HEAD_USERS])
     number = np.full(x.width, -1, np.int32)
     number[head] = np.arange(len(head))

@@ -12,18 +12,18 @@ import numpy as np
 from recsmith.arrays import Array, Doubles, Indices
 from recsmith.errors import TrainingError
 from recsmith.kernels.blas import lapack
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.host_algebra import HOST
 from recsmith.kernels.inverse import Algebra, invert_negated, is_precise
 from recsmith.kernels.neighbourhoods import neighbourhoods, share_outside
 from recsmith.kernels.products import lower_gram, times_dense_in_parallel
 from recsmith.kernels.regressions import regress
-from recsmith.kernels.rows import Rows
 from recsmith.runtime.memory import require_memory
 
 PRECISIONS = (np.float32, np.float64)
 TOO_LARGE = "use solver=sparse, or drop rare items with --min-per-item"
 # In the users x users form, float32 loses as many digits as G_jj / ridge_j has.
-MOST_CANCELLATION = 300
+MAX_CANCELLATION = 300
 
 
 def dense_weights(
@@ -53,7 +53,7 @@ class Factors(NamedTuple):
     """The weights as inputs @ outputs' @ diag(scale) - diag(own)."""
 
     inputs: Array
-    outputs: Rows
+    outputs: CSR
     scale: Array
     own: Array
 
@@ -62,21 +62,21 @@ def factored_bytes(users: int, items: int) -> float:
     return 8.0 * users**2 + 4.0 * users * items
 
 
-def factored_weights(x: Rows, ridge: Doubles, scale: Doubles) -> Factors:
+def factored_weights(x: CSR, ridge: Doubles, scale: Doubles) -> Factors:
     """The same weights through a users x users inverse.
 
     With Y = X diag(ridge)^-1/2 and Q = Y' (I + Y Y')^-1 Y, Woodbury's identity gives
     P = diag(ridge)^-1/2 (I - Q) diag(ridge)^-1/2.
     """
     by_item = x.scale_columns(ridge**-0.5).transposed()
-    precision = np.float32 if by_item.row_sums(2).max() < MOST_CANCELLATION else np.float64
-    size = factored_bytes(*x.shape) + (4.0 * x.height * x.width if precision is np.float64 else 0)
-    require_memory(size, f"Exact EASE on {x.height:,} users and {x.width:,} items", TOO_LARGE)
+    precision = np.float32 if by_item.row_sums(2).max() < MAX_CANCELLATION else np.float64
+    size = factored_bytes(*x.shape) + (4.0 * x.n_rows * x.width if precision is np.float64 else 0)
+    require_memory(size, f"Exact EASE on {x.n_rows:,} users and {x.width:,} items", TOO_LARGE)
     inverse = lower_gram(by_item, np.float64)
-    HOST.diagonal(inverse, plus=np.ones(x.height))
+    HOST.diagonal(inverse, plus=np.ones(x.n_rows))
     if not invert_negated(inverse, HOST):
         raise singular()
-    HOST.mirror(inverse, -np.ones(x.height), np.ones(x.height))
+    HOST.mirror(inverse, -np.ones(x.n_rows), np.ones(x.n_rows))
     inputs = times_dense_in_parallel(by_item, inverse, precision)
     rows = by_item.row_numbers()
     explained = np.bincount(
@@ -90,7 +90,7 @@ def factored_weights(x: Rows, ridge: Doubles, scale: Doubles) -> Factors:
     return Factors(inputs, by_item, columns.astype(precision), own.astype(precision))
 
 
-def sparse_weights(x: Rows, ridge: Doubles, kept: int) -> Rows:
+def sparse_weights(x: CSR, ridge: Doubles, kept: int) -> CSR:
     """S from a regression within each item's neighbourhood N, with `kept` weights an item.
 
     Exactly, P_NN inverts X_N' (I + X_O diag(ridge)^-1 X_O')^-1 X_N + diag(ridge), where O are the

@@ -12,22 +12,22 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Doubles, Floats, Indices
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.inverse import is_precise
 from recsmith.kernels.jit import kernel
 from recsmith.kernels.products import times_dense_in_parallel
 from recsmith.kernels.ridge import TOO_LARGE
-from recsmith.kernels.rows import Rows
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.threads import blas_threads, in_blocks
 
 # Past this rank, as a share of the items, solving afresh is about as quick.
-MOST_RANK = 0.25
+MAX_RANK = 0.25
 
 
 class System(NamedTuple):
     """What `ridge.dense_weights` solves."""
 
-    x: Rows
+    x: CSR
     ridge: Doubles
     scale: Doubles
 
@@ -40,7 +40,7 @@ def updated_weights(
     """
     n = new.x.width
     change, signs = _change(old, new, users, items)
-    if len(signs) > MOST_RANK * n:
+    if len(signs) > MAX_RANK * n:
         return None
     require_memory(4.0 * n**2 + 40.0 * n * len(signs), f"Updating EASE on {n:,} items", TOO_LARGE)
     source = np.full(n, -1, np.int32)
@@ -80,17 +80,17 @@ def updated_weights(
     return result, after
 
 
-def _change(old: System, new: System, users: Indices, items: Indices) -> tuple[Rows, Doubles]:
+def _change(old: System, new: System, users: Indices, items: Indices) -> tuple[CSR, Doubles]:
     """U and the diagonal of C. An item whose ridge has changed adds a unit row."""
-    earlier = Rows.from_pairs(
+    earlier = CSR.from_pairs(
         users[old.x.row_numbers()], items[old.x.indices], new.x.shape, old.x.values
     )
     changed = np.flatnonzero(np.diff((earlier.to_scipy() - new.x.to_scipy()).indptr))
     removed = changed[earlier.lengths[changed] > 0]
     raised = np.flatnonzero(new.ridge[items] != old.ridge)
-    rows = [new.x.take(changed), earlier.take(removed), Rows.units(items[raised], new.x.width)]
+    rows = [new.x.take(changed), earlier.take(removed), CSR.units(items[raised], new.x.width)]
     signs = np.ones(len(changed)), -np.ones(len(removed)), (new.ridge[items] - old.ridge)[raised]
-    return Rows.stacked(rows), np.concatenate(signs)
+    return CSR.stacked(rows), np.concatenate(signs)
 
 
 @kernel

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.jit import kernel
 from recsmith.kernels.keys import NO_KEY, keep_best, pack, score_of
 from recsmith.kernels.products import scatter_row
-from recsmith.kernels.rows import Rows
 
 CHUNK = 32
 
@@ -42,7 +42,7 @@ def _rescale_line(line: Floats, scales: Scales) -> None:
 
 
 @kernel
-def top_of_dense(scores: Floats, first: int, blocked: Rows, allowed: Mask, best: Longs) -> bool:
+def top_of_dense(scores: Floats, first: int, blocked: CSR, allowed: Mask, best: Longs) -> bool:
     """Merge scores for the columns from `first` on into `best`. Overwrites `scores`.
 
     A wide matrix is passed in tiles from left to right, each while it is still in cache.
@@ -61,7 +61,7 @@ def top_of_dense(scores: Floats, first: int, blocked: Rows, allowed: Mask, best:
 
 @kernel
 def top_of_product(
-    rows: Rows, table: Rows, scale: Scales, blocked: Rows, allowed: Mask, sums: Floats, best: Longs
+    rows: CSR, table: CSR, scale: Scales, blocked: CSR, allowed: Mask, sums: Floats, best: Longs
 ) -> bool:
     """The best of (rows @ table) * scale, in time proportional to the entries that it touches.
 
@@ -89,7 +89,7 @@ def top_of_product(
 
 
 @kernel
-def top_of_listed(scores: Floats, listed: Rows, best: Longs) -> bool:
+def top_of_listed(scores: Floats, listed: CSR, best: Longs) -> bool:
     """The best among each row's `listed` columns."""
     for row in range(len(scores)):
         columns = listed.indices[listed.indptr[row] : listed.indptr[row + 1]]
@@ -111,7 +111,7 @@ def top_of_few(scores: Floats, columns: Indices, best: Longs) -> bool:
 
 
 @kernel
-def accumulate(rows: Rows, row: int, table: Rows, sums: Floats, touched: Indices) -> int:
+def accumulate(rows: CSR, row: int, table: CSR, sums: Floats, touched: Indices) -> int:
     """sums += rows[row] @ table. Lists the columns that left zero and returns their number,
     or -1 where scanning all of `sums` is cheaper. One that returned to zero may be listed twice.
     """

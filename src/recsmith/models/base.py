@@ -9,8 +9,8 @@ from recsmith.data.interactions import Interactions
 from recsmith.data.recency import Weighting, recent_popularity, trend_factors
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, suggest
-from recsmith.evaluation.judge import Judge
-from recsmith.kernels.rows import Rows
+from recsmith.evaluation.evaluator import Evaluator
+from recsmith.kernels.csr import CSR
 from recsmith.models.settings import one_of, setting, settings_of, spell
 from recsmith.runtime.options import Run, log
 from recsmith.scoring.ranker import Ranker
@@ -19,7 +19,7 @@ from recsmith.scoring.scorer import Scorer
 T = TypeVar("T")
 
 
-class Shared:
+class FitCache:
     """Work that the trials of a search have in common. The latest result of each kind is kept."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class WarmStart:
     """The fit that an update goes on from. `epochs` is how long a network trains on."""
 
     data: Interactions
@@ -50,22 +50,22 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Training:
-    """What a model is fitted with. `shared` to `rival` are set by a search over settings."""
+class FitContext:
+    """What a model is fitted with. `cache` to `rival` are set by a search over settings."""
 
     data: Interactions
     run: Run = field(default_factory=Run)
     repeats: bool = False
-    shared: Shared | None = None
-    validation: Judge | None = None
+    cache: FitCache | None = None
+    validation: Evaluator | None = None
     k: int = 20
     rival: dict[int, float] = field(default_factory=dict)  # the best trial's curve
     for_new_items: bool = False  # it will be judged on items that have no likes
-    earlier: Earlier | None = None
+    warm_start: WarmStart | None = None
 
-    def share(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+    def cached(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, or what an earlier trial made for the same key."""
-        return make() if self.shared is None else self.shared.get(kind, key, make)
+        return make() if self.cache is None else self.cache.get(kind, key, make)
 
 
 @dataclass(frozen=True)
@@ -139,15 +139,15 @@ class Model(ABC):
             object.__setattr__(self, name, declared.checked(getattr(self, name)))
 
     @abstractmethod
-    def fit(self, x: Rows, training: Training) -> Fitted:
-        """Fit to x, the weighted users x items matrix of `training.data`."""
+    def fit(self, x: CSR, context: FitContext) -> Fitted:
+        """Fit to x, the weighted users x items matrix of `context.data`."""
 
-    def fit_to(self, training: Training) -> tuple[Rows, Fitted]:
+    def fit_to(self, context: FitContext) -> tuple[CSR, Fitted]:
         """Weigh the events, and fit to that matrix."""
-        data = training.data
+        data = context.data
         trend_factors(data, self.trend, self.trend_days)  # lacking times, fail before the fit
-        x = training.share("matrix", self.weighting, lambda: self.weighting.matrix(data))
-        return x, self.fit(x, training)
+        x = context.cached("matrix", self.weighting, lambda: self.weighting.matrix(data))
+        return x, self.fit(x, context)
 
     @classmethod
     def suits(cls, split: Split, repeats: bool) -> bool:

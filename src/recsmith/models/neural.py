@@ -16,9 +16,9 @@ from recsmith.data import split
 from recsmith.data.fingerprint import checkpoint_key
 from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError
-from recsmith.evaluation.judge import Judge
-from recsmith.kernels.rows import Rows
-from recsmith.models.base import Fitted, Model, Training
+from recsmith.evaluation.evaluator import Evaluator
+from recsmith.kernels.csr import CSR
+from recsmith.models.base import FitContext, Fitted, Model
 from recsmith.models.settings import log_range, setting
 from recsmith.runtime.devices import run_on_device
 from recsmith.runtime.extras import require_extra
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 STOPPING_SHARE = 0.1
 STOPPING_USERS = 10_000
-MOST_FULL_OUTPUT = 25_000  # items; past it, a step scores only a sample
+MAX_FULL_OUTPUT = 25_000  # items; past it, a step scores only a sample
 FURTHER_TRAINING = 5  # an update trains for this part of the epochs
 
 
@@ -51,16 +51,16 @@ class TrainedModel(Model):
     )
 
     @abstractmethod
-    def build(self, x: Rows, training: Training) -> "Network":
+    def build(self, x: CSR, context: FitContext) -> "Network":
         """A new network for this matrix. PyTorch is seeded by then."""
 
-    def users_per_step(self, x: Rows) -> int:
+    def users_per_step(self, x: CSR) -> int:
         return self.batch_size
 
-    def stopping_split(self, training: Training) -> split.Split:
-        return split.holdout(training.data, STOPPING_SHARE, seed=training.run.seed)
+    def stopping_split(self, context: FitContext) -> split.Split:
+        return split.holdout(context.data, STOPPING_SHARE, seed=context.run.seed)
 
-    def training_matrix(self, x: Rows, data: Interactions) -> Rows:
+    def training_matrix(self, x: CSR, data: Interactions) -> CSR:
         """Without the users and items that are only listed: there is nothing to learn of them."""
         return x.block(0, len(data.users)).resized(len(data.items))
 
@@ -72,14 +72,14 @@ class TrainedModel(Model):
     def stochastic(self) -> bool:
         return True
 
-    def fit(self, x: Rows, training: Training) -> Fitted:
+    def fit(self, x: CSR, context: FitContext) -> Fitted:
         self.require_extras()
         checkpoints: list[Path] = []
-        if self.epochs is None and training.validation is None:
-            found, curve = self._find_stopping_point(training, checkpoints)
-            fitted = replace(found._train(x, training, checkpoints), curve=curve)
+        if self.epochs is None and context.validation is None:
+            found, curve = self._find_stopping_point(context, checkpoints)
+            fitted = replace(found._train(x, context, checkpoints), curve=curve)
         else:
-            fitted = self._train(x, training, checkpoints)
+            fitted = self._train(x, context, checkpoints)
         for path in checkpoints:
             with suppress(OSError):  # the folder holds something else, or cannot be written
                 path.unlink(missing_ok=True)
@@ -87,49 +87,49 @@ class TrainedModel(Model):
         return fitted
 
     def _find_stopping_point(
-        self, training: Training, checkpoints: list[Path]
+        self, context: FitContext, checkpoints: list[Path]
     ) -> tuple["TrainedModel", dict[int, float]]:
-        judge = self._stopping_judge(training)
-        part = judge.split
-        on_part = replace(training, data=part.train, validation=judge, shared=None)
+        evaluator = self._stopping_evaluator(context)
+        part = evaluator.split
+        on_part = replace(context, data=part.train, validation=evaluator, cache=None)
         fitted = self._train(self.weighting.matrix(part.train), on_part, checkpoints)
         return self.as_fitted(fitted), fitted.curve
 
-    def _stopping_judge(self, training: Training) -> Judge:
+    def _stopping_evaluator(self, context: FitContext) -> Evaluator:
         """On the model's own kind of split, or at random where that leaves nothing to find."""
         for kind in (type(self), TrainedModel):
             with suppress(DataError):
-                part = kind.stopping_split(self, training)
-                return Judge(part, training.repeats and part.in_order, STOPPING_USERS)
+                part = kind.stopping_split(self, context)
+                return Evaluator(part, context.repeats and part.in_order, STOPPING_USERS)
         raise DataError(
             f"No user has two items, so {self.name} cannot find when to stop; set its epochs."
         )
 
-    def _train(self, x: Rows, training: Training, checkpoints: list[Path]) -> Fitted:
+    def _train(self, x: CSR, context: FitContext, checkpoints: list[Path]) -> Fitted:
         from recsmith.neural.trainer import Schedule, train
 
-        x, earlier = self.training_matrix(x, training.data), training.earlier
+        x, earlier = self.training_matrix(x, context.data), context.warm_start
         schedule = Schedule(
             self.name, self.users_per_step(x), self.learning_rate, self.weight_decay, self.epochs
         )
         if earlier is not None and earlier.state and self.epochs:
             further = earlier.epochs or -(-self.epochs // FURTHER_TRAINING)
             schedule = replace(schedule, epochs=further)
-        if self.epochs is None and (judge := training.validation) is not None:
+        if self.epochs is None and (evaluator := context.validation) is not None:
 
             def quality(scorer: Scorer) -> float:
-                ranker = replace(self, trend=0).ranker(scorer, training.data)
-                return judge.quality(ranker, self.weightings, training.k, self.weighting.ratings)
+                ranker = replace(self, trend=0).ranker(scorer, context.data)
+                return evaluator.quality(ranker, self.weightings, context.k, self.weighting.ratings)
 
-            schedule = replace(schedule, quality=quality, rival=training.rival)
-        if training.run.checkpoints is not None:
-            name = self._checkpoint_name(training, schedule.epochs)
-            checkpoints.append(Path(training.run.checkpoints) / name)
+            schedule = replace(schedule, quality=quality, rival=context.rival)
+        if context.run.checkpoints is not None:
+            name = self._checkpoint_name(context, schedule.epochs)
+            checkpoints.append(Path(context.run.checkpoints) / name)
             schedule = replace(schedule, checkpoint=checkpoints[-1])
 
         def trained(device: str) -> Fitted:
             network, epochs, curve, cut_short, losses = train(
-                lambda: self._start(x, training), x, schedule, training.run, device
+                lambda: self._start(x, context), x, schedule, context.run, device
             )
             return Fitted(
                 network.scorer(),
@@ -141,10 +141,10 @@ class TrainedModel(Model):
                 losses,
             )
 
-        return run_on_device(training.run.device, f"Training {self.name}", trained)
+        return run_on_device(context.run.device, f"Training {self.name}", trained)
 
-    def _start(self, x: Rows, training: Training) -> "Network":
-        network, data, earlier = self.build(x, training), training.data, training.earlier
+    def _start(self, x: CSR, context: FitContext) -> "Network":
+        network, data, earlier = self.build(x, context), context.data, context.warm_start
         if earlier is not None and earlier.state:
             before = earlier.data
             moves = {
@@ -154,11 +154,11 @@ class TrainedModel(Model):
             network.take_over(earlier.state, moves)
         return network
 
-    def _checkpoint_name(self, training: Training, epochs: int | None) -> str:
+    def _checkpoint_name(self, context: FitContext, epochs: int | None) -> str:
         """Only the same settings, seed, data and starting weights find it again."""
-        judge, earlier = training.validation, training.earlier
-        data = checkpoint_key(training.data, judge.split if judge else None)
-        task = [self.settings, epochs, training.run.seed, training.k, training.repeats, data]
+        evaluator, earlier = context.validation, context.warm_start
+        data = checkpoint_key(context.data, evaluator.split if evaluator else None)
+        task = [self.settings, epochs, context.run.seed, context.k, context.repeats, data]
         digest = xxh3_64(json.dumps([*task, version("recsmith")]).encode())
         for weights in earlier.state.values() if earlier else ():
             digest.update(np.ascontiguousarray(weights).data)
@@ -170,8 +170,8 @@ class NeuralModel(TrainedModel):
     """One whose network needs nothing but the matrix."""
 
     @abstractmethod
-    def network(self, x: Rows) -> "Network":
+    def network(self, x: CSR) -> "Network":
         """A new network for this matrix. PyTorch is seeded by then."""
 
-    def build(self, x: Rows, training: Training) -> "Network":
+    def build(self, x: CSR, context: FitContext) -> "Network":
         return self.network(x)

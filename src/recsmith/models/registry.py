@@ -4,29 +4,24 @@ from collections.abc import Iterable
 from typing import Any
 
 from recsmith.errors import SettingError, suggest
-from recsmith.models.autoencoder import Autoencoder
+from recsmith.models.autoencoders.autoencoder import Autoencoder
+from recsmith.models.autoencoders.cdae import CDAE
+from recsmith.models.autoencoders.dae import DAE
+from recsmith.models.autoencoders.item_item import ItemItem
+from recsmith.models.autoencoders.linear_ae import LinearAE
+from recsmith.models.autoencoders.mult_dae import MultDAE
+from recsmith.models.autoencoders.mult_vae import MultVAE
 from recsmith.models.base import Model
-from recsmith.models.blend import Blend
-from recsmith.models.buy_again import BuyAgain
-from recsmith.models.cdae import CDAE
-from recsmith.models.content_knn import ContentKNN
-from recsmith.models.dae import DAE
-from recsmith.models.ease import EASE
-from recsmith.models.ials import IALS
-from recsmith.models.item_item import ItemItem
-from recsmith.models.item_knn import ItemKNN
-from recsmith.models.linear_ae import LinearAE
-from recsmith.models.mf import MF
-from recsmith.models.mult_dae import MultDAE
-from recsmith.models.mult_vae import MultVAE
-from recsmith.models.popular import Popular
-from recsmith.models.pure_svd import PureSVD
-from recsmith.models.rp3beta import RP3Beta
-from recsmith.models.sequence_tower import SequenceTower
+from recsmith.models.baselines import BuyAgain, Popular
+from recsmith.models.ensembles.blend import Blend
+from recsmith.models.factors.ials import IALS
+from recsmith.models.factors.pure_svd import PureSVD
+from recsmith.models.linear.ease import EASE
+from recsmith.models.linear.knn import ContentKNN, ItemKNN, UserKNN
+from recsmith.models.linear.rp3beta import RP3Beta
+from recsmith.models.linear.slim import SLIM
 from recsmith.models.settings import settings_of
-from recsmith.models.slim import SLIM
-from recsmith.models.two_tower import TwoTower
-from recsmith.models.user_knn import UserKNN
+from recsmith.models.towers import MF, SequenceTower, TwoTower
 
 _ALL: tuple[type[Model], ...] = (
     Popular,

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.neural import noise
 from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batch
@@ -28,7 +28,7 @@ class AutoencoderNetwork(Network):
 
     users_seen: Tensor
 
-    def __init__(self, x: Rows, design: Design) -> None:
+    def __init__(self, x: CSR, design: Design) -> None:
         super().__init__()
         self.design, self.objective, sizes = design, LOSSES[design.loss], design.sizes
         self.users, self.items = x.shape
@@ -37,7 +37,7 @@ class AutoencoderNetwork(Network):
         self.encoder = Table(_glorot(x.width, sizes[0]), "items")
         self.decoder = None if design.tied else Table(_glorot(x.width, sizes[-1]), "items")
         self.user_vectors = (
-            None if design.user_decay is None else Table(torch.zeros(x.height, sizes[0]), "users")
+            None if design.user_decay is None else Table(torch.zeros(x.n_rows, sizes[0]), "users")
         )
         self.inner = nn.ModuleList(linear(*pair, design.bias) for pair in pairwise(sizes))
         code = design.code
@@ -45,7 +45,7 @@ class AutoencoderNetwork(Network):
         self.first_bias = nn.Parameter(torch.zeros(sizes[0])) if design.bias else None
         self.rating_scale = _rating_scale(x) if design.ratings else None
         start = self.objective.start(
-            torch.from_numpy((x.column_counts() + 0.5) / (x.height + 1)).float()
+            torch.from_numpy((x.column_counts() + 0.5) / (x.n_rows + 1)).float()
         )
         self.item_bias = (
             Table((0 * start if design.ratings else start)[:, None], "items")
@@ -192,7 +192,7 @@ def reparametrised(mean: Tensor, log_variance: Tensor) -> Tensor:
     return mean + (log_variance / 2).exp() * torch.randn_like(mean)
 
 
-def _rating_scale(x: Rows) -> tuple[float, float, float]:
+def _rating_scale(x: CSR) -> tuple[float, float, float]:
     return (
         round(float(x.values.min()), 4),
         float(x.values.mean(dtype=float)),

@@ -4,7 +4,7 @@ import copy
 
 import torch
 
-from recsmith.neural.design import MOST_AVERAGED_WEIGHTS
+from recsmith.neural.design import MAX_AVERAGED_WEIGHTS
 from recsmith.neural.network import Network
 
 AVERAGING = 5
@@ -13,7 +13,7 @@ AVERAGING = 5
 def new_average(network: Network) -> Network:
     """A copy to hold the average, or the network itself if it is too large for one."""
     size = sum(weights.numel() for weights in network.parameters())
-    return copy.deepcopy(network) if size <= MOST_AVERAGED_WEIGHTS else network
+    return copy.deepcopy(network) if size <= MAX_AVERAGED_WEIGHTS else network
 
 
 @torch.no_grad()

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense
-from recsmith.kernels.rows import Rows
 from recsmith.neural.batches import Batch
 from recsmith.neural.buffers import new_matrix
 from recsmith.neural.table import Table
@@ -27,7 +27,7 @@ def bag_product(batch: Batch, table: Tensor) -> Tensor:
         )
     if not table.is_cpu:  # such as Apple's MPS, which has only the commonest operations
         return batch.row_sums(table.index_select(0, batch.items) * batch.values[:, None])
-    rows = Rows(
+    rows = CSR(
         batch.offsets.numpy(),
         batch.items.numpy().astype(np.int32),
         batch.values.numpy(),
@@ -48,7 +48,7 @@ class _BagProduct(torch.autograd.Function):
     """On a CPU, PyTorch's own embedding bag and its gradient take a quarter of a training step."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Rows) -> Tensor:
+    def forward(ctx: Any, table: Tensor, rows: CSR) -> Tensor:
         ctx.rows = rows
         return torch.from_numpy(times_dense(rows, table.detach().numpy()))
 

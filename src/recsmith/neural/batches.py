@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 
 
 class Batch(NamedTuple):
@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     values: Tensor
 
     @staticmethod
-    def of(histories: Rows, users: Tensor) -> "Batch":
+    def of(histories: CSR, users: Tensor) -> "Batch":
         parts = histories.indptr, histories.row_numbers(), histories.indices, histories.values
         offsets, rows, items, values = (torch.from_numpy(part).to(users.device) for part in parts)
         return Batch(users, offsets, rows.long(), items.long(), values)
@@ -51,7 +51,7 @@ class Batch(NamedTuple):
 class Matrix:
     """A sparse matrix whose rows are cut as batches, on the device that asks for them."""
 
-    def __init__(self, x: Rows) -> None:
+    def __init__(self, x: CSR) -> None:
         self.x, self._copies = x, dict[torch.device, list[Tensor]]()
 
     def __deepcopy__(self, memo: object) -> "Matrix":
@@ -81,7 +81,7 @@ class Matrix:
 class Batches(Matrix):
     """Each pass gives all users who have a history, in a new random order, in even batches."""
 
-    def __init__(self, x: Rows, size: int, device: torch.device) -> None:
+    def __init__(self, x: CSR, size: int, device: torch.device) -> None:
         super().__init__(x)
         self.device, self.lengths = device, torch.from_numpy(x.lengths)
         self.users = torch.from_numpy(np.flatnonzero(x.lengths))

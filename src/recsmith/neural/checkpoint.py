@@ -12,7 +12,7 @@ from recsmith.runtime.files import replacing
 from recsmith.runtime.options import log
 
 SECONDS_BETWEEN_SAVES = 10.0
-MOST_SHARE_OF_TIME = 0.05
+MAX_SHARE_OF_TIME = 0.05
 
 
 class Checkpoint:
@@ -48,4 +48,4 @@ class Checkpoint:
             log.warning("Training goes on without checkpoints (%s).", first_line(error))
             self.path = None
         taken = time.monotonic() - started
-        self._due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, taken / MOST_SHARE_OF_TIME)
+        self._due = time.monotonic() + max(SECONDS_BETWEEN_SAVES, taken / MAX_SHARE_OF_TIME)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.scoring.encoders import Activation
 
 LossName = Literal["mse", "bce", "multinomial"]
 # Beyond this many weights, no running average of them is kept: it would double the memory.
-MOST_AVERAGED_WEIGHTS = 200_000_000
+MAX_AVERAGED_WEIGHTS = 200_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,14 +34,14 @@ class Design:
     negatives: int | None = None
     sampled: int = 0
 
-    def training_bytes(self, x: Rows, batch_size: int, keeps_best: bool) -> float:
+    def training_bytes(self, x: CSR, batch_size: int, keeps_best: bool) -> float:
         tables = x.width * (self.sizes[0] + (0 if self.tied else self.sizes[-1]))
-        users = 0 if self.user_decay is None else x.height * self.sizes[0]
+        users = 0 if self.user_decay is None else x.n_rows * self.sizes[0]
         inner = 2 * sum(a * b for a, b in pairwise(self.sizes))
-        copies = 1 + keeps_best + (tables + users + inner <= MOST_AVERAGED_WEIGHTS)
-        rows = min(batch_size, x.height)
+        copies = 1 + keeps_best + (tables + users + inner <= MAX_AVERAGED_WEIGHTS)
+        rows = min(batch_size, x.n_rows)
         columns = (
-            min(x.width, 2 * rows * len(x.indices) / x.height + self.sampled)
+            min(x.width, 2 * rows * len(x.indices) / x.n_rows + self.sampled)
             if self.sampled
             else x.width
         )

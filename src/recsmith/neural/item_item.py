@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.neural import noise
 from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batch
@@ -16,12 +16,12 @@ from recsmith.scoring.linear import DenseWeights
 
 
 class ItemItemNetwork(Network):
-    def __init__(self, x: Rows, design: Design, l2: float) -> None:
+    def __init__(self, x: CSR, design: Design, l2: float) -> None:
         super().__init__()
-        self.design, self.objective, self.l2_per_user = design, LOSSES[design.loss], l2 / x.height
+        self.design, self.objective, self.l2_per_user = design, LOSSES[design.loss], l2 / x.n_rows
         self.weights = nn.Parameter(torch.zeros(x.width, x.width))
         self.weights.register_hook(self._constrained)  # type: ignore[no-untyped-call]
-        shares = torch.from_numpy((x.column_counts() + 0.5) / (x.height + 1)).float()
+        shares = torch.from_numpy((x.column_counts() + 0.5) / (x.n_rows + 1)).float()
         # Under MSE the objective is exactly EASE's, which has no bias.
         self.bias = nn.Parameter(self.objective.start(shares)) if self.objective.logits else None
 

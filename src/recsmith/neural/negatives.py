@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batch
 
 
@@ -28,11 +28,11 @@ class SampledOutput(nn.Module):
 
     shares: Tensor
 
-    def __init__(self, x: Rows, uniform: int) -> None:
+    def __init__(self, x: CSR, uniform: int) -> None:
         super().__init__()
         self.uniform = uniform
         self.register_buffer(
-            "shares", torch.from_numpy(x.column_counts() / x.height).float(), persistent=False
+            "shares", torch.from_numpy(x.column_counts() / x.n_rows).float(), persistent=False
         )
 
     def forward(self, target: Batch) -> tuple[Tensor, Batch, Tensor]:

@@ -13,7 +13,7 @@ from recsmith.neural.table import Table
 BETAS = 0.9, 0.999
 EPSILON = 1e-8
 # With fewer steps an epoch, the same decay would outweigh all that those steps can learn.
-LEAST_STEPS = 16
+MIN_STEPS = 16
 
 
 class Optimiser:
@@ -133,7 +133,7 @@ def adamw_groups(
 def _decays_per_step(
     network: Network, weight_decay: float, steps_per_epoch: float
 ) -> dict[str, float]:
-    weight_decay *= min(1, steps_per_epoch / LEAST_STEPS)
+    weight_decay *= min(1, steps_per_epoch / MIN_STEPS)
     return {
         name: network.decay_of(name, weight_decay) / steps_per_epoch
         for name, _ in network.named_parameters()

@@ -2,9 +2,9 @@
 
 # Counted in steps, since an epoch is one step on a tiny log and thousands on a large one.
 STEPS_BETWEEN_CHECKS = 48
-MOST_STEPS, LEAST_MOST_EPOCHS = 12_000, 100
+MAX_STEPS, MIN_EPOCH_LIMIT = 12_000, 100
 PATIENCE = 4  # checks without a gain, or a quarter of all checks so far if that is more
-LEAST_GAIN = 1.002
+MIN_GAIN = 1.002
 TRAILING_SHARE = 0.9
 
 Curve = dict[int, float]
@@ -15,14 +15,14 @@ def epochs_between_checks(steps_per_epoch: int) -> int:
 
 
 def most_epochs(steps_per_epoch: int) -> int:
-    return max(LEAST_MOST_EPOCHS, MOST_STEPS // steps_per_epoch)
+    return max(MIN_EPOCH_LIMIT, MAX_STEPS // steps_per_epoch)
 
 
 def best_epoch(curve: Curve) -> int:
     """The last that gained more than noise."""
     best = min(curve)
     for epoch, quality in curve.items():
-        if quality > LEAST_GAIN * curve[best]:
+        if quality > MIN_GAIN * curve[best]:
             best = epoch
     return best
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from recsmith.errors import TrainingError
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.neural import stopping
 from recsmith.neural.average import new_average, update_average
 from recsmith.neural.batches import Batches
@@ -22,7 +22,7 @@ from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
 from recsmith.runtime.clock import check_time, now, seconds_left
 from recsmith.runtime.options import Run, log
-from recsmith.runtime.progress import progress_bar
+from recsmith.runtime.terminal import progress_bar
 from recsmith.runtime.threads import torch_threads
 from recsmith.scoring.scorer import Scorer
 
@@ -55,7 +55,7 @@ class Trained(NamedTuple):
 
 
 def train(
-    build: Callable[[], Network], x: Rows, schedule: Schedule, run: Run, device_name: str
+    build: Callable[[], Network], x: CSR, schedule: Schedule, run: Run, device_name: str
 ) -> Trained:
     device = torch.device(device_name)
     with _isolated(run.seed, device):

@@ -7,7 +7,7 @@ import numpy as np
 
 from recsmith.arrays import Floats, Indices
 from recsmith.data.item_lists import by_user
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.recommender.parts import Parts
 from recsmith.recommender.reranking import reranked
 from recsmith.runtime.clock import check_time
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 DEFAULT_K = 10
 
 
-class Wishes(NamedTuple):
+class ListOptions(NamedTuple):
     """The options of `Recommender.recommend` that shape a list."""
 
     k: int | None = None
@@ -37,34 +37,34 @@ class Wishes(NamedTuple):
     cap: Mapping[str, int] | None = None
 
 
-def ranked(parts: Parts, users: Any, histories: Any, wishes: Wishes) -> tuple[Query, Lists]:
-    if wishes.k is not None:
-        require_count("k", wishes.k)
-    listed = None if wishes.candidates is None else by_user(wishes.candidates)
+def ranked(parts: Parts, users: Any, histories: Any, options: ListOptions) -> tuple[Query, Lists]:
+    if options.k is not None:
+        require_count("k", options.k)
+    listed = None if options.candidates is None else by_user(options.candidates)
     if isinstance(listed, dict) and users is None and histories is None:
         users = list(listed)
     asked = parts.query(users, histories)
-    if not (repeats := parts.repeats if wishes.repeats is None else wishes.repeats):
+    if not (repeats := parts.repeats if options.repeats is None else options.repeats):
         asked.block(asked.request.histories)
     is_anonymous = users is None and histories is not None
     if not is_anonymous and (pruned := parts.pruned_events(asked.names)):
         had, disliked = pruned
         asked.block(disliked if repeats else had.union(disliked))
-    if wishes.exclude is not None:
-        asked.exclude(by_user(wishes.exclude))
-    if wishes.allow is not None:
-        asked.allow(by_user(wishes.allow))
+    if options.exclude is not None:
+        asked.exclude(by_user(options.exclude))
+    if options.allow is not None:
+        asked.allow(by_user(options.allow))
     if listed is not None:
         asked.allow(listed, report_unknown=True)
-    if where := wishes.where:
+    if where := options.where:
         for condition in [where] if isinstance(where, str) else where:
             check_time()
             meeting, warning = parts.meeting(str(condition))
             asked.allow_only(meeting)
             asked.warnings += [warning] if warning else []
-    k = wishes.k or (DEFAULT_K if listed is None else len(parts.items))
-    if wishes.diversity or wishes.cap:
-        return asked, reranked(parts, asked.request, k, wishes.diversity, wishes.cap or {})
+    k = options.k or (DEFAULT_K if listed is None else len(parts.items))
+    if options.diversity or options.cap:
+        return asked, reranked(parts, asked.request, k, options.diversity, options.cap or {})
     return asked, parts.ranker.rank(asked.request, k)
 
 
@@ -76,7 +76,7 @@ def most_alike(parts: Parts, items: Indices, k: int) -> tuple[Indices, Floats]:
         by_user, by_item = parts.pairs
         index = Neighbours.among(by_item, by_user, k)
         scorer = SparseWeights(index.nearest(by_item.take(items), items))
-        request = request._replace(views=(Rows.units(np.arange(len(items)), len(parts.items)),))
+        request = request._replace(views=(CSR.units(np.arange(len(items)), len(parts.items)),))
     found, scores = top(scorer, request, k)
     if isinstance(scorer, SparseWeights):  # a zero there is the absence of any relation
         found[scores <= 0] = -1

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Floats, Indices
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales
 from recsmith.runtime.clock import check_time
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
 
 # Leaving items out takes the square of a history's length.
-MOST_LEFT_OUT, MOST_ENTRIES, LEFT_OUT_AT_ONCE = 500, 500_000, 50
+MAX_LEFT_OUT, MAX_ENTRIES, LEFT_OUT_AT_ONCE = 500, 500_000, 50
 
 
 class Explanation(NamedTuple):
@@ -36,9 +36,9 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
     """
     scorer, history = ranker.scorer, request.histories
 
-    def scores(views: tuple[Rows, ...], trend: Scales | None) -> Floats:
+    def scores(views: tuple[CSR, ...], trend: Scales | None) -> Floats:
         check_time()
-        users = np.repeat(request.users, views[0].height)
+        users = np.repeat(request.users, views[0].n_rows)
         found = np.ascontiguousarray(scorer.scores_of(Request(views, users, views[0]), items))
         if trend is not None:
             scorer.apply_trend(found, trend)
@@ -46,7 +46,7 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
 
     trend = ranker.scales and ranker.scales.take(items)
     nothing = history.indices[:0], np.empty((0, len(items)), np.float32)
-    if not scorer.places(request)[0]:
+    if not scorer.can_score(request)[0]:
         return Explanation(*nothing, ranker.popularity[items], fallback=True)
     (whole,) = scores(request.views, trend)
     if len(history.indices) == 0:
@@ -56,9 +56,9 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
         if trend is not None and not scorer.logits:  # the sum's sign picks the factor of each term
             factors = np.where(whole > 0, *trend)
             trend = Scales(factors, factors)
-        terms = scores((alone,), trend) - scores((Rows.empty(1, history.width),), trend)
+        terms = scores((alone,), trend) - scores((CSR.empty(1, history.width),), trend)
         return Explanation(history.indices, terms, whole, exact=True)
-    most = min(MOST_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MOST_ENTRIES // len(history.indices)))
+    most = min(MAX_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MAX_ENTRIES // len(history.indices)))
     weightiest = history.indices[np.argsort(-history.values, kind="stable")[:most]]
     rests = [
         scores(tuple(_without_each(view, some) for view in request.views), trend)
@@ -69,6 +69,6 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
     return Explanation(weightiest, lost, whole)
 
 
-def _without_each(history: Rows, items: Indices) -> Rows:
+def _without_each(history: CSR, items: Indices) -> CSR:
     copies = history.take(np.zeros(len(items), np.int32))
     return copies.select(copies.indices != items[copies.row_numbers()])

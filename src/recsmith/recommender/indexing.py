@@ -1,28 +1,31 @@
 """When a recommender gets an approximate index, and on whom its recall is measured."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import TypeVar
 
 import numpy as np
 
+from recsmith.arrays import lengths_of
 from recsmith.errors import RecsmithError, SettingError
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
+from recsmith.kernels.topk import Scales
 from recsmith.recommender.parts import Parts
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log
 from recsmith.scoring import vectors
-from recsmith.scoring.calibration import calibrated_index
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.index import Index, clashes_with_torch
+from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import Request
 
 P = TypeVar("P", bound=Parts)
 
 DEFAULT_RECALL, MEASURED_USERS = 0.95, 512
 # One user's exact search reads all the item vectors: about 50 ms for this many bytes.
-MOST_EXACT_BYTES = 1e9
-MOST_DIMENSIONS = 256  # an index of longer vectors takes long to build, so it must be asked for
+MAX_EXACT_BYTES = 1e9
+MAX_DIMENSIONS = 256  # an index of longer vectors takes long to build, so it must be asked for
 
 
 def index_of(parts: Parts) -> Index | None:
@@ -45,7 +48,7 @@ def with_index(parts: P, recall: float | None) -> P:
         # Users are in random order.
         users = np.flatnonzero(histories.lengths)[:MEASURED_USERS].astype(np.int32)
         own = histories.take(users)
-        request = Request((own,), users, Rows.empty(*own.shape) if parts.repeats else own)
+        request = Request((own,), users, CSR.empty(*own.shape) if parts.repeats else own)
         index = calibrated_index(scorer, request, parts.ranker.scales, float(recall))
         log.info("The index finds %.1f%% of the exact top 10.", 100 * index.recall)
         scorer = replace(scorer, index=index)
@@ -56,7 +59,7 @@ def is_slow(parts: Parts) -> bool:
     """Whether exact search takes long enough to be worth an index that was not asked for."""
     scorer = parts.ranker.scorer
     table = scorer.item_vectors if isinstance(scorer, Embedding) else np.empty((0, 0))
-    return table.nbytes > MOST_EXACT_BYTES and table.shape[1] <= MOST_DIMENSIONS
+    return table.nbytes > MAX_EXACT_BYTES and table.shape[1] <= MAX_DIMENSIONS
 
 
 def indexed_if_possible(parts: P, recall: float) -> P:
@@ -73,3 +76,19 @@ def indexed_like(parts: P, earlier: Parts) -> P:
     if (index := index_of(earlier)) is None:
         return parts
     return indexed_if_possible(with_index(parts, None), index.wanted)
+
+
+def calibrated_index(
+    scorer: Embedding, request: Request, trend: Scales | None, recall: float
+) -> Index:
+    """One that reads as few lists as give that recall at 10 for `request`. `scorer` has none."""
+    vectors = partial(scorer.folded_vectors, trend=trend)
+    index = Index.of(vectors, lengths_of(scorer.item_vectors), recall)
+    exact = top(scorer, request, 10, trend)[0]
+    while True:
+        found = top(replace(scorer, index=index), request, 10, trend)[0]
+        shares = (exact[:, :, None] == found[:, None, :]).any(axis=2).mean(axis=1)
+        margin = 2 * shares.std() / len(shares) ** 0.5  # for the users who are not in this sample
+        if shares.mean() - margin >= recall or index.probes >= index.lists:
+            return replace(index, recall=float(shares.mean()))
+        index = replace(index, probes=min(index.lists, index.probes + 1 + index.probes // 4))

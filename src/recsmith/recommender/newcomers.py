@@ -8,9 +8,9 @@ import numpy as np
 
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
-from recsmith.data.read_catalogue import read_more, without_stray_rows
 from recsmith.errors import DataError
-from recsmith.kernels.rows import Rows
+from recsmith.io.read_catalogue import read_more, without_stray_rows
+from recsmith.kernels.csr import CSR
 from recsmith.recommender.indexing import indexed_like
 from recsmith.recommender.parts import Parts
 from recsmith.runtime.options import log
@@ -42,7 +42,7 @@ def with_items(parts: P, source: Any, device: str) -> P:
     )
     dislikes = audience.dislikes.resized(len(items))
     if parts.data is not None:  # someone may have rated one of them low already
-        dislikes = parts.data.dislikes_among(items).pairs(dislikes.shape)
+        dislikes = parts.data.disevents_among(items).pairs(dislikes.shape)
     return replace(
         parts,
         items=items,
@@ -69,7 +69,7 @@ def with_users(parts: P, source: Any, device: str) -> P:
         return parts
     audience = parts.audience
     *views, dislikes = (
-        Rows.stacked([rows, Rows.empty(len(new), rows.width)])
+        CSR.stacked([rows, CSR.empty(len(new), rows.width)])
         for rows in (*audience.views, audience.dislikes)
     )
     return replace(

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from recsmith.arrays import Indices, Mask
-from recsmith.data import columns
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Events, Interactions
 from recsmith.data.item_lists import as_list
 from recsmith.errors import DataError, SettingError, some
-from recsmith.kernels.rows import Rows
+from recsmith.io import columns
+from recsmith.kernels.csr import CSR
 from recsmith.scoring.query import Audience, Query
 from recsmith.scoring.ranker import Ranker
 from recsmith.store import Lineage
 
 if TYPE_CHECKING:
-    from recsmith.models.base import Fitted, Model, Training
+    from recsmith.models.base import FitContext, Fitted, Model
 
 T = TypeVar("T")
 
@@ -45,18 +45,18 @@ class Parts:
     lineage: Lineage = field(default_factory=Lineage)
 
     @classmethod
-    def fitted(cls, model: "Model", training: "Training") -> Self:
-        return cls.assembled(model, training, *model.fit_to(training))
+    def fitted(cls, model: "Model", context: "FitContext") -> Self:
+        return cls.assembled(model, context, *model.fit_to(context))
 
     @classmethod
-    def assembled(cls, model: "Model", training: "Training", x: Rows, fitted: "Fitted") -> Self:
-        data, scope = training.data, model.weighting.scope(training.data)
+    def assembled(cls, model: "Model", context: "FitContext", x: CSR, fitted: "Fitted") -> Self:
+        data, scope = context.data, model.weighting.scope(context.data)
         views = (x, *(weighting.matrix(data) for weighting in model.weightings[1:]))
-        dislikes = scope.dislikes_among(scope.items).pairs(scope.shape)
+        dislikes = scope.disevents_among(scope.items).pairs(scope.shape)
         made = cls(
             model.name,
             model.as_fitted(fitted).settings,
-            training.repeats,
+            context.repeats,
             Audience(scope.users, model.weightings, views, dislikes),
             scope.items,
             model.ranker(fitted.scorer, data),
@@ -92,7 +92,7 @@ class Parts:
         min_rating = None if self.data is None else self.data.report.min_rating
         return Query(self.audience, self.items, users, histories, min_rating)
 
-    def pruned_events(self, users: list[Any] | None) -> tuple[Rows, Rows] | None:
+    def pruned_events(self, users: list[Any] | None) -> tuple[CSR, CSR] | None:
         """The likes and dislikes of these users, or of all, that were too few to be fitted on."""
         if self.data is None or (pruned := self.data.pruned) is None:
             return None
@@ -101,7 +101,7 @@ class Parts:
         else:
             rows = pruned.users.find(users)
         shape = len(pruned.users), len(self.items)
-        sides = pruned.likes_among, pruned.dislikes_among
+        sides = pruned.events_among, pruned.disevents_among
         likes, dislikes = self._remembered(
             "pruned", lambda: [among(self.items).pairs(shape) for among in sides]
         )
@@ -119,7 +119,7 @@ class Parts:
 
     def meeting(self, text: str) -> tuple[Mask, str | None]:
         """Marks the items that meet a condition. Also says if no item has a value that it names."""
-        from recsmith.data.conditions import parse_conditions
+        from recsmith.io.conditions import parse_conditions
 
         (condition,) = parse_conditions(text)
         name = self._attribute_named(condition.column)
@@ -128,7 +128,7 @@ class Parts:
             ("where", text), lambda: (condition.holds(column), condition.unknown_value(column))
         )
 
-    def groups(self, name: str) -> Rows:
+    def groups(self, name: str) -> CSR:
         """Each item's values in a column of the items table: one, or several if they are tags."""
         from recsmith.features.terms import counted
 
@@ -142,7 +142,7 @@ class Parts:
         return self._attributes[TITLE].combine_chunks() if has_titles else None
 
     @cached_property
-    def pairs(self) -> tuple[Rows, Rows]:
+    def pairs(self) -> tuple[CSR, CSR]:
         """Who has what, unweighted: by user and by item."""
         histories = self.audience.views[0]
         by_user = histories.with_values(np.ones(len(histories.values)))

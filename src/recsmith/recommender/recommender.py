@@ -16,7 +16,7 @@ from recsmith import store
 from recsmith.arrays import Array, Floats
 from recsmith.data.item_lists import as_list
 from recsmith.errors import DataError, SettingError, StoreError, some
-from recsmith.recommender.answers import DEFAULT_K, Wishes, most_alike, ranked
+from recsmith.recommender.answers import DEFAULT_K, ListOptions, most_alike, ranked
 from recsmith.recommender.explaining import explained
 from recsmith.recommender.indexing import DEFAULT_RECALL, index_of, with_index
 from recsmith.recommender.parts import Parts
@@ -73,9 +73,9 @@ class Recommender(Parts):
 
         if reasons:
             require_count("reasons", reasons)
-        wishes = Wishes(k, allow, exclude, where, candidates, repeats, diversity, cap)
+        options = ListOptions(k, allow, exclude, where, candidates, repeats, diversity, cap)
         with running(Run.of(run)) if run else nullcontext():
-            return frames.of_lists(self, *ranked(self, users, histories, wishes), reasons)
+            return frames.of_lists(self, *ranked(self, users, histories, options), reasons)
 
     def similar(
         self, items: Iterable[Any] | Any, k: int = DEFAULT_K, *, threads: int | None = None
@@ -222,7 +222,7 @@ class Recommender(Parts):
         """Who is asked for, and their request. Those asked for by name must be known."""
         asked = self.query(users, histories)
         ids = np.asarray(asked.labels(np.arange(len(asked.request.users))))
-        placed = self.ranker.scorer.places(asked.request)
+        placed = self.ranker.scorer.can_score(asked.request)
         if asked.names is not None and not placed.all():
             raise DataError(
                 f"No history is known for {some(ids[~placed].tolist())}, or none that {self.name} "

@@ -8,7 +8,7 @@ import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, at_unit_length
 from recsmith.errors import SettingError
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.recommender.parts import Parts
 from recsmith.runtime.clock import check_time
 from recsmith.runtime.options import require_count
@@ -16,9 +16,9 @@ from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.ranker import Lists
 from recsmith.scoring.scorer import Request
 
-LEAST_POOL, MOST_DIVERSE_K, GROWTH = 100, 1000, 8
+MIN_POOL, MAX_DIVERSE_K, GROWTH = 100, 1000, 8
 # The likeness of two items is judged on this many of their users, at the most.
-MOST_USERS = 5000
+MAX_USERS = 5000
 
 
 def reranked(
@@ -31,9 +31,9 @@ def reranked(
     for most in cap.values():
         require_count("cap", most)
     k = min(k, len(parts.items))
-    if diversity and k > MOST_DIVERSE_K:
-        raise SettingError(f"diversity is for lists of up to {MOST_DIVERSE_K:,} items; lower k.")
-    pool = max(LEAST_POOL, 2 * k)
+    if diversity and k > MAX_DIVERSE_K:
+        raise SettingError(f"diversity is for lists of up to {MAX_DIVERSE_K:,} items; lower k.")
+    pool = max(MIN_POOL, 2 * k)
     items, scores, fallback = parts.ranker.rank(request, pool)
     lists = Lists(np.full_like(items[:, :k], -1), np.zeros_like(scores[:, :k]), fallback)
     groups = [(parts.groups(name), most) for name, most in cap.items()]
@@ -74,13 +74,13 @@ def _cosines(parts: Parts, items: Indices) -> Array:
         vectors = at_unit_length(scorer.item_vectors[items])
         return np.asarray(vectors @ vectors.T)
     rows = parts.pairs[1].take(items)
-    if rows.lengths.max() > MOST_USERS:  # users are in random order
-        rows = rows.resized(int(rows.width * MOST_USERS / rows.lengths.max()))
+    if rows.lengths.max() > MAX_USERS:  # users are in random order
+        rows = rows.resized(int(rows.width * MAX_USERS / rows.lengths.max()))
     users = rows.at_unit_length().to_scipy()
     return np.asarray((users @ users.T).toarray())
 
 
-def _capped(items: Indices, order: Array, groups: list[tuple[Rows, int]], k: int) -> list[int]:
+def _capped(items: Indices, order: Array, groups: list[tuple[CSR, int]], k: int) -> list[int]:
     """The first k of `order` that leave no group over its cap."""
     chosen, counts = list[int](), Counter[tuple[int, int]]()
     for n_tried, at in enumerate(order.tolist(), 1):

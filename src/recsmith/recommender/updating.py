@@ -2,9 +2,9 @@
 
 from typing import Any, TypeVar
 
-from recsmith.data.appending import appended
 from recsmith.errors import SettingError
-from recsmith.models.base import Earlier, Training
+from recsmith.io.appending import appended
+from recsmith.models.base import FitContext, WarmStart
 from recsmith.recommender.indexing import indexed_like
 from recsmith.recommender.parts import Parts
 from recsmith.runtime.options import Run, log, require_count
@@ -22,8 +22,8 @@ def updated(parts: P, source: Any, reading: dict[str, Any], epochs: int | None, 
     if data is before:
         log.info("The model has all these events already.")
         return parts
-    earlier = Earlier(before, parts.ranker.scorer, parts.state, epochs)
-    made = parts.fitted(model, Training(data, run, parts.repeats, earlier=earlier))
+    earlier = WarmStart(before, parts.ranker.scorer, parts.state, epochs)
+    made = parts.fitted(model, FitContext(data, run, parts.repeats, warm_start=earlier))
     log.info(
         "Added %s likes, %s users and %s items. %s",
         *(

@@ -1,4 +1,4 @@
-"""Time limits. Every long loop runs through `paced`, so any fit can be given up in time."""
+"""Time limits. Every long loop runs through `with_deadline`, so any fit can be given up in time."""
 
 import math
 import re
@@ -86,7 +86,7 @@ def check_time() -> None:
         raise OutOfTimeError
 
 
-def paced(steps: Iterable[T], count: int) -> Iterator[T]:
+def with_deadline(steps: Iterable[T], count: int) -> Iterator[T]:
     """Yield `count` steps of like cost, or raise once it is plain that they will not fit."""
     started = now()
     for done, step in enumerate(steps):

@@ -13,7 +13,7 @@ from ipaddress import ip_address
 from typing import Any, TypeVar
 
 from recsmith.errors import SettingError, TrainingError, first_line
-from recsmith.runtime.clock import paced
+from recsmith.runtime.clock import with_deadline
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import Run
 from recsmith.runtime.threads import in_blocks, limit_threads, thread_count
@@ -136,7 +136,7 @@ def spread(
         for start in starts
     ]
     try:
-        for _ in paced(starts, len(starts)):
+        for _ in with_deadline(starts, len(starts)):
             for start, result in cluster.result(waiting[0]):
                 keep(start, result)
             del waiting[0]

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from recsmith.runtime.clock import paced
+from recsmith.runtime.clock import with_deadline
 from recsmith.runtime.options import require_count
 
 T = TypeVar("T")
@@ -25,10 +25,10 @@ _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 _first_process = os.getpid()
 
 
-def thread_count() -> int:
+def thread_count(limit: int | None = None) -> int:
     """The threads that the current job may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _limit.get() or cores or 1
+    return limit or _limit.get() or cores or 1
 
 
 def openmp_threads() -> int:
@@ -39,6 +39,9 @@ def openmp_threads() -> int:
 def limit_threads(threads: int | None) -> AbstractContextManager[None]:
     """Hold our loops and BLAS to `threads`; None changes nothing."""
     return nullcontext() if threads is None else _limited(threads)
+
+
+limit_blas = limit_threads
 
 
 @contextmanager
@@ -70,11 +73,11 @@ def in_blocks(work: Callable[[int, int], T], total: int, largest: int) -> list[T
         return [work(0, total)]
     blocks = [(start, min(start + largest, total)) for start in range(0, total, largest)]
     if thread_count() == 1:
-        return [work(*block) for block in paced(blocks, len(blocks))]
+        return [work(*block) for block in with_deadline(blocks, len(blocks))]
     # A loop inside a worker stays on that worker: the cores are already taken.
     pool = ThreadPoolExecutor(thread_count(), initializer=_limit.set, initargs=(1,))
     try:
-        return list(paced(pool.map(lambda block: work(*block), blocks), len(blocks)))
+        return list(with_deadline(pool.map(lambda block: work(*block), blocks), len(blocks)))
     finally:
         pool.shutdown(cancel_futures=True)
 

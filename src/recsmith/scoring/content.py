@@ -9,8 +9,8 @@ from recsmith.arrays import Floats, Longs
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.features.table import Encoded, Features
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense, times_sparse
-from recsmith.kernels.rows import Rows
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import Changes, Request, Scorer
@@ -36,7 +36,7 @@ class Cosines(Scorer):
         return 64 if self.encoded.dense.size else super().rows_at_once(items)
 
     @cached_property
-    def _by_term(self) -> Rows:
+    def _by_term(self) -> CSR:
         return self.encoded.sparse.transposed()
 
 
@@ -57,33 +57,33 @@ class ContentNeighbours(SparseWeights):
     def with_items(self, table: Catalogue, new: Ids, device: str) -> "ContentNeighbours":
         """Only cosines with the new items are computed, and the result is that of a new fit."""
         encoded = self.encoded.stacked(self.features.encode(table, new, device))
-        old = self.weights.height
+        old = self.weights.n_rows
         items = len(encoded.dense)
         weights, cosines = self.weights.resized(items), Cosines(encoded)
         for _, piece in Request.of_items(np.arange(old, items), items).pieces(64):
-            towards = Rows.from_dense(np.maximum(cosines.scores(piece)[:, :old].T, 0))
+            towards = CSR.from_dense(np.maximum(cosines.scores(piece)[:, :old].T, 0))
             moved = towards._replace(indices=piece.histories.indices[towards.indices], width=items)
             weights = _strongest(weights, moved, self.k)
         added = _nearest(encoded, np.arange(old, items), self.k)
-        return ContentNeighbours(Rows.stacked([weights, added]), self.features, encoded, self.k)
+        return ContentNeighbours(CSR.stacked([weights, added]), self.features, encoded, self.k)
 
     def with_changes(self, changes: Changes) -> "ContentNeighbours":
         if changes.role != "item":
             return self
-        rows = np.arange(self.weights.height)
+        rows = np.arange(self.weights.n_rows)
         rows[changes.positions] = len(rows) + np.arange(len(changes.ids))
         changed = self.features.encode(changes.table, changes.ids, changes.device)
         return ContentNeighbours.of(self.features, self.encoded.stacked(changed).take(rows), self.k)
 
 
-def _nearest(encoded: Encoded, items: Longs, k: int) -> Rows:
+def _nearest(encoded: Encoded, items: Longs, k: int) -> CSR:
     width = len(encoded.dense)
     found, cosines = top(Cosines(encoded), Request.of_items(items, width), k)
     related = (found >= 0) & (cosines > 0)
-    return Rows.from_lengths(related.sum(axis=1), found[related], cosines[related], width)
+    return CSR.from_lengths(related.sum(axis=1), found[related], cosines[related], width)
 
 
-def _strongest(first: Rows, second: Rows, k: int) -> Rows:
+def _strongest(first: CSR, second: CSR, k: int) -> CSR:
     """Each row's k largest entries of both."""
     rows, items, values = (
         np.concatenate(pair)
@@ -93,4 +93,4 @@ def _strongest(first: Rows, second: Rows, k: int) -> Rows:
     )
     order, lengths = np.lexsort((items, -values, rows)), first.lengths + second.lengths
     kept = order[np.arange(len(order)) - np.repeat(np.cumsum(lengths) - lengths, lengths) < k]
-    return Rows.from_lengths(np.minimum(lengths, k), items[kept], values[kept], first.width)
+    return CSR.from_lengths(np.minimum(lengths, k), items[kept], values[kept], first.width)

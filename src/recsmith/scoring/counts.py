@@ -24,14 +24,14 @@ class OwnItems(Scorer):
     popularity: Floats
     relates_items = False
 
-    def places(self, request: Request) -> Mask:
+    def can_score(self, request: Request) -> Mask:
         """With all of a user's own items ruled out, only popularity is left: the fallback."""
         return request.histories.without(request.blocked).lengths > 0
 
     def scores(self, request: Request) -> Floats:
         histories = request.histories
         # Far below any decayed weight, so that another item never passes one of the user's own.
-        scores = np.repeat(self.popularity[None] * np.float32(1e-20), histories.height, axis=0)
+        scores = np.repeat(self.popularity[None] * np.float32(1e-20), histories.n_rows, axis=0)
         nudge = 1 + np.float32(1e-3) * self.popularity[histories.indices]
         scores[histories.row_numbers(), histories.indices] = histories.values * nudge
         return scores

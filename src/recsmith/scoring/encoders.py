@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from recsmith.arrays import Doubles, Floats, Indices
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.least_squares import Penalty, solved_rows
 from recsmith.kernels.products import times_dense
-from recsmith.kernels.rows import Rows
 
 Activation = Literal["identity", "sigmoid", "tanh", "relu"]
 ACTIVATIONS: dict[Activation, Callable[[Floats], Floats]] = {
@@ -23,7 +23,7 @@ ACTIVATIONS: dict[Activation, Callable[[Floats], Floats]] = {
 
 class Encoder(ABC):
     @abstractmethod
-    def encode(self, histories: Rows, users: Indices) -> Floats:
+    def encode(self, histories: CSR, users: Indices) -> Floats:
         """A vector for each history."""
 
 
@@ -48,7 +48,7 @@ class Layers(Encoder):
     user_vectors: Floats | None = None
     centre: float = 0.0  # is taken off the history's values first
 
-    def encode(self, histories: Rows, users: Indices) -> Floats:
+    def encode(self, histories: CSR, users: Indices) -> Floats:
         first, *later = self.layers
         if self.centre:
             histories = histories.with_values(histories.values - np.float32(self.centre))
@@ -71,12 +71,12 @@ class Variational(Encoder):
     seed: int | None = None
     spread: float = 1.0
 
-    def distribution(self, histories: Rows, users: Indices) -> tuple[Floats, Floats]:
+    def distribution(self, histories: CSR, users: Indices) -> tuple[Floats, Floats]:
         """The means and the standard deviations."""
         hidden = self.trunk.encode(histories, users)
         return through([self.mean], hidden), np.exp(through([self.log_variance], hidden) / 2)
 
-    def encode(self, histories: Rows, users: Indices) -> Floats:
+    def encode(self, histories: CSR, users: Indices) -> Floats:
         if self.seed is None:
             return through([self.mean, *self.later], self.trunk.encode(histories, users))
         codes, deviations = self.distribution(histories, users)
@@ -106,7 +106,7 @@ class LeastSquares(Encoder):
     known: Floats
     totals: Doubles
 
-    def encode(self, histories: Rows, users: Indices) -> Floats:
+    def encode(self, histories: CSR, users: Indices) -> Floats:
         vectors = self.known[users]
         new = np.flatnonzero((users < 0) | (histories.row_sums() != self.totals[users]))
         if len(new):

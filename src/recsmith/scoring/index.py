@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, Mask
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.runtime.extras import has_extra
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.threads import openmp_threads
@@ -75,7 +75,7 @@ class Index:
         return int(self._index.nlist)
 
     def shortlists(
-        self, queries: Floats, length: int, blocked: Rows, allowed: Mask
+        self, queries: Floats, length: int, blocked: CSR, allowed: Mask
     ) -> Iterator[tuple[int, Indices]]:
         """Each row with `length` items that pass its filters. It reads more lists until it has."""
         # Rows are searched by size, or one long history would slow all the rest.

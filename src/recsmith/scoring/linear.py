@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, Longs
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense, times_sparse
-from recsmith.kernels.rows import Rows
 from recsmith.kernels.topk import Scales, top_of_product
 from recsmith.scoring.scorer import Request, Scorer
 
@@ -38,10 +38,10 @@ class DenseWeights(Scorer):
 
 @dataclass(frozen=True, eq=False)
 class SparseWeights(Scorer):
-    weights: Rows
+    weights: CSR
     linear = True
 
-    def inputs(self, request: Request) -> Rows:
+    def inputs(self, request: Request) -> CSR:
         """What multiplies the weights."""
         return request.histories
 
@@ -71,7 +71,7 @@ class FactoredWeights(Scorer):
     """W = inputs @ outputs' - diag(own), which is smaller than W where there are few users."""
 
     inputs: Array  # items x users
-    outputs: Rows  # items x users
+    outputs: CSR  # items x users
     scale: Array  # of each column of W
     own: Array
     linear = True

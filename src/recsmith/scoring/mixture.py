@@ -30,7 +30,7 @@ class Mixture(Scorer):
 
     def member_scores(self, request: Request, at: int, weight: float = 1.0) -> Floats:
         member, own = self.members[at], request._replace(views=(request.views[at + 1],))
-        scores = member.scorer.as_chances(member.scorer.trended_scores(own, member.scales))
+        scores = member.scorer.to_probabilities(member.scorer.trended_scores(own, member.scales))
         scores *= (np.float32(weight) / np.maximum(lengths_of(scores), np.float32(1e-18)))[:, None]
         unknown = request.histories.width - scores.shape[1]  # new items, which it cannot place
         return np.pad(scores, ((0, 0), (0, unknown))) if unknown else scores

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recsmith.arrays import Array, Floats
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.neighbours import Divisor, strongest
-from recsmith.kernels.rows import Rows
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.scorer import Request
 
@@ -22,7 +22,7 @@ class Neighbours:
     jaccard = g / (s_query + s_neighbour - g + shrink)
     """
 
-    columns: Rows
+    columns: CSR
     sizes: Floats  # each indexed row's part of the divisor
     k: int
     jaccard: bool = False
@@ -33,8 +33,8 @@ class Neighbours:
 
     @staticmethod
     def among(
-        rows: Rows,
-        columns: Rows,
+        rows: CSR,
+        columns: CSR,
         k: int,
         discount: str = "none",
         *,
@@ -45,7 +45,7 @@ class Neighbours:
         """Index `rows`, which `columns` holds transposed."""
         index = Neighbours(columns, np.empty(0, np.float32), k, jaccard, asymmetry, shrink)
         if discount != "none":
-            rarity = np.log1p(rows.height / np.maximum(columns.lengths, 1)).astype(np.float32)
+            rarity = np.log1p(rows.n_rows / np.maximum(columns.lengths, 1)).astype(np.float32)
             mean_length = float(rows.row_sums().mean()) if discount == "bm25" else None
             index = replace(index, rarity=rarity, mean_length=mean_length)
             rows = index._discounted(rows)
@@ -53,18 +53,18 @@ class Neighbours:
         sizes = index._sizes(rows, asymmetry)
         return replace(index, columns=columns, sizes=sizes)
 
-    def nearest(self, queries: Rows, skip: Array | None = None) -> Rows:
+    def nearest(self, queries: CSR, skip: Array | None = None) -> CSR:
         """Similarities to the k nearest. Query i leaves out row `skip[i]`: row i, unless given."""
         queries = self._discounted(queries)
         own = self._sizes(queries, 1 - self.asymmetry)
         divisor = Divisor(own, self.sizes, float(self.shrink), self.jaccard)
         return strongest(queries, self.columns, self.k, divisor, skip)
 
-    def _sizes(self, rows: Rows, power: float) -> Floats:
+    def _sizes(self, rows: CSR, power: float) -> Floats:
         squares = np.maximum(rows.row_sums(2), 1e-30)
         return (squares if self.jaccard else squares**power).astype(np.float32)
 
-    def _discounted(self, rows: Rows) -> Rows:
+    def _discounted(self, rows: CSR) -> CSR:
         if self.mean_length is not None:
             relative = np.repeat(rows.row_sums() / self.mean_length, rows.lengths)
             damping = BM25_SATURATION * (1 - BM25_LENGTH_SHARE + BM25_LENGTH_SHARE * relative)
@@ -79,5 +79,5 @@ class ThroughNeighbours(SparseWeights):
     neighbours: Neighbours
     relates_items = linear = False
 
-    def inputs(self, request: Request) -> Rows:
+    def inputs(self, request: Request) -> CSR:
         return self.neighbours.nearest(request.histories, skip=request.users)

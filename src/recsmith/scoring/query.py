@@ -13,7 +13,7 @@ from recsmith.data.interactions import Events
 from recsmith.data.item_lists import as_list, by_key, listed_events
 from recsmith.data.recency import Weighting
 from recsmith.errors import SettingError, some
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.scoring.scorer import Request
 
 
@@ -23,8 +23,8 @@ class Audience:
 
     users: Ids
     weightings: tuple[Weighting, ...]
-    views: tuple[Rows, ...]  # the histories under each weighting
-    dislikes: Rows
+    views: tuple[CSR, ...]  # the histories under each weighting
+    dislikes: CSR
 
     @cached_property
     def top_rating(self) -> float:
@@ -103,7 +103,7 @@ class Query:
             rows
         ]
 
-    def block(self, rows: Rows) -> None:
+    def block(self, rows: CSR) -> None:
         self.request = self.request._replace(blocked=rows.union(self.request.blocked))
 
     def allow_only(self, allowed: Mask) -> None:
@@ -129,7 +129,7 @@ class Query:
             rows = rows.select(earlier.find(rows.row_numbers(), rows.indices) >= 0)
         self.request = self.request._replace(candidates=rows)
 
-    def _rows(self, lists: dict[str, Any] | list[Any]) -> tuple[Rows, list[Any]]:
+    def _rows(self, lists: dict[str, Any] | list[Any]) -> tuple[CSR, list[Any]]:
         each = [lists]
         if isinstance(lists, dict):
             names = self.labels(np.arange(len(self.request.users)))

@@ -51,7 +51,7 @@ class Ranker:
         )
 
     def rank(self, request: Request, k: int) -> Lists:
-        fallback = ~self.scorer.places(request)
+        fallback = ~self.scorer.can_score(request)
         if not np.count_nonzero(fallback):
             return Lists(*top(self.scorer, request, k, self.scales), fallback)
         cold, warm = (np.flatnonzero(mask).astype(np.int32) for mask in (fallback, ~fallback))

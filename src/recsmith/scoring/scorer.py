@@ -9,7 +9,7 @@ import numpy as np
 from recsmith.arrays import Array, Floats, Indices, Longs, Mask
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales, rescale, top_of_dense
 from recsmith.scoring.encoders import ACTIVATIONS
 
@@ -24,20 +24,20 @@ class Request(NamedTuple):
     `views` holds the histories once for each way in which the model weighs them.
     """
 
-    views: tuple[Rows, ...]
+    views: tuple[CSR, ...]
     users: Indices
-    blocked: Rows
+    blocked: CSR
     allowed: Mask = EVERYTHING
-    candidates: Rows | None = None
+    candidates: CSR | None = None
 
     @staticmethod
     def of_items(items: Array, width: int) -> "Request":
         """A history of each single item, for someone unknown."""
-        units = Rows.units(items, width)
+        units = CSR.units(items, width)
         return Request((units,), np.full(len(items), -1, np.int32), units)
 
     @property
-    def histories(self) -> Rows:
+    def histories(self) -> CSR:
         return self.views[0]
 
     def through(self, view: int) -> "Request":
@@ -58,7 +58,7 @@ class Request(NamedTuple):
             else is_open & (self.candidates.find(rows, items) >= 0)
         )
 
-    def open_candidates(self) -> Rows:
+    def open_candidates(self) -> CSR:
         listed = self.candidates
         assert listed is not None
         return listed.select(self.is_open(listed.row_numbers(), listed.indices))
@@ -80,7 +80,7 @@ class Request(NamedTuple):
     def take(self, positions: Indices) -> "Request":
         return self._part(lambda rows: rows.take(positions), self.users[positions])
 
-    def _part(self, cut: Callable[[Rows], Rows], users: Indices) -> "Request":
+    def _part(self, cut: Callable[[CSR], CSR], users: Indices) -> "Request":
         candidates = None if self.candidates is None else cut(self.candidates)
         return Request(
             tuple(map(cut, self.views)), users, cut(self.blocked), self.allowed, candidates
@@ -128,7 +128,7 @@ class Scorer(ABC):
         pieces = request.pieces(self.rows_at_once(request.histories.width))
         return np.vstack([self.scores(piece)[:, items] for _, piece in pieces])
 
-    def places(self, request: Request) -> Mask:
+    def can_score(self, request: Request) -> Mask:
         """Marks the rows that it knows enough of. The others get the fallback."""
         indptr = request.histories.indptr
         return np.not_equal(indptr[1:], indptr[:-1])
@@ -151,7 +151,7 @@ class Scorer(ABC):
         else:
             rescale(scores, trend)
 
-    def as_chances(self, scores: Floats) -> Floats:
+    def to_probabilities(self, scores: Floats) -> Floats:
         """Scores on a scale where they can be added to another model's."""
         return ACTIVATIONS["sigmoid"](scores) if self.logits else scores
 

@@ -9,8 +9,8 @@ from recsmith.arrays import Array, Floats, Indices, Mask, at_unit_length
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.features.table import Encoded, Features
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense
-from recsmith.kernels.rows import Rows
 from recsmith.runtime.options import log
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Encoder, Layer, through
@@ -46,7 +46,7 @@ class Tower:
 
 class SequenceReader(ABC):
     @abstractmethod
-    def last_states(self, histories: Rows, table: Floats) -> Floats:
+    def last_states(self, histories: CSR, table: Floats) -> Floats:
         """A vector for each history, whose values number its items. An empty one gets zeros."""
 
 
@@ -64,7 +64,7 @@ class UserTower(Encoder):
     profile: bool = False
     sequence: SequenceReader | None = None
 
-    def encode(self, histories: Rows, users: Indices) -> Floats:
+    def encode(self, histories: CSR, users: Indices) -> Floats:
         parts = []
         if self.own is not None:
             parts.append(self.own[users] * (users >= 0)[:, None])
@@ -83,11 +83,11 @@ class TwoTowers(Embedding):
     encoder: UserTower
     item_tower: Tower
 
-    def places(self, request: Request) -> Mask:
+    def can_score(self, request: Request) -> Mask:
         tower, users = self.encoder, request.users
         placed = np.zeros(len(users), bool)
         if tower.table is not None:
-            placed |= super().places(request._replace(views=(self._told(request.histories),)))
+            placed |= super().can_score(request._replace(views=(self._told(request.histories),)))
         if tower.knows is not None:
             placed |= tower.knows[users] & (users >= 0)
         return placed
@@ -135,7 +135,7 @@ class TwoTowers(Embedding):
         encoder = replace(self.encoder, table=vectors) if tied else self.encoder
         return replace(self, encoder=encoder, item_vectors=vectors)
 
-    def _told(self, histories: Rows) -> Rows:
+    def _told(self, histories: CSR) -> CSR:
         assert self.encoder.table is not None
         return histories.resized(len(self.encoder.table))
 

@@ -8,7 +8,7 @@ import numpy as np
 from recsmith.arrays import Array
 from recsmith.data.taking import listed
 from recsmith.recommender import Recommender
-from recsmith.recommender.answers import Wishes, most_alike, ranked
+from recsmith.recommender.answers import ListOptions, most_alike, ranked
 from recsmith.recommender.explaining import Explanation, explained
 from recsmith.runtime.clock import check_time
 from recsmith.server import schemas
@@ -20,7 +20,7 @@ HISTORY_ITEMS_AT_ONCE = 50_000
 
 
 def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping) -> Json:
-    wishes = Wishes(
+    options = ListOptions(
         shape.k,
         shape.allow,
         shape.exclude,
@@ -30,7 +30,7 @@ def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping
         shape.diversity,
         shape.cap,
     )
-    asked, found = ranked(model, users, histories, wishes)
+    asked, found = ranked(model, users, histories, options)
     answers = []
     for row, fallback in enumerate(found.fallback.tolist()):
         positions = found.items[row, : np.count_nonzero(found.items[row] >= 0)]

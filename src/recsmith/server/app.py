@@ -12,10 +12,10 @@ from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from recsmith.server import metrics, schemas
-from recsmith.server.gate import Gate
+from recsmith.server.gate import AuthMiddleware
 from recsmith.server.openapi import described
 from recsmith.server.posts import posts_of
-from recsmith.server.watched import Watched
+from recsmith.server.watched import ModelReloader
 
 NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 PAGE_POLICY = (
@@ -34,7 +34,7 @@ def create_app(
 
     Processes that are given the same empty folder as `shared` map one copy of the model.
     """
-    watched = Watched(Path(model).expanduser(), shared)
+    watched = ModelReloader(Path(model).expanduser(), shared)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -75,5 +75,7 @@ def create_app(
     usual = app.openapi
     app.openapi = lambda: described(usual(), posts, bool(token))  # type: ignore[method-assign]
     paths = {getattr(route, "path", "") for route in app.routes}
-    app.add_middleware(Gate, token=token, local=local and not token, paths=paths, posts=posts)
+    app.add_middleware(
+        AuthMiddleware, token=token, local=local and not token, paths=paths, posts=posts
+    )
     return app

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsmith.server.metrics import REQUESTS
 from recsmith.server.posts import Post, refusal
-from recsmith.server.schemas import MOST_BODY_BYTES, TOO_LARGE
+from recsmith.server.schemas import MAX_BODY_BYTES, TOO_LARGE
 
 WITHOUT_TOKEN = {"/", "/health", "/openapi.json"}
 
@@ -25,7 +25,7 @@ def is_loopback(host: str) -> bool:
     return False
 
 
-class Gate:
+class AuthMiddleware:
     """With `local`, a request must name a loopback host, so that no web page can read the answers
     by pointing a name of its own at this machine.
     """
@@ -69,7 +69,7 @@ class Gate:
         ):
             cause = "Send the token as the header Authorization: Bearer TOKEN."
             return refusal(cause, 401, {"WWW-Authenticate": "Bearer"})
-        if float(headers.get(b"content-length", 0)) > MOST_BODY_BYTES:
+        if float(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return refusal(TOO_LARGE, 413)
         return None
 

@@ -17,7 +17,7 @@ from recsmith.runtime.clock import OutOfTimeError, time_limit
 from recsmith.server import answers, schemas
 from recsmith.server.queues import OverloadedError, Queues
 from recsmith.server.schemas import Cost
-from recsmith.server.watched import Watched
+from recsmith.server.watched import ModelReloader
 
 QUICK_BODY_BYTES, QUICK_FIELDS = 2000, {"user", "history", "k", "exclude", "repeats"}
 MEDIUM_BODY_BYTES, LARGE_BODY_BYTES = 16 << 10, 128 << 10
@@ -35,7 +35,7 @@ TOO_SLOW = (
 
 @dataclass(frozen=True)
 class Post:
-    watched: Watched
+    watched: ModelReloader
     queues: Queues
     asks: type[schemas.Asking]
     gives: type[BaseModel]
@@ -68,7 +68,7 @@ class Post:
                 return refusal(STALLED, 408, {"Connection": "close"})
             body += (chunk := message.get("body", b""))
             self.queues.n_bytes += len(chunk)
-            if len(body) > schemas.MOST_BODY_BYTES:
+            if len(body) > schemas.MAX_BODY_BYTES:
                 return refusal(schemas.TOO_LARGE, 413)
             if len(body) > LARGE_BODY_BYTES:
                 self.queues.require_room()
@@ -95,7 +95,7 @@ class Post:
         return Response(to_json(self.work(model, asked)), media_type="application/json")
 
 
-def posts_of(watched: Watched) -> dict[str, Post]:
+def posts_of(watched: ModelReloader) -> dict[str, Post]:
     routes: dict[str, Any] = {
         "/recommend": (schemas.Recommend, schemas.Recommendation, answers.one_list),
         "/recommend/batch": (schemas.RecommendBatch, schemas.Recommendations, answers.batch),

@@ -5,19 +5,19 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-MOST_BODY_BYTES = 4 << 20
-TOO_LARGE = f"The body is over {MOST_BODY_BYTES >> 20} MB; send less at once."
-MOST_K, MOST_HISTORY, MOST_BATCH, MOST_LISTED, MOST_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
-MOST_ANSWERED = 100_000
+MAX_BODY_BYTES = 4 << 20
+TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MB; send less at once."
+MAX_K, MAX_HISTORY, MAX_BATCH, MAX_LISTED, MAX_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
+MAX_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.
-MOST_EXPLAINED, MOST_RERANKED = 200, 2000
+MAX_EXPLAINED, MAX_RERANKED = 200, 2000
 MAX_SMALL_BATCH = 16
 
 Text = Annotated[str, Field(max_length=1000)]
 Id = Text | int
-History = Annotated[list[Id], Field(max_length=MOST_HISTORY, fail_fast=True)]
-Listed = Annotated[list[Id], Field(max_length=MOST_LISTED, fail_fast=True)]
-K = Annotated[int, Field(ge=1, le=MOST_K)]
+History = Annotated[list[Id], Field(max_length=MAX_HISTORY, fail_fast=True)]
+Listed = Annotated[list[Id], Field(max_length=MAX_LISTED, fail_fast=True)]
+K = Annotated[int, Field(ge=1, le=MAX_K)]
 Warnings = Annotated[list[str], Field(description="Such as a value in where that no item has.")]
 
 
@@ -40,26 +40,26 @@ class Shaping(Asking):
     k: K = 10
     allow: Listed | None = Field(None, description="Recommend only these.")
     exclude: Listed | None = Field(None, description="Never recommend these.")
-    where: Text | Annotated[list[Text], Field(max_length=MOST_CONDITIONS)] | None = Field(
+    where: Text | Annotated[list[Text], Field(max_length=MAX_CONDITIONS)] | None = Field(
         None, description="Conditions on item attributes, such as stock>0."
     )
     repeats: bool | None = Field(None, description="Include items already had.")
     diversity: float = Field(0, ge=0, le=1, description="Favour items unlike those above them.")
     cap: dict[Text, K] | None = Field(
-        None, max_length=MOST_CONDITIONS, description="The most items for each value of a column."
+        None, max_length=MAX_CONDITIONS, description="The most items for each value of a column."
     )
     reasons: int = Field(0, ge=0, le=20, description="Items of the history to name for each item.")
 
     def _within_limits(self, lists: int) -> Self:
-        if lists * self.k > MOST_ANSWERED:
+        if lists * self.k > MAX_ANSWERED:
             raise ValueError(
-                f"an answer has up to {MOST_ANSWERED:,} items in all; lower k or the batch"
+                f"an answer has up to {MAX_ANSWERED:,} items in all; lower k or the batch"
             )
-        if self.reasons and lists * self.k > MOST_EXPLAINED:
-            raise ValueError(f"reasons are given for up to {MOST_EXPLAINED} items in all; lower k")
-        if (self.diversity or self.cap) and lists * max(self.k, 10) > MOST_RERANKED:
+        if self.reasons and lists * self.k > MAX_EXPLAINED:
+            raise ValueError(f"reasons are given for up to {MAX_EXPLAINED} items in all; lower k")
+        if (self.diversity or self.cap) and lists * max(self.k, 10) > MAX_RERANKED:
             raise ValueError(
-                f"up to {MOST_RERANKED:,} items in all are reranked; lower k or the batch"
+                f"up to {MAX_RERANKED:,} items in all are reranked; lower k or the batch"
             )
         return self
 
@@ -89,8 +89,8 @@ class Recommend(Shaping, Someone):
 
 
 class RecommendBatch(Shaping):
-    users: Annotated[list[Id], Field(max_length=MOST_BATCH, fail_fast=True)] | None = None
-    histories: Annotated[list[History], Field(max_length=MOST_BATCH, fail_fast=True)] | None = None
+    users: Annotated[list[Id], Field(max_length=MAX_BATCH, fail_fast=True)] | None = None
+    histories: Annotated[list[History], Field(max_length=MAX_BATCH, fail_fast=True)] | None = None
 
     @model_validator(mode="after")
     def _limited(self) -> Self:
@@ -100,7 +100,7 @@ class RecommendBatch(Shaping):
 
     def cost(self) -> Cost:
         n_lists = len(self.users or self.histories or ())
-        return Cost.LARGE if n_lists > MAX_SMALL_BATCH or n_lists * self.k > MOST_K else Cost.SMALL
+        return Cost.LARGE if n_lists > MAX_SMALL_BATCH or n_lists * self.k > MAX_K else Cost.SMALL
 
 
 class Similar(Asking):

@@ -27,7 +27,7 @@ class Served(NamedTuple):
     quick: bool
 
 
-class Watched:
+class ModelReloader:
     def __init__(self, folder: Path, shared: Path | None = None) -> None:
         self.folder, self.shared, self.refused = folder, shared, ""
         self.served = self._opened(newest=False)

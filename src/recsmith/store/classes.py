@@ -17,7 +17,7 @@ _STORABLE = {
     "features.terms": "Terms",
     "features.vectors": "Directions",
     "kernels.least_squares": "Penalty",
-    "kernels.rows": "Rows",
+    "kernels.csr": "CSR",
     "neural.towers.design": "SequenceDesign",
     "neural.towers.saved_sequence": "SavedSequence",
     "scoring.content": "ContentNeighbours",
@@ -36,7 +36,7 @@ MODULES = {
     name: f"recsmith.{module}" for module, names in _STORABLE.items() for name in names.split()
 }
 # By class, the fields that format 1 has under other names.
-_RENAMED = {"Catalogue": {"items": "ids"}}
+_RENAMED = {"Catalogue": {"items": "ids"}, "Interactions": {"likes": "events"}}
 
 
 def is_storable(value: object) -> bool:
@@ -44,6 +44,7 @@ def is_storable(value: object) -> bool:
 
 
 def constructed(name: str, fields: dict[str, Any]) -> Any:
+    name = {"Rows": "CSR"}.get(name, name)
     renamed = _RENAMED.get(name, {})
     kind = getattr(import_module(MODULES[name]), name)
     return kind(**{renamed.get(field, field): value for field, value in fields.items()})

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.scoring.scorer import Scorer
 
 FLOATS = (np.float32, np.float64)
@@ -41,7 +41,7 @@ def _walk(value: Any, seen: set[Any]) -> None:
         value.validate(full=True)
     part: Any = value
     match type(part).__name__:
-        case "Rows" if (key := tuple(map(id, part))) not in seen:
+        case "CSR" if (key := tuple(map(id, part))) not in seen:
             seen.add(key)
             _rows(part)
         case "Ids":
@@ -51,11 +51,11 @@ def _walk(value: Any, seen: set[Any]) -> None:
         case "Catalogue" if part.attributes.num_columns:
             _require(part.attributes.num_rows == len(part.ids), "the attributes")
         case "Interactions":
-            _events(part.likes, len(part.users), len(part.items))
+            _events(part.events, len(part.users), len(part.items))
             _events(part.dislikes, len(part.users), len(part.disliked_items))
 
 
-def _rows(rows: Rows) -> None:
+def _rows(rows: CSR) -> None:
     name, indptr = "the indices of a sparse matrix", rows.indptr
     (n_entries,) = _dense(rows.values, (None,), "the values of a sparse matrix", (np.float32,))
     _require(isinstance(rows.width, int) and 0 <= rows.width < 2**31, name)
@@ -72,7 +72,7 @@ def _events(events: Any, n_users: int, n_items: int) -> None:
         _optional(column, (len(events),), "the columns of events")
 
 
-def _ranker(ranker: Any, views: tuple[Rows, ...]) -> None:
+def _ranker(ranker: Any, views: tuple[CSR, ...]) -> None:
     scorer, (n_users, n_items) = ranker.scorer, views[0].shape
     _dense(ranker.popularity, (n_items,), "the popularities")
     for factors in (ranker.trend, ranker.negative_trend):
@@ -83,7 +83,7 @@ def _ranker(ranker: Any, views: tuple[Rows, ...]) -> None:
     _require(len(scorer.members) == len(scorer.weights) == len(views) - 1 > 0, "the members")
     for member, view in zip(scorer.members, views[1:], strict=True):
         # A member may know fewer items than the blend, and more users who are only listed.
-        _require(view.height >= n_users and view.width <= n_items, "the members' histories")
+        _require(view.n_rows >= n_users and view.width <= n_items, "the members' histories")
         _ranker(member, (view,))
     return None
 
@@ -206,7 +206,7 @@ def _optional(
 
 
 def _sparse(rows: Any, shape: tuple[int, ...], name: str) -> None:
-    _require(isinstance(rows, Rows) and rows.shape == shape, name)
+    _require(isinstance(rows, CSR) and rows.shape == shape, name)
 
 
 def _indices(array: Any, length: int, bound: int, name: str, dtype: type = np.int32) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from recsmith.features.table import Encoded, Features
-from recsmith.kernels.rows import Rows
-from recsmith.neural.design import MOST_AVERAGED_WEIGHTS
+from recsmith.kernels.csr import CSR
+from recsmith.neural.design import MAX_AVERAGED_WEIGHTS
 
 Objective = Literal["mse", "bce", "bpr", "contrastive", "softmax"]
 SequenceKind = Literal["attention", "gru", "lstm"]
@@ -52,12 +52,12 @@ class TowerDesign:
     dropout: float = 0.0
     id_dropout: float = 0.0
 
-    def training_bytes(self, x: Rows, batch_size: int) -> float:
-        rows = self.users.table_rows(*x.shape) + self.items.table_rows(x.width, x.height)
+    def training_bytes(self, x: CSR, batch_size: int) -> float:
+        rows = self.users.table_rows(*x.shape) + self.items.table_rows(x.width, x.n_rows)
         widths = [self.factors, *self.users.hidden, *self.items.hidden]
         weights = rows * self.factors + sum(widths) ** 2 * (len(widths) > 1 or bool(self.sequence))
-        entries = min(batch_size, x.height) * len(x.indices) / x.height + x.lengths.max()
-        scored = entries if self.sequence else min(batch_size, x.height)
+        entries = min(batch_size, x.n_rows) * len(x.indices) / x.n_rows + x.lengths.max()
+        scored = entries if self.sequence else min(batch_size, x.n_rows)
         columns = x.width if self.loss == "softmax" else min(x.width, 4 * self.sampled)
-        copies = 2 + 3 * (weights <= MOST_AVERAGED_WEIGHTS)
+        copies = 2 + 3 * (weights <= MAX_AVERAGED_WEIGHTS)
         return 4.0 * float(copies * weights + 4 * scored * columns + 30 * entries * max(widths))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.neural import noise
 from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batch
@@ -27,19 +27,19 @@ from recsmith.scoring.scorer import Request, Scorer
 from recsmith.scoring.towers import TwoTowers, UserTower
 
 # An item's profile is a sample of its users, or a step would cost as much as its items' fame.
-MOST_USERS_IN_PROFILE = 100
+MAX_USERS_IN_PROFILE = 100
 BIAS_START = 0.5  # times the log of popularity
 
 
 class TwoTowerNetwork(Network):
     """`x` has only the users who have events and the items that have likes."""
 
-    def __init__(self, x: Rows, design: TowerDesign) -> None:
+    def __init__(self, x: CSR, design: TowerDesign) -> None:
         super().__init__()
         self.design, self.profile = design, "profile" in design.users.inputs
         cosine = design.temperature is not None
         length = None if design.temperature is None else 1 / design.temperature
-        self.users = Tower(design.users, "users", x.height, design, length)
+        self.users = Tower(design.users, "users", x.n_rows, design, length)
         self.trains = x.lengths > 0  # someone with only low ratings has an ID, and no event
         if self.users.ids is not None:
             self.users.ids.weight.data[torch.from_numpy(~self.trains)] = 0
@@ -191,7 +191,7 @@ def _product(users: Tensor, items: Tensor) -> Tensor:
     return (users.to(fast) @ items.to(fast).T).to(items.dtype)
 
 
-def _sampled_columns(x: Rows) -> Rows:
+def _sampled_columns(x: CSR) -> CSR:
     columns = x.with_values(np.ones(len(x.values))).transposed()  # users are in random order
     places = np.arange(len(columns.indices)) - columns.indptr[columns.row_numbers()]
-    return columns.select(places < MOST_USERS_IN_PROFILE).at_unit_length()
+    return columns.select(places < MAX_USERS_IN_PROFILE).at_unit_length()

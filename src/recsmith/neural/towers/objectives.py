@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batch
 from recsmith.neural.buffers import new_matrix
 from recsmith.neural.towers.design import TowerDesign
@@ -21,7 +21,7 @@ class Pool(nn.Module):
 
     log_draws: Tensor
 
-    def __init__(self, x: Rows, design: TowerDesign) -> None:
+    def __init__(self, x: CSR, design: TowerDesign) -> None:
         super().__init__()
         self.size, self.in_batch = design.sampled, design.loss == "contrastive"
         self.whole = design.loss == "softmax" or x.width <= WHOLE_POOL * design.sampled

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from recsmith.neural.batches import Batch
 
-MOST_MASKED = 300  # or a history would cost the square of its length
+MAX_MASKED = 300  # or a history would cost the square of its length
 
 
 def in_order(batch: Batch) -> Batch:
@@ -25,7 +25,7 @@ def events_after(batch: Batch) -> Tensor:
 def earlier_items(batch: Batch, events: Batch) -> Batch:
     """For each event to find, the latest items before it. A list would never hold those."""
     latest = (events_after(batch) > 0).nonzero()[:, 0]
-    counts = (latest + 1 - batch.offsets[events.users]).clamp_max(MOST_MASKED)
+    counts = (latest + 1 - batch.offsets[events.users]).clamp_max(MAX_MASKED)
     rows, offsets = torch.repeat_interleave(counts), functional.pad(counts.cumsum(0), (1, 0))
     places = (latest + offsets[:-1]).index_select(0, rows) - torch.arange(
         len(rows), device=rows.device

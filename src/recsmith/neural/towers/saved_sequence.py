@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recsmith.arrays import Floats
-from recsmith.kernels.rows import Rows
+from recsmith.kernels.csr import CSR
 from recsmith.neural.towers.design import SequenceDesign
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.threads import torch_threads
@@ -24,16 +24,16 @@ class SavedSequence(SequenceReader):
     design: SequenceDesign
     weights: dict[str, Floats]
 
-    def last_states(self, histories: Rows, table: Floats) -> Floats:
+    def last_states(self, histories: CSR, table: Floats) -> Floats:
         encoder = self._encoder
         import torch
 
         from recsmith.neural.batches import Batch
 
-        states = np.empty((histories.height, table.shape[1]), np.float32)
+        states = np.empty((histories.n_rows, table.shape[1]), np.float32)
         chunks = np.minimum(histories.lengths, self.design.length).cumsum() // EVENTS_AT_ONCE
         with torch.no_grad(), torch_threads():
-            for rows in np.split(np.arange(histories.height), np.flatnonzero(np.diff(chunks)) + 1):
+            for rows in np.split(np.arange(histories.n_rows), np.flatnonzero(np.diff(chunks)) + 1):
                 batch = Batch.of(histories.take(rows), torch.from_numpy(rows))
                 states[rows] = encoder.last_states(batch, torch.from_numpy(table)).numpy()
         return states

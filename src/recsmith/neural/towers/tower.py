@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recsmith.arrays import Floats
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense
-from recsmith.kernels.rows import Rows
 from recsmith.neural import noise
 from recsmith.neural.bags import bag_of_rows
 from recsmith.neural.batches import Matrix
@@ -50,7 +50,7 @@ class Tower(nn.Module):
         count: int,
         design: TowerDesign,
         length: float | None,
-        columns: Rows | None = None,
+        columns: CSR | None = None,
     ) -> None:
         super().__init__()
         self.side, self.count, self.design, self.length = side, count, design, length

@@ -1,0 +1,1 @@
+"""Files and frames in: source -> table -> column roles -> events."""

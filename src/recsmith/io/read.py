@@ -1,0 +1,98 @@
+"""From a source to `Interactions`: its rows, thinned as asked, and its tables."""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from recsmith.data.catalogue import Catalogue
+from recsmith.data.interactions import Interactions
+from recsmith.data.report import ReadReport
+from recsmith.errors import DataError
+from recsmith.io.kinds import described, given_kinds
+from recsmith.io.options import ReadOptions, absolute_path
+from recsmith.io.read_catalogue import read_catalogue, without_stray_rows
+from recsmith.io.row_reader import RowReader
+from recsmith.io.sources import reading
+from recsmith.runtime.options import log, require_known
+
+
+def read(source: Any, **options: Any) -> Interactions:
+    """Read a log from a path, a pandas, Polars or Arrow frame, or a SciPy sparse matrix.
+
+    The options are the fields of `ReadOptions`. The result's `report` says which columns were
+    used and why rows were dropped.
+    """
+    require_known(options, ReadOptions)
+    return read_with(source, ReadOptions(**options))
+
+
+def as_interactions(data: Any) -> Interactions:
+    return data if isinstance(data, Interactions) else read(data)
+
+
+def read_with(source: Any, options: ReadOptions, earlier: ReadReport | None = None) -> Interactions:
+    """The `earlier` report of a first file settles the columns, formats and lowest like."""
+    data = read_rows(source, options, earlier)
+    report = data.report
+    if report.rows == 0:
+        raise DataError("No rows are there below the header; the data needs a row for each event.")
+    if len(data) == 0:
+        raise DataError(
+            f"No rows are left: all {report.rows:,} were dropped ({report.describe_dropped()}); "
+            "relax the filters or check the data."
+        )
+    return _with_tables(data, options)
+
+
+def read_rows(source: Any, options: ReadOptions, earlier: ReadReport | None) -> Interactions:
+    """The log alone, which may turn out to have no like."""
+    with reading(source):
+        data = RowReader(source, options, earlier).read()
+    pa.default_memory_pool().release_unused()
+    if options.min_per_user > 0 or options.min_per_item > 0:
+        data = _core(data, options)
+    report = replace(data.report, options=options.given(), source=absolute_path(source))
+    log.info("Columns: %s.", report.describe_columns())
+    if report.dropped and report.kept + len(data.dislikes):
+        log.warning(
+            "Kept %s of %s rows. Dropped: %s.",
+            f"{report.kept:,}",
+            f"{report.rows:,}",
+            report.describe_dropped(),
+        )
+    return replace(data, report=report)
+
+
+def _core(data: Interactions, options: ReadOptions) -> Interactions:
+    core = data.core(options.min_per_user, options.min_per_item)
+    if len(core) == len(data):
+        return core
+    dropped = {
+        **data.report.dropped,
+        "below --min-per-user or --min-per-item": len(data) - len(core),
+    }
+    return replace(core, report=replace(data.report, dropped=dropped))
+
+
+def _with_tables(data: Interactions, options: ReadOptions) -> Interactions:
+    kinds = given_kinds(options.kinds)
+    items = None if options.items is None else _table(data, options.items, "item", kinds)
+    users = None if options.users is None else _table(data, options.users, "user", kinds)
+    items, users = described({"item": items, "user": users}, options)
+    # The log's own titles are no features: a split's models would learn the test's items from them.
+    return replace(data, catalogue=items or data.catalogue, people=users)
+
+
+def _table(data: Interactions, source: Any, role: str, kinds: dict[str, str]) -> Catalogue:
+    ids, column = data.items if role == "item" else data.users, data.report.columns[role]
+    table = read_catalogue(source, role, column, kinds, data.report.formats.get(role, {}))
+    missing = int((table.ids.locate(ids) < 0).sum())
+    if missing == len(ids):
+        raise DataError(
+            f"The {role}s table lists none of the log's {role}s, such as {ids.values[0]}; "
+            f"name its ID column {column!r}."
+        )
+    if missing:
+        log.warning("%s of the log's %ss are not in the %ss table.", f"{missing:,}", role, role)
+    return without_stray_rows(table, ids)

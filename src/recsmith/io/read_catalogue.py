@@ -1,0 +1,161 @@
+"""Reading a table of items or of users."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsmith.arrays import Indices
+from recsmith.data.catalogue import TITLE, Catalogue, stacked
+from recsmith.data.ids import Ids
+from recsmith.data.report import ColumnFormat
+from recsmith.errors import DataError
+from recsmith.io import columns
+from recsmith.io.kinds import infer_kind, located_images, with_located_images
+from recsmith.io.labels import encode_ids, id_format, tidy_text
+from recsmith.io.options import absolute_path, as_sources
+from recsmith.io.repeated_rows import one_row_each
+from recsmith.io.sources import open_table, reading
+from recsmith.runtime.options import log
+from recsmith.runtime.threads import thread_count
+
+TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$"
+
+
+class _Part(NamedTuple):
+    """The rows of one source, and the position in `ids` of each."""
+
+    ids: Ids
+    positions: Indices
+    rows: pa.Table
+    folder: str | None
+    is_headerless: bool
+
+
+def read_catalogue(
+    source: Any,
+    role: str,
+    id_column: str,
+    kinds: Mapping[str, str],
+    form: ColumnFormat,
+    earlier: Catalogue | None = None,
+) -> Catalogue:
+    """One table, or a list of them joined by ID. `role` is item or user, and `form` is of the IDs.
+
+    The columns take the names that they have in an `earlier` table.
+    """
+    known, parts = {} if earlier is None else earlier.spellings, []
+    for each in as_sources(source):
+        part = _read_part(each, role, id_column, form.copy())
+        names = columns.respelled(part.rows.column_names, known)
+        known = {name: name for name in names} | known
+        parts.append(part._replace(rows=part.rows.rename_columns(names)))
+    names = list(dict.fromkeys(name for part in parts for name in part.rows.column_names))
+    kinds = dict(zip(columns.respelled(list(kinds), known), kinds.values(), strict=True))
+    ids = reduce(Ids.union, (part.ids for part in parts))
+    owners = np.concatenate([np.append(ids.locate(p.ids), -1)[p.positions] for p in parts])
+    rows = parts[0].rows if len(parts) == 1 else _stacked_rows(parts, names, kinds)
+    title = _title_column(names, parts[0].is_headerless, earlier) if role == "item" else None
+    if title is not None:
+        rows = rows.set_column(names.index(title), TITLE, tidy_text(rows[title]))
+    attributes, collected = one_row_each(rows, owners, len(ids), kinds)
+    if collected or any(np.count_nonzero(p.positions >= 0) > len(p.ids) for p in parts):
+        kept = f"all their values of {', '.join(map(repr, collected))} are kept, and otherwise "
+        log.warning(
+            "Some %ss have several rows; %sthe last filled cell counts.",
+            role,
+            kept if collected else "",
+        )
+    title = earlier.title_column if earlier and earlier.title_column else title
+    folder = parts[0].folder if len(parts) == 1 else None
+    return Catalogue(ids, attributes, folder=folder, title_column=title)
+
+
+def read_more(source: Any, role: str, id_column: str, earlier: Catalogue | None) -> Catalogue:
+    """More rows for a table, from one source or a list. Its columns keep their names and kinds."""
+    if earlier is None:
+        return with_located_images(read_catalogue(source, role, id_column, {}, {}))
+    form = id_format(earlier.ids.values)
+    added = read_catalogue(source, role, id_column, earlier.kinds, form, earlier)
+    return with_located_images(replace(added, kinds=earlier.kinds, models=earlier.models))
+
+
+def _read_part(source: Any, role: str, id_column: str, form: ColumnFormat) -> _Part:
+    with reading(source):
+        table = open_table(source, hints=[id_column, "id"])
+        key = _key_column(table.names, role, id_column)
+        loaded = table.load(table.names)
+        if broken := sum(loaded.unreadable.values()):
+            raise DataError(
+                f"{broken:,} rows of the {role}s table have more cells than it has columns; "
+                "put quotes around titles that hold the delimiter."
+            )
+        ids, positions = encode_ids(loaded.pop(key), key, table.typed, form)
+        cells = {name: loaded.pop(name) for name in table.names if name != key}
+        rows = pa.table(cells if table.typed else {n: tidy_text(c) for n, c in cells.items()})
+    listed = np.unique(positions[positions >= 0])  # a dictionary may have values that no row has
+    positions = np.where(positions < 0, -1, np.searchsorted(listed, positions)).astype(np.int32)
+    path = absolute_path(source)
+    folder = path and str(Path(path).parent)
+    return _Part(ids.subset(listed), positions, rows, folder, bool(table.guesses))
+
+
+def _stacked_rows(parts: list[_Part], names: list[str], kinds: Mapping[str, str]) -> pa.Table:
+    """With gaps where a part lacks a column, and each image found from its own part's folder."""
+    tables = []
+    for part in parts:
+        own = {n: kinds.get(n) or infer_kind(part.rows[n], n) for n in part.rows.column_names}
+        tables.append(located_images(part.rows, own, part.folder))
+
+    def column(name: str) -> pa.ChunkedArray:
+        pieces = (
+            table[name]
+            if name in table.column_names
+            else pa.chunked_array([pa.nulls(len(p.positions))])
+            for table, p in zip(tables, parts, strict=True)
+        )
+        return reduce(lambda first, second: stacked(first, second, name, kinds.get(name)), pieces)
+
+    return pa.table({name: column(name) for name in names})
+
+
+def _title_column(names: list[str], is_headerless: bool, earlier: Catalogue | None) -> str | None:
+    if TITLE in names:
+        return TITLE
+    titles = [] if earlier and earlier.title_column else columns.usual(names, TITLE)
+    return next(iter(titles or (names if is_headerless else [])), None)
+
+
+def without_stray_rows(table: Catalogue, known: Ids) -> Catalogue:
+    """A total or a remark below the table would otherwise be a new item to recommend."""
+    filled = np.zeros(len(table.ids), bool)
+    for column in table.attributes.columns:
+        filled |= np.asarray(column.is_valid())
+    totals = pc.match_substring_regex(table.ids.values.cast(pa.large_string()), TOTAL)
+    real = (filled & ~np.asarray(totals)) | (known.locate(table.ids) >= 0)
+    return table if real.all() else table.among(table.ids.subset(np.flatnonzero(real)))
+
+
+def catalogue_from_log(items: Ids, positions: Indices, titles: pa.ChunkedArray) -> Catalogue:
+    """Each item's most frequent title in the given rows: exports reuse that column for remarks."""
+    rows = pa.table({"item": positions, TITLE: tidy_text(titles)}).drop_null()
+    counts = rows.group_by(["item", TITLE], use_threads=thread_count() > 1).aggregate(
+        [([], "count_all")]
+    )
+    counts = counts.sort_by([("count_all", "descending"), (TITLE, "ascending")])
+    listed, first = np.unique(counts["item"].to_numpy(), return_index=True)
+    return Catalogue(items.subset(listed), counts.select([TITLE]).take(first))
+
+
+def _key_column(names: Sequence[str], role: str, id_column: str) -> str:
+    same = [name for name in names if columns.plain(name) == columns.plain(id_column)]
+    by_name = [
+        name for name in columns.usual(names, role) if name not in columns.usual(names, TITLE)
+    ]
+    ids = [name for name in names if columns.plain(name) == "id"]
+    return next(iter((not id_column.isdecimal() and same) or by_name or ids or names))

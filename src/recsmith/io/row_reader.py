@@ -1,0 +1,244 @@
+"""The rows of a log as events, with every row either kept or counted under a reason."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recsmith.arrays import Doubles, Floats, Mask
+from recsmith.data.catalogue import TITLE
+from recsmith.data.interactions import Events, Interactions
+from recsmith.data.report import ColumnFormat, ReadReport
+from recsmith.errors import DataError, SettingError
+from recsmith.io import columns
+from recsmith.io.conditions import Condition, parse_conditions
+from recsmith.io.labels import encode_ids
+from recsmith.io.layout import Header
+from recsmith.io.numbers import is_text, read_numbers
+from recsmith.io.options import ReadOptions
+from recsmith.io.read_catalogue import catalogue_from_log
+from recsmith.io.sources import open_table
+from recsmith.io.table import Table
+from recsmith.io.times import read_times
+from recsmith.io.weights import checked_weights, event_weights, lowest_like
+from recsmith.runtime.threads import in_blocks
+
+# Beyond these, a cell is a placeholder or garbage, and counts as a gap.
+LATEST_TIME, LARGEST_NUMBER = 1e12, 1e38
+# A column that is the time only by its type is left alone if it has more gaps than this.
+MAX_GAP_SHARE = 0.5
+
+
+class RowReader:
+    """Reads one column at a time, and drops each row under the first reason that applies.
+
+    `earlier` is the report of a first file, which settles what this one leaves open.
+    """
+
+    def __init__(self, source: Any, options: ReadOptions, earlier: ReadReport | None) -> None:
+        self.options, self.is_first, self.earlier = (
+            options,
+            earlier is None,
+            earlier or ReadReport(),
+        )
+        header: Header = options.header
+        if header is None and self.earlier.is_headerless:
+            header = "named"
+        hints = [*options.named_columns().values(), *self.earlier.columns.values()]
+        self.table = open_table(source, header, hints)
+        self.roles = _roles(self.table, options, earlier)
+        self.conditions = [
+            replace(condition, column=columns.named(self.table.names, condition.column))
+            for condition in parse_conditions(options.where)
+        ]
+        self.uses = Counter([*self.roles.values(), *(c.column for c in self.conditions)])
+        keys = {name: f"where {columns.plain(name)}" for name in self.uses}
+        self.keys = keys | {name: role for role, name in reversed(self.roles.items())}
+        self.forms: dict[str, ColumnFormat] = {
+            name: self.earlier.formats.get(key, {}).copy() for name, key in self.keys.items()
+        }
+        numeric = [
+            name
+            for role, name in self.roles.items()
+            if role in ("time", "rating", "quantity", "weight")
+            and self.uses[name] == 1
+            and (options.decimal or self.forms[name].get("decimal")) != ","
+        ]
+        self.loaded = self.table.load(list(self.uses), numeric)
+        self.held: dict[str, pa.ChunkedArray] = {}
+        self.dropped = Counter(self.loaded.unreadable)
+
+    def read(self) -> Interactions:
+        pair = [(self.column(self.roles[role]), self.roles[role]) for role in ("user", "item")]
+        (users, user), (items, item) = in_blocks(
+            lambda at, _: encode_ids(*pair[at], self.table.typed, self.forms[pair[at][1]]), 2, 1
+        )
+        pair.clear()
+        rows = len(user) + self.dropped.total()
+        self.keep = np.ones(len(user), bool)
+        header_user = users.find([self.roles["user"]])
+        header_item = items.find([self.roles["item"]])
+        if not (self.table.typed or self.table.guesses) and min(header_user, header_item) >= 0:
+            self.drop("repeating the header", (user == header_user) & (item == header_item))
+        if min(user.min(initial=0), item.min(initial=0)) < 0:
+            self.drop("with no user and no item", (user < 0) & (item < 0))
+            self.drop("with no user", user < 0)
+            self.drop("with no item", item < 0)
+        for condition in self.conditions:
+            self.apply(condition)
+        self.drop_returns()
+        events = Events(user, item, self.times(), self.weights(), self.ratings())
+
+        order = self.order()
+
+        threshold, disliked = None, np.zeros(len(user), bool)
+        if events.rating is not None and self.keep.any():
+            threshold = self.options.min_rating
+            if threshold is None:
+                threshold = self.earlier.min_rating
+            if threshold is None:
+                threshold = lowest_like(events.rating[self.keep], self.roles["rating"])
+            disliked = self.drop(
+                f"rated below {threshold:g}", events.rating < np.float32(threshold)
+            )
+        catalogue = None
+        if TITLE in self.roles:
+            titles = self.column(self.roles[TITLE]).filter(self.keep)
+            catalogue = catalogue_from_log(items, item[self.keep], titles)
+        formats = {self.keys[name]: form for name, form in self.forms.items() if form}
+        report = ReadReport(rows, self.roles, dict(+self.dropped), threshold, formats=formats)
+        if events.time is None and disliked.any():
+            by_order = np.arange(len(user)) if order is None else np.argsort(order, kind="stable")
+            events = replace(events, step=np.argsort(by_order).astype(np.int32))
+        likes, dislikes = events.select(self.keep), events.select(disliked)
+        if order is not None:
+            likes = likes.take(np.argsort(order[self.keep], kind="stable"))
+        del events, user, item
+        return Interactions(users, items, likes, dislikes, items, catalogue, report).compacted()
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        pa.default_memory_pool().release_unused()
+        if name not in self.held:
+            self.held[name] = self.loaded.pop(name)
+        self.uses[name] -= 1
+        return self.held[name] if self.uses[name] else self.held.pop(name)
+
+    def drop(self, reason: str, rows: Mask) -> Mask:
+        """Returns the rows that no earlier reason had dropped."""
+        rows = rows & self.keep
+        self.dropped[reason] += int(np.count_nonzero(rows))
+        self.keep ^= rows
+        return rows
+
+    def form(self, column: pa.ChunkedArray, name: str) -> ColumnFormat:
+        """Typed numbers say nothing of the decimal mark that a later text file has."""
+        return {} if self.table.typed and not is_text(column) else self.forms[name]
+
+    def numbers(self, column: pa.ChunkedArray, name: str) -> Doubles:
+        return read_numbers(column, name, self.options.decimal, form=self.form(column, name))
+
+    def apply(self, condition: Condition) -> None:
+        column, options = self.column(condition.column), self.options
+        form = self.form(column, condition.column)
+        holds = condition.holds(column, options.decimal, options.day_first, form, self.is_first)
+        self.drop(f"not meeting {condition}", ~holds)
+
+    def drop_returns(self) -> None:
+        def read(column: pa.ChunkedArray, name: str) -> Doubles:
+            return read_numbers(column, name, self.options.decimal, signs_only=True)
+
+        if (quantity := self.optional("quantity", read)) is not None:
+            self.drop("with a quantity of zero or less", quantity <= 0)
+
+    def times(self) -> Doubles | None:
+        def read(column: pa.ChunkedArray, name: str) -> Doubles:
+            return read_times(column, name, self.options.day_first, self.forms[name])
+
+        return self.optional("time", read)
+
+    def order(self) -> Doubles | None:
+        """A column that was not asked for counts only if it numbers every row."""
+        if self.options.order_col is not None or "order" not in self.roles:
+            return self.optional("order", self.numbers)
+        with suppress(DataError):
+            order = self.numbers(self.column(self.roles["order"]), self.roles["order"])
+            if np.isfinite(order[self.keep]).all():
+                return order
+        del self.roles["order"]
+        return None
+
+    def ratings(self) -> Floats | None:
+        rating = self.optional("rating", self.numbers)
+        with np.errstate(over="ignore"):  # in rows that are dropped
+            return None if rating is None else rating.astype(np.float32)
+
+    def optional(
+        self, role: str, read: Callable[[pa.ChunkedArray, str], Doubles]
+    ) -> Doubles | None:
+        """A column's numbers, dropping its gaps. If all gaps and not asked for, it is ignored."""
+        if (name := self.roles.get(role)) is None:
+            return None
+        values = read(self.column(name), name)
+        largest = LATEST_TIME if role == "time" else LARGEST_NUMBER
+        gaps = ~((-largest < values) & (values < largest))
+        asked_for = role in self.options.named_columns() or (
+            role == "rating" and self.options.min_rating is not None
+        )
+        by_type = self.is_first and name in self.table.dated and not columns.is_usual(name)
+        if not asked_for and (gaps.all() or (by_type and gaps.mean() > MAX_GAP_SHARE)):
+            del self.roles[role]
+            return None
+        self.drop(f"with no {role}", gaps)
+        return values
+
+    def weights(self) -> Floats | None:
+        weight = None
+        if name := self.roles.get("event"):
+            weight = event_weights(self.column(name), name, self.options.event_weights or {})
+            self.drop("of an event type with no weight", ~(weight > 0))
+        if name := self.roles.get("weight"):
+            column = self.column(name)
+            given = checked_weights(self.numbers(column, name), column, name, self.keep)
+            self.drop("with no weight", np.isnan(given))
+            self.drop("with a weight of zero or less", given <= 0)
+            weight = given if weight is None else weight * given
+        return weight
+
+
+def _roles(table: Table, options: ReadOptions, earlier: ReadReport | None) -> dict[str, str]:
+    wanted = ["user", "item", "time", "rating", "quantity"]
+    if options.order_col is not None or len(columns.usual(table.names, "order")) == 1:
+        wanted.append("order")
+    if options.event_weights:
+        wanted.append("event")
+    elif options.event_col is not None:
+        raise SettingError("--event-col needs weights, as --event-weights view=1,purchase=5.")
+    guesses: Mapping[str, str] = table.guesses
+    if table.typed and options.min_rating is None:  # a matrix's values are ratings only on request
+        guesses = {role: name for role, name in guesses.items() if role != "rating"}
+    before = {} if earlier is None else earlier.columns
+    if earlier and earlier.is_headerless:  # positions mean the same only among as many columns
+        if guesses and set(before.values()) <= set(table.names):
+            guesses = {}
+        else:
+            before = {}
+    wants_time = options.order_col is None if earlier is None else "time" in earlier.columns
+    dated = table.dated if wants_time else []
+    roles = columns.assign_roles(
+        table.names, options.named_columns(), wanted, guesses, before, dated
+    )
+    if options.min_rating is not None and "rating" not in roles:
+        raise DataError(
+            f"--min-rating needs a rating column among {', '.join(map(repr, table.names))}; "
+            "name it with --rating-col."
+        )
+    titles = columns.usual([name for name in table.names if name not in roles.values()], TITLE)
+    # A plain "name" in a log is as likely the customer's as the item's.
+    unasked = options.items is None and options.title_col is None
+    if unasked and titles and columns.plain(titles[0]) != "name":
+        roles[TITLE] = titles[0]
+    return roles

@@ -1,0 +1,1 @@
+"""Networks that reconstruct a user's history."""

@@ -1,0 +1,59 @@
+"""Encode the whole row through layers f(xW + b), decode it, and rank the blanks.
+
+With `ratings` it is AutoRec (Sedhain et al. 2015): the row holds ratings less their mean, and the
+squared error counts only where there is one.
+"""
+
+from dataclasses import dataclass, replace
+
+from recsmith.data.recency import Weighting
+from recsmith.errors import SettingError
+from recsmith.models.autoencoders.denoising import AutoencoderModel
+from recsmith.models.settings import as_tuple, inherited, layer_sizes, one_of, setting
+from recsmith.neural.design import Design
+from recsmith.scoring.encoders import Activation
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayeredModel(AutoencoderModel):
+    hidden: int | tuple[int, ...] = setting(
+        200,
+        "Units in each hidden layer, as 200 or 600,200,600.",
+        one_of(100, 200, 400),
+        convert=layer_sizes,
+    )
+    activation: Activation = setting("sigmoid", "Of the hidden layers.", one_of("sigmoid", "tanh"))
+
+    def architecture(self) -> Design:
+        return Design(sizes=as_tuple(self.hidden), activation=self.activation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Autoencoder(LayeredModel):
+    """A plain autoencoder of any depth. It can also learn explicit ratings, and predict them."""
+
+    name = "autoencoder"
+    compared = False
+
+    ratings: bool = setting(
+        False, "Learn all the ratings, low ones too, by MSE where there is one."
+    )
+    corruption: float = inherited(0.0, None)
+    weight_decay: float = inherited(0.12)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ratings:
+            if self.half_life or self.trend or self.negatives or self.loss == "multinomial":
+                raise SettingError(
+                    "With ratings, the loss is mse over the observed entries; leave out half_life, "
+                    "trend, negatives and loss."
+                )
+            object.__setattr__(self, "loss", "mse")
+
+    @property
+    def weighting(self) -> Weighting:
+        return Weighting(self.half_life, ratings=self.ratings)
+
+    def architecture(self) -> Design:
+        return replace(super().architecture(), ratings=self.ratings)

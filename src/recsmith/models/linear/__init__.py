@@ -1,0 +1,1 @@
+"""Models whose scores are a history times a matrix of weights."""

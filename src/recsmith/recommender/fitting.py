@@ -1,0 +1,39 @@
+"""From a model and data to a recommender."""
+
+from typing import Any, Unpack
+
+from recsmith.io.read import as_interactions
+from recsmith.models.base import FitContext
+from recsmith.models.registry import ModelLike, as_model
+from recsmith.recommender import Recommender
+from recsmith.recommender.indexing import DEFAULT_RECALL, indexed_if_possible, is_slow
+from recsmith.runtime.cluster import running
+from recsmith.runtime.extras import require_extra
+from recsmith.runtime.options import Run, RunOptions, log
+
+
+def fit(
+    model: ModelLike,
+    data: Any,
+    *,
+    repeats: bool | None = None,
+    index: bool | None = None,
+    **run: Unpack[RunOptions],
+) -> Recommender:
+    """Fit a model to `Interactions`, or to anything that `read` takes.
+
+    With `repeats`, the recommender may list items that a user already has; by default, only
+    buy-again does. `index` says whether to search approximately; by default, past 1 GB of item
+    vectors.
+    """
+    model, options = as_model(model), Run.of(run)
+    if index:
+        require_extra("index", "An approximate index")
+    with running(options):
+        context = FitContext(as_interactions(data), options, model.with_repeats(repeats))
+        recommender = Recommender.fitted(model, context)
+        if recommender.note:
+            log.info("%s", recommender.note)
+        if is_slow(recommender) if index is None else index:
+            return indexed_if_possible(recommender, DEFAULT_RECALL)
+        return recommender

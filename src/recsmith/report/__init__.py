@@ -1,0 +1,1 @@
+"""What a comparison found, as numbers, sentences and a page."""

@@ -1,0 +1,115 @@
+"""One model's row in a comparison."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from recsmith.arrays import Doubles, Indices
+from recsmith.evaluation.evaluator import Evaluation
+from recsmith.evaluation.statistics import Difference, paired_difference
+from recsmith.models.base import Model
+from recsmith.models.registry import as_model
+from recsmith.tuning.search import Search
+from recsmith.tuning.trial import Trial
+
+Status = Literal["tuned", "cut short", "given up", "failed", "left out", "external"]
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    """`validation` is the NDCG that it was chosen by, and `tests` has an evaluation a seed.
+
+    A model that was cut short may be better than its numbers.
+    """
+
+    name: str
+    status: Status = "tuned"
+    reason: str = ""
+    model: Model | None = None
+    validation: float | None = None
+    trials: tuple[Trial, ...] = field(default=(), repr=False)
+    seconds: float = 0.0  # of tuning
+    tests: tuple[Evaluation, ...] = field(default=(), repr=False)
+    latency: float | None = None  # seconds to rank for one user
+    lists: Indices | None = field(default=None, repr=False)  # a row for each judged user
+    importances: dict[str, float] = field(default_factory=dict, repr=False)
+    source: str | None = None  # the file of lists made elsewhere
+
+    @staticmethod
+    def of(search: Search) -> "ModelResult":
+        name, trials, best = search.name, tuple(search.trials), search.best
+        status: Status = "tuned"
+        reason = ""
+        if best is None:
+            status, reason = "cut short" if trials[-1].cut_short else "failed", trials[-1].error
+        elif search.cut_short or best.cut_short:
+            status = "cut short"
+            reason = (
+                "Still improving when its time ran out."
+                if best.cut_short
+                else "The budget ended its search."
+            )
+        elif search.given_up:
+            status, reason = "given up", f"Far behind after {len(trials)} trials."
+        model, quality = (best.model, best.quality) if best else (None, None)
+        return ModelResult(
+            name,
+            status,
+            reason,
+            model,
+            quality,
+            trials,
+            search.seconds,
+            importances=search.importances(),
+        )
+
+    @staticmethod
+    def from_dict(row: dict[str, Any]) -> "ModelResult":
+        """As it was before its test."""
+        model = None if row["settings"] is None else as_model(row)
+        trials = (
+            tuple(Trial.from_dict(type(model), each) for each in row["search"]) if model else ()
+        )
+        head = row["name"], row["status"], row["reason"], model, row["validation"]
+        return ModelResult(*head, trials, row["tune_seconds"], importances=row["importances"])
+
+    @property
+    def best_trial(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.model == self.model), None)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """On the test set, as the mean over seeds."""
+        names = self.tests[0].metrics if self.tests else ()
+        return {name: float(np.mean([test.metrics[name] for test in self.tests])) for name in names}
+
+    @property
+    def fit_seconds(self) -> float | None:
+        return self.tests[0].fit_seconds if self.tests and self.model else None
+
+    def per_user(self, metric: str) -> Doubles:
+        """A row for every seed, and a column for every user."""
+        return np.array([test.per_user[metric] for test in self.tests])
+
+    def lead_over(self, other: "ModelResult", metric: str, comparisons: int) -> Difference:
+        return paired_difference(self.per_user(metric), other.per_user(metric), comparisons)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "status": self.status,
+            "reason": self.reason,
+            "metrics": self.metrics,
+            "cold_metrics": self.tests[0].cold_metrics if self.tests else {},
+            "validation": self.validation,
+            "settings": self.model.settings if self.model else None,
+            "trials": len(self.trials),
+            "seeds": len(self.tests),
+            "tune_seconds": self.seconds,
+            "fit_seconds": self.fit_seconds,
+            "latency_seconds": self.latency,
+            "importances": self.importances,
+            "source": self.source,
+            "search": [trial.to_dict() for trial in self.trials],
+        }
