@@ -106,7 +106,7 @@ def scores_of(recommender, histories=None):
         views = (CSR.from_dense(histories.astype(np.float32)),) * len(views)
         users = np.full(len(histories), -1, np.int32)
     ranker = recommender.ranker
-    return ranker.scorer.trended_scores(Request(views, users, views[0]), ranker.scales)
+    return ranker.scorer.trended_scores(Request(views, users, views[0]), ranker.trend)
 
 
 def weights_of(recommender):

@@ -15,7 +15,7 @@ from samples import GROUPS, fit_any, planted_items, planted_log, quick, scores_o
 
 import recsmith as rs
 from recsmith.models.settings import settings_of
-from recsmith.scoring.query import Query
+from recsmith.recommender.query import Query
 
 every_model = pytest.mark.parametrize("kind", rs.MODELS.values(), ids=rs.MODELS)
 IMPERSONAL = (rs.Popular, rs.BuyAgain)

@@ -36,7 +36,7 @@ def scorers(weights):
     identity = np.eye(len(weights), dtype=np.float32)
     return (
         DenseWeights(weights),
-        OnDevice(lambda request: torch.from_numpy(request.histories.to_dense() @ weights)),
+        OnDevice(lambda request: torch.from_numpy(request.matrix.to_dense() @ weights)),
         SparseWeights(CSR.from_dense(weights)),
         Embedding(Layers((Layer(weights),)), identity),
     )

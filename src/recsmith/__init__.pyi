@@ -23,6 +23,7 @@ from .io.demo import demo_shop as demo_shop
 from .io.inspection import inspect as inspect
 from .io.movielens import movielens as movielens
 from .io.read import read as read
+from .kernels.csr import CSR as CSR
 from .models.autoencoders.autoencoder import Autoencoder as Autoencoder
 from .models.autoencoders.cdae import CDAE as CDAE
 from .models.autoencoders.dae import DAE as DAE
@@ -30,6 +31,8 @@ from .models.autoencoders.item_item import ItemItem as ItemItem
 from .models.autoencoders.linear_ae import LinearAE as LinearAE
 from .models.autoencoders.mult_dae import MultDAE as MultDAE
 from .models.autoencoders.mult_vae import MultVAE as MultVAE
+from .models.base import FitContext as FitContext
+from .models.base import Fitted as Fitted
 from .models.base import Model as Model
 from .models.baselines import BuyAgain as BuyAgain
 from .models.baselines import Popular as Popular
@@ -43,6 +46,10 @@ from .models.linear.knn import UserKNN as UserKNN
 from .models.linear.rp3beta import RP3Beta as RP3Beta
 from .models.linear.slim import SLIM as SLIM
 from .models.registry import MODELS as MODELS
+from .models.registry import register as register
+from .models.settings import log_range as log_range
+from .models.settings import one_of as one_of
+from .models.settings import setting as setting
 from .models.towers import MF as MF
 from .models.towers import SequenceTower as SequenceTower
 from .models.towers import TwoTower as TwoTower
@@ -50,4 +57,7 @@ from .recommender import Recommender as Recommender
 from .recommender import load as load
 from .recommender.fitting import fit as fit
 from .runtime.cluster import ray_cluster as ray_cluster
+from .scoring.linear import DenseWeights as DenseWeights
+from .scoring.linear import SparseWeights as SparseWeights
+from .scoring.scorer import Scorer as Scorer
 from .server.run import serve as serve

@@ -22,3 +22,7 @@ def lengths_of(vectors: Floats) -> Floats:
 def at_unit_length(vectors: Floats) -> Floats:
     """Each row scaled to a length of 1. One of zeros stays so."""
     return np.asarray(vectors / np.maximum(lengths_of(vectors), np.float32(1e-12))[:, None])
+
+
+def sigmoid(x: Floats) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * x))  # this form cannot overflow

@@ -64,7 +64,11 @@ def recommend(
     lists: dict[str, Any] = {name: read_item_list(file) for name, file in files.items() if file}
     histories = None if history is None else [_items(history)] * len(user or [None])
     recommender = rs.load(model).drawn(run.seed) if vary else rs.load(model)
-    recommender = recommender.add_users(users, device=run.device) if users else recommender
+    recommender = (
+        recommender.add_users(users, device=run.device, threads=run.threads)
+        if users
+        else recommender
+    )
     shape = {"where": where, "repeats": repeats, "diversity": diversity, "cap": _caps(cap), **lists}
     frame = recommender.recommend(user, histories, k, reasons=reasons, **shape, **vars(run))
     if frame["fallback"].any():

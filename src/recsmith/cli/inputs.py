@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from recsmith import split as splits
 from recsmith.cli.options import SearchOptions, SplitOptions
-from recsmith.data import split as splits
 from recsmith.data.interactions import Interactions
-from recsmith.data.split import Split
+from recsmith.data.split import Split, is_numbered, is_timed
 from recsmith.errors import SettingError, suggest
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_with
@@ -78,8 +78,8 @@ def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run
     data = load_data(file, reading)
     share = {} if options.test_share is None else {"test_share": options.test_share}
     if protocol == "auto" and options.test is None:
-        numbered = splits.is_numbered(data) and not share
-        timed = options.test_from or splits.is_timed(data)
+        numbered = is_numbered(data) and not share
+        timed = options.test_from or is_timed(data)
         protocol = "by-time" if timed else "leave-last" if numbered else "holdout"
     if options.test is not None:
         split = _given(data, reading, options, run)

@@ -80,8 +80,14 @@ def add(
     if not (items or users):
         raise SettingError("There is nothing to add; give --items, --users or both.")
     with _changing(model, out) as recommender:
-        recommender = recommender.add_items(items, device=device) if items else recommender
-        _save(recommender.add_users(users, device=device) if users else recommender, out, as_json)
+        recommender = (
+            recommender.add_items(items, device=device, threads=threads) if items else recommender
+        )
+        _save(
+            recommender.add_users(users, device=device, threads=threads) if users else recommender,
+            out,
+            as_json,
+        )
 
 
 def serve(

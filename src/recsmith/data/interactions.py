@@ -1,12 +1,15 @@
-"""A log of who liked what, by position."""
+"""A log of who interacted with what, by position."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask
+from recsmith.arrays import Floats, Indices, Longs, Mask
 from recsmith.data.catalogue import Catalogue, has_features
+from recsmith.data.history import Events as Events
+from recsmith.data.history import History, concatenate
 from recsmith.data.ids import Ids
 from recsmith.data.report import ReadReport
 from recsmith.data.timeline import DAY as DAY
@@ -14,49 +17,17 @@ from recsmith.data.timeline import Timeline
 from recsmith.kernels.codes import mark
 from recsmith.kernels.csr import CSR
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 LARGEST_WEIGHT = 1e12  # its square, summed over users, still fits in float32
-
-
-@dataclass(frozen=True, eq=False)
-class Events:
-    """Rows of a log in their given order. `time` is in Unix seconds.
-
-    Likes and dislikes are kept apart, so where there are no times, `step` orders them together.
-    """
-
-    user: Indices
-    item: Indices
-    time: Doubles | None = None
-    weight: Floats | None = None
-    rating: Floats | None = None
-    step: Indices | None = None
-    basket: Indices | None = None
-
-    def __len__(self) -> int:
-        return len(self.user)
-
-    def select(self, keep: Mask) -> "Events":
-        return self if keep.all() else self.take(keep)
-
-    def take(self, rows: Array) -> "Events":
-        columns = (getattr(self, column.name) for column in fields(self))
-        return Events(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
-
-    def renumbered(self, users: Indices | None, items: Indices | None) -> "Events":
-        """With each position replaced by its entry in `users` or `items`; -1 drops the event."""
-        user = self.user if users is None else users[self.user]
-        moved = replace(self, user=user, item=self.item if items is None else items[self.item])
-        return moved.select((moved.user >= 0) & (moved.item >= 0))
-
-    def pairs(self, shape: tuple[int, int]) -> CSR:
-        return CSR.from_pairs(self.user, self.item, shape)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
     """What `read` returns: the events, and the IDs that their positions stand for.
 
-    Every one of `items` has a like. `dislikes` are low ratings, by position in `disliked_items`:
+    Every one of `items` has an event. `dislikes` are low ratings, by position in `disliked_items`:
     those are never recommended to that user, and teach only models of ratings. `catalogue` and
     `people` are the tables of items and of users. `pruned` holds the events that `core` removed:
     no model learns from them, but their users have still had those items.
@@ -85,11 +56,54 @@ class Interactions:
     @cached_property
     def pairs(self) -> CSR:
         """Users x items, with a 1 for each distinct pair."""
-        return self.events.pairs(self.shape)
+        return self._history.matrix()
+
+    @cached_property
+    def _history(self) -> History:
+        return History.of(self.events, self.shape)
+
+    def histories(self, users: Ids, items: Ids) -> History:
+        """The events of each of `users`, by position in `items`, less those that are not there."""
+        shape = len(self.users), len(items)
+        if items is self.items or np.array_equal(
+            items.locate(self.items), np.arange(self.shape[1])
+        ):
+            history = self._history.resized(len(items))
+        else:
+            history = History.of(self.events_among(items), shape)
+        if len(self.dislikes):
+            history = history._replace(dislikes=History.of(self.dislikes_among(items), shape))
+        return history if users is self.users else history.take(self.users.locate(users))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The log as a data frame, with a row for each event.
+
+        Returns:
+            The columns user and item, and those of time (in UTC), weight, rating and basket that
+            were read. Low ratings are among the rows. Rows that reading dropped are not.
+
+        Example:
+            >>> rs.read("orders.csv").to_frame().groupby("item").size()
+        """
+        import pandas as pd
+
+        whole = self.rated
+        events = whole.events
+        if events.step is not None:  # puts low ratings back among the others
+            events = events.take(np.argsort(events.step, kind="stable"))
+        columns = {
+            "user": whole.users.labels(events.user),
+            "item": whole.items.labels(events.item),
+            "time": None if events.time is None else (events.time * 1e6).round().astype("M8[us]"),
+            "weight": events.weight,
+            "rating": events.rating,
+            "basket": events.basket,
+        }
+        return pd.DataFrame({name: each for name, each in columns.items() if each is not None})
 
     @cached_property
     def rated(self) -> "Interactions":
-        """The log with its dislikes among the likes."""
+        """The log with its dislikes among its events."""
         if len(self.dislikes) == 0:
             return self
         none = self.dislikes.select(np.zeros(len(self.dislikes), bool))
@@ -97,7 +111,7 @@ class Interactions:
         return replace(self, dislikes=none).joined(low.compacted())
 
     def widened(self, items: bool, users: bool) -> "Interactions":
-        """With the listed items that have no like, or users who have no event, after the rest."""
+        """With the listed items and users that have no event, after the rest."""
         more_items = self.catalogue if items and has_features(self.catalogue) else None
         more_users = self.people if users and has_features(self.people) else None
         if more_items is None and more_users is None:
@@ -127,7 +141,7 @@ class Interactions:
             else self.events.renumbered(None, items.locate(self.items))
         )
 
-    def disevents_among(self, items: Ids) -> Events:
+    def dislikes_among(self, items: Ids) -> Events:
         return self.dislikes.renumbered(None, items.locate(self.disliked_items))
 
     @cached_property
@@ -177,7 +191,7 @@ class Interactions:
         ).compacted()
 
     def compacted(self) -> "Interactions":
-        """Without the items that have no like, and the users who have no event."""
+        """Without the items that only have dislikes, and the users who have nothing."""
         items = _used(len(self.items), self.events.item)
         users = _used(len(self.users), self.events.user, self.dislikes.user)
         if users.all() and items.all():
@@ -226,7 +240,7 @@ class Interactions:
             [part.events_among(items).renumbered(moved, None) for part, moved in moves]
         )
         dislikes = concatenate(
-            [part.disevents_among(disliked).renumbered(moved, None) for part, moved in moves]
+            [part.dislikes_among(disliked).renumbered(moved, None) for part, moved in moves]
         )
         return replace(
             self, users=users, items=items, events=likes, dislikes=dislikes, disliked_items=disliked
@@ -238,11 +252,3 @@ def _used(size: int, *positions: Indices) -> Mask:
     for some in positions:
         mark(some, used)
     return used
-
-
-def concatenate(parts: list[Events]) -> Events:
-    def column(name: str) -> Array | None:
-        pieces = [getattr(part, name) for part in parts]
-        return None if any(piece is None for piece in pieces) else np.concatenate(pieces)
-
-    return Events(*(column(each.name) for each in fields(Events)))  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recsmith.arrays import Floats
-from recsmith.data.ids import Ids, id_text
+from recsmith.data.ids import Ids
 from recsmith.data.interactions import LARGEST_WEIGHT, Events
 from recsmith.errors import DataError
 
@@ -79,14 +79,3 @@ def _values(items: Any, length: int) -> Floats:
                 f"{LARGEST_WEIGHT:g}, or a list of items."
             )
     return np.array(list(items.values()), np.float32)
-
-
-def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:
-    """The lists by the text of each user's ID, or the one list for everyone."""
-    if hasattr(given, "columns") and hasattr(given, "__arrow_c_stream__"):
-        from recsmith.io.read_lists import read_item_list
-
-        return read_item_list(given)
-    if isinstance(given := by_key(given), Mapping):
-        return {id_text(user): items for user, items in given.items()}
-    return as_list(given)

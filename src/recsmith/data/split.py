@@ -1,4 +1,7 @@
-"""Ways to hold out part of a log. Each applies again to its training part, for validation."""
+"""Ways to hold out part of a log. Each applies again to its training part, for validation.
+
+`recsmith.split` documents them, and reads their sources.
+"""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -9,15 +12,12 @@ import numpy as np
 
 from recsmith.arrays import Doubles, Mask
 from recsmith.data.catalogue import has_features
+from recsmith.data.history import History
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.data.item_lists import as_list
-from recsmith.data.recency import Weighting
-from recsmith.data.timeline import MAX_STRAY_SHARE
+from recsmith.data.timeline import MAX_STRAY_SHARE, format_time
 from recsmith.errors import DataError, SettingError
-from recsmith.io.read import as_interactions
-from recsmith.io.times import format_time, parse_time
-from recsmith.kernels.csr import CSR
 from recsmith.runtime.options import require_count
 
 
@@ -39,7 +39,7 @@ class Split:
     candidates: Interactions | None = None
     only: Ids | None = None  # the items that are ranked, if not all are
     in_order: bool = False  # whether a user's test events come after their history
-    of_new_items: bool = False  # whether the test is mostly of items that `train` has no like of
+    of_new_items: bool = False  # whether the test is mostly of items that `train` has no event of
     recipe: dict[str, Any] = field(default_factory=dict)  # the arguments that make it again
 
     def __post_init__(self) -> None:
@@ -58,18 +58,10 @@ class Split:
         """A split of `train` alone, on which every choice is made."""
         return self.split_again(self.train)
 
-    def histories(self, users: Ids, weighting: Weighting) -> CSR:
-        """What a model is told of each of `users`, over the items that it has from `train`."""
-        known, items = self.revealed or self.train, weighting.scope(self.train).items
-        return weighting.matrix(known, items).take(known.users.locate(users))
-
-    def dislikes(self, users: Ids, items: Ids) -> CSR:
+    def histories(self, users: Ids, items: Ids | None = None) -> History:
+        """What a model is told of each of `users`, over the items of `train` or those given."""
         known = self.revealed or self.train
-        return (
-            known.disevents_among(items)
-            .pairs((len(known.users), len(items)))
-            .take(known.users.locate(users))
-        )
+        return known.histories(users, self.train.items if items is None else items)
 
     @cached_property
     def data(self) -> Interactions:
@@ -77,9 +69,7 @@ class Split:
         return self.whole or self.train.joined(self.test)
 
 
-def auto(data: Any, *, seed: int = 0) -> Split:
-    """`by_time` if the times differ, `leave_last` if events are numbered, and else `holdout`."""
-    data = as_interactions(data)
+def auto(data: Interactions, *, seed: int = 0) -> Split:
     if is_timed(data):
         return by_time(data)
     return leave_last(data) if is_numbered(data) else holdout(data, seed=seed)
@@ -93,9 +83,7 @@ def is_numbered(data: Interactions) -> bool:
     return "order" in data.report.columns
 
 
-def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
-    """Hold out a random share of each user's items: at least one, of those who have two."""
-    data = as_interactions(data)
+def holdout(data: Interactions, test_share: float = 0.2, *, seed: int = 0) -> Split:
     held = _random_pairs(data, test_share, seed)
     protocol = f"{test_share:.0%} of each user's items at random"
     again = partial(holdout, test_share=test_share, seed=seed + 1)
@@ -106,10 +94,8 @@ def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
 
 
 def by_user(
-    data: Any, test_share: float = 0.1, *, hidden_share: float = 0.2, seed: int = 0
+    data: Interactions, test_share: float = 0.1, *, hidden_share: float = 0.2, seed: int = 0
 ) -> Split:
-    """Hold out whole users, reveal most of their items and ask for the rest (Liang 2018)."""
-    data = as_interactions(data)
     _require_share("test_share", test_share)
     hidden = _random_pairs(data, hidden_share, seed)
     low = _random_dislikes(data, hidden, hidden_share, seed)
@@ -137,15 +123,12 @@ def by_user(
     )
 
 
-def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
-    """Hold out the latest events: a share of them, or all from the time `at` on."""
-    data = as_interactions(data)
+def by_time(data: Interactions, test_share: float = 0.1, *, at: float | None = None) -> Split:
     _require_share("test_share", test_share)
     time = data.events.time
     if time is None or data.dislikes.time is None:
         raise DataError("A split by time needs times; name the column with --time-col.")
-    form = data.report.formats.get("time")
-    start = _start_of_last(time, test_share) if at is None else parse_time(at, form)
+    start = _start_of_last(time, test_share) if at is None else at
     train = data.select(time < start, data.dislikes.time < start)
     protocol = f"the events from {format_time(start)} on"
     return Split(
@@ -158,17 +141,12 @@ def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
         recipe={
             "split": "by_time",
             "test_share": test_share,
-            "at": None if at is None else str(at),
+            "at": at,
         },
     )
 
 
-def leave_last(data: Any) -> Split:
-    """Hold out each user's last event: by time, then by the order of the rows.
-
-    Training does not see the user's low ratings from that moment on, either.
-    """
-    data = as_interactions(data)
+def leave_last(data: Interactions) -> Split:
     user, time = data.events.user, data.events.time
     order = np.arange(len(user)) if time is None else np.argsort(time, kind="stable")
     last = np.zeros(len(data.users), np.int64)
@@ -192,9 +170,9 @@ def leave_last(data: Any) -> Split:
     )
 
 
-def cold_items(data: Any, test_share: float = 0.2, *, items: Any = None, seed: int = 0) -> Split:
-    """Hold out all events of a random share of the items, or of `items`, and rank only those."""
-    data = as_interactions(data)
+def cold_items(
+    data: Interactions, test_share: float = 0.2, *, items: Any = None, seed: int = 0
+) -> Split:
     _require_share("test_share", test_share)
     require_count("seed", seed, least=0)
     if not has_features(data.catalogue):
@@ -223,14 +201,13 @@ def cold_items(data: Any, test_share: float = 0.2, *, items: Any = None, seed: i
     )
 
 
-def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Split:
-    """Use a split made elsewhere. `candidates` lists, by user, the items to rank beside the test's.
-
-    Validation is the last stretch of `train` where it has times, and a random holdout where it has
-    none or where most of `test` lies within its span. Where most of `test` is of listed items that
-    `train` lacks, it is `cold_items`.
-    """
-    train, test = as_interactions(train), as_interactions(test)
+def given(
+    train: Interactions,
+    test: Interactions,
+    *,
+    candidates: Interactions | None = None,
+    seed: int = 0,
+) -> Split:
     before, after = train.timeline, test.events.time
     interleaved = before is not None and after is not None and np.median(after) < before.now()
     again = partial(holdout, seed=seed) if interleaved else partial(auto, seed=seed)
@@ -243,16 +220,11 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
         test,
         "the given test set",
         again,
-        candidates=None if candidates is None else as_interactions(candidates),
+        candidates=candidates,
         in_order=ordered,
         of_new_items=of_new_items,
         recipe={"split": "given", "seed": seed},
     )
-
-
-KINDS: dict[str, Callable[..., Split]] = {
-    each.__name__: each for each in (by_time, holdout, by_user, leave_last, cold_items, given)
-}
 
 
 def _require_share(name: str, share: float) -> None:

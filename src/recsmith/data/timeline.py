@@ -50,3 +50,7 @@ class Timeline:
         counts = times.searchsorted(latest, "right") - times.searchsorted(latest - window)
         # Three standard deviations, so that chance alone does not make a small log look quiet.
         return np.asarray(counts + 3 * np.sqrt(counts) >= np.median(counts) / 2)
+
+
+def format_time(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s")).replace("T", " ")

@@ -8,19 +8,19 @@ import pandas as pd
 
 from recsmith.arrays import Doubles, Indices, Mask
 from recsmith.data.ids import Ids
-from recsmith.data.recency import Weighting
+from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
+from recsmith.data.weighting import Weighting
 from recsmith.errors import DataError
 from recsmith.evaluation import metrics
-from recsmith.evaluation.metrics import rating_errors
 from recsmith.kernels.csr import CSR
 from recsmith.runtime.clock import now
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import require_count
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.ranker import Ranker
-from recsmith.scoring.scorer import EVERYTHING, Request, Scorer
-from recsmith.scoring.vectors import predicts_ratings
+from recsmith.scoring.scorer import EVERYTHING, Request
 
 DEFAULT_K = (10, 20)
 
@@ -50,7 +50,7 @@ def cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
 
 
 class Evaluator:
-    """Judges the test users who have something left to find.
+    """Computes ranking metrics for the test users who have something left to find.
 
     With `max_users`, those are a fixed sample of the users with a history, which is enough for
     choosing between settings.
@@ -83,18 +83,14 @@ class Evaluator:
             wanted.row_numbers()[columns >= 0], columns[columns >= 0], shape
         )
         self.ranked = EVERYTHING if split.only is None else split.only.locate(self.items) >= 0
-        self._views: dict[Weighting, CSR] = {}
-        self._filters: dict[tuple[bool, bool], Request] = {}
+        self._latest: Request | None = None
+        self._requests: dict[tuple[bool, bool], Request] = {}
 
-    def request(self, weightings: tuple[Weighting, ...]) -> Request:
-        """What a model that weighs histories in these ways is asked."""
-        self._views = {
-            w: self._views.get(w) or self.split.histories(self.users, w) for w in weightings
-        }
-        scope = weightings[0].new_items, weightings[0].new_users
-        if scope not in self._filters:
-            self._filters[scope] = self._unweighted(weightings[0])
-        return self._filters[scope]._replace(views=tuple(self._views[w] for w in weightings))
+    def request(self, weighting: Weighting) -> Request:
+        """What a model is asked, over the users and items that such a weighting covers."""
+        if (scope := (weighting.new_items, weighting.new_users)) not in self._requests:
+            self._requests[scope] = self._new_request(weighting.scope(self.split.train))
+        return self._requests[scope]
 
     def can_rank(self, weighting: Weighting) -> bool:
         """False for a model that can place none of the items in question."""
@@ -102,44 +98,64 @@ class Evaluator:
         return len(self.ranked) == 0 or bool(self.ranked[:known].any())
 
     def lists(
-        self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, rows: Indices | None = None
+        self, ranker: Ranker, k: int, executor: Executor, rows: Indices | None = None
     ) -> Indices:
         """For `users`, or some of them. A model that cannot rank gets the fallback: chance."""
-        if not self.can_rank(weightings[0]):
+        if not self.can_rank(ranker.weighting):
             nothing = np.zeros(len(self.items), np.float32)
-            ranker, weightings = Ranker(SameForAll(nothing), nothing), (Weighting(new_items=True),)
-        request = self.request(weightings)
+            ranker = Ranker(SameForAll(nothing), Weighting(new_items=True), nothing)
+        request = self.prepared(ranker)._replace(executor=executor)
         return ranker.rank(request if rows is None else request.take(rows), k).items
 
-    def quality(
-        self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, by_ratings: bool = False
-    ) -> float:
-        """The one number by which settings and models are chosen: mean NDCG at k, or 1 / RMSE."""
-        if by_ratings:
-            return 1 / max(held_out_errors(ranker.scorer, weightings[0], self.split)["rmse"], 1e-9)
-        return float(self.ndcg(ranker, weightings, k, 0, len(self.users))[self.warm].mean())
+    def prepared(self, ranker: Ranker) -> Request:
+        """The latest is kept, since trial after trial weighs histories in the same way."""
+        if self._latest is None or self._latest.weighting != ranker.weighting:
+            self._latest = ranker.prepared(self.request(ranker.weighting))
+        return self._latest._replace(weighting=ranker.weighting)
 
-    def ndcg(
-        self, ranker: Ranker, weightings: tuple[Weighting, ...], k: int, start: int, stop: int
-    ) -> Doubles:
-        """Of each of a range of `users`."""
-        rows = np.arange(start, stop, dtype=np.int32)
-        hits = self.hits(self.lists(ranker, weightings, k, rows), rows)
+    def quality(self, ranker: Ranker, k: int, executor: Executor) -> float:
+        """The one number by which settings and models are chosen: mean NDCG at k."""
+        return self.mean_ndcg(self.hits(self.lists(ranker, k, executor)), k)
+
+    def rating_quality(self, ranker: Ranker) -> float:
+        """The same for a model of ratings: 1 / RMSE."""
+        return 1 / max(self.rating_errors(ranker)["rmse"], 1e-9)
+
+    def ndcg(self, ranker: Ranker, k: int, executor: Executor, rows: Indices) -> Doubles:
+        """Of each of some of `users`."""
+        hits = self.hits(self.lists(ranker, k, executor, rows), rows)
         return metrics.ndcg(hits, self.relevant[rows], k)
 
     def mean_ndcg(self, hits: Mask, k: int) -> float:
         return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())
 
     def evaluate(
-        self, ranker: Ranker, weightings: tuple[Weighting, ...], ks: tuple[int, ...]
+        self, ranker: Ranker, ks: tuple[int, ...], executor: Executor
     ) -> tuple[Evaluation, Indices]:
         """Also returns the lists."""
-        self.request(weightings)  # is not the model's time
+        self.request(ranker.weighting)  # is not the model's time
         started = now()
-        lists = self.lists(ranker, weightings, ks[-1])
+        lists = self.lists(ranker, ks[-1], executor)
         seconds, result = now() - started, self.evaluate_lists(lists, ks)
-        errors = held_out_errors(ranker.scorer, weightings[0], self.split)
+        errors = self.rating_errors(ranker)
         return replace(result, metrics=result.metrics | errors, rank_seconds=seconds), lists
+
+    def rating_errors(self, ranker: Ranker) -> dict[str, float]:
+        """RMSE and MAE over all held-out ratings, low ones too; empty if there are none.
+
+        An item that training has only low ratings of is predicted by their mean.
+        """
+        scorer, train = ranker.scorer, self.split.train
+        if not (isinstance(scorer, Embedding) and scorer.rating_scale):
+            return {}
+        if (ratings := (test := self.split.test.rated).events.rating) is None:
+            return {}
+        history = self.split.histories(test.users)
+        request = ranker.prepared(Request(history, train.users.locate(test.users), history.pairs()))
+        items = train.items.locate(test.items)[test.events.item]
+        means = train.mean_ratings(test.items)[test.events.item]
+        predicted = scorer.ratings(request, test.events.user, items, means)
+        return metrics.rating_errors(predicted, ratings)
 
     def evaluate_lists(self, items: Indices, ks: tuple[int, ...]) -> Evaluation:
         """Every metric at every k, of a list for each of `users`."""
@@ -172,32 +188,11 @@ class Evaluator:
         )
         return (self.truth.find(rows, items.ravel()) >= 0).reshape(items.shape)
 
-    def _unweighted(self, weighting: Weighting) -> Request:
-        scope, listed = weighting.scope(self.split.train), self.split.candidates
-        width, blocked = len(scope.items), self.split.dislikes(self.users, scope.items)
-        if not self.repeats:
-            had = self.split.histories(self.users, Weighting(new_items=weighting.new_items))
-            blocked = had.union(blocked)
+    def _new_request(self, scope: Interactions) -> Request:
+        history, width = self.split.histories(self.users, scope.items), len(scope.items)
+        blocked = history.disliked() if self.repeats else history.pairs().union(history.disliked())
         candidates = None
-        if listed is not None:
+        if (listed := self.split.candidates) is not None:
             candidates = listed.pairs_in(self.users, scope.items).union(self.truth.resized(width))
-        return Request((), scope.users.locate(self.users), blocked, self.ranked[:width], candidates)
-
-
-def held_out_errors(scorer: Scorer, weighting: Weighting, split: Split) -> dict[str, float]:
-    """RMSE and MAE over all held-out ratings, low ones too; empty if there are none.
-
-    An item that has no like in training is predicted by its mean rating there.
-    """
-    test = split.test.rated
-    if (
-        not (isinstance(scorer, Embedding) and predicts_ratings(scorer))
-        or test.events.rating is None
-    ):
-        return {}
-    histories = split.histories(test.users, weighting)
-    request = Request((histories,), split.train.users.locate(test.users), histories)
-    items = split.train.items.locate(test.items)[test.events.item]
-    means = split.train.mean_ratings(test.items)[test.events.item]
-    predicted = scorer.ratings(request, test.events.user, items, means)
-    return rating_errors(predicted, np.asarray(test.events.rating))
+        users = scope.users.locate(self.users)
+        return Request(history, users, blocked, self.ranked[:width], candidates)

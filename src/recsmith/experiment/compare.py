@@ -9,19 +9,19 @@ from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, TrainingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluator, cutoffs
-from recsmith.experiment.blending import blended, blending_seconds, too_large_to_blend
-from recsmith.experiment.contenders import contenders, external_results, spaces
+from recsmith.experiment.contenders import Contenders, Wanted, assembled
 from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.final import Final
+from recsmith.experiment.outside_lists import external_results
 from recsmith.experiment.tracking import Tracking
 from recsmith.experiment.verdict import Verdict
 from recsmith.models.baselines import Popular
-from recsmith.models.registry import ModelLike
+from recsmith.models.ensembles.base import Ensemble
 from recsmith.report.result import ModelResult
-from recsmith.runtime.clock import no_time_limit, now, parse_duration, seconds_left, time_limit
-from recsmith.runtime.cluster import on_this_machine, running
+from recsmith.runtime.clock import now, parse_duration
+from recsmith.runtime.executor import running
 from recsmith.runtime.options import Run, RunOptions, log, require_count
-from recsmith.runtime.threads import limit_threads, reserve_blas_buffers
+from recsmith.runtime.threads import reserve_blas_buffers
 from recsmith.tuning.engine import Engine
 from recsmith.tuning.journal import Journal
 from recsmith.tuning.schedule import Schedule
@@ -39,7 +39,7 @@ MIN_RESUMED_SHARE = 0.5
 
 def compare(
     split: Split | Any,
-    models: Iterable[ModelLike] | str | None = None,
+    models: Wanted = None,
     *,
     budget: str | float | None = None,
     trials: int | None = None,
@@ -52,13 +52,39 @@ def compare(
     refit: bool = True,
     **run: Unpack[RunOptions],
 ) -> Verdict:
-    """Tune and test `models`, or all that suit the data, and refit the winner on all of it.
+    """Tune models on validation data, test them, and refit the winner on all the data.
 
-    The whole run keeps to `budget` (5 minutes), or gives each model `trials`. Settings and the
-    winner are chosen by validation NDCG at the largest k. Settings that a model is given with
-    stay fixed; `ranges` and `grid` are as in `tune`, by the model's name. `lists` holds, by
-    name, lists that another library made from `split.train`; they are tested, and cannot win.
-    Without `refit`, the last fit waits until the verdict is saved or its recommender is used.
+    Settings and the winner are chosen by validation NDCG at the largest k.
+
+    Args:
+        split: A `Split`, or data for `split.auto`.
+        models: By default, all that suit the data. In a list, a model's given settings stay fixed
+            and the rest are tuned. In a dict of named contenders, an instance is entered exactly
+            as given, and a class or a name is tuned. Any object with `fit(X)` and `score(X)` may
+            take part; if it wins, the best model that can be saved is shipped.
+        budget: The time for the whole run, as "90s", "5m" or seconds. By default, 5 minutes.
+        trials: The number of trials for each model, instead of a budget or within one.
+        k: The lengths of list to measure.
+        repeats: Whether items that a user already has may be recommended and count as hits.
+        ranges: Search ranges as in `tune`, by the contender's name.
+        grid: Grids as in `tune`, by the contender's name.
+        lists: By name, lists that another library made from `split.train`. They are tested, and
+            cannot win.
+        track: The trackers to tell of each trial: "comet" or "mlflow".
+        refit: If false, the last fit waits until the verdict is saved or its recommender is used.
+        **run: The run options, such as `seed`, `threads`, `device` and `engine`.
+
+    Returns:
+        The `Verdict`, with a row for every contender.
+
+    Raises:
+        DataError: The data cannot be read or split.
+        SettingError: An argument is wrong, or no model finished within the budget.
+        TrainingError: No model could be tested.
+
+    Example:
+        >>> verdict = rs.compare(split, {"loose": rs.EASE(l2=5), "tuned": "ease"}, budget="1m")
+        >>> verdict.save("run")
     """
     ks, options = cutoffs(k), Run.of(run)
     if trials is not None:
@@ -67,36 +93,30 @@ def compare(
     if budget is not None:
         seconds = parse_duration(budget)
     started, tracking = now(), Tracking(track, f"ndcg@{ks[-1]}")
-    with running(options):
+    with running(options) as executor:
         reserve_blas_buffers()
         split = as_split(split, options)
         test = Evaluator(split, repeats)
-        chosen, blend, left_out = contenders(models, test)
-        if blend and (row := too_large_to_blend(test)):
-            blend, left_out = False, left_out + row
-        external = external_results(lists or {}, test, ks)
+        contenders = Contenders.of(models, test)
+        names = [*(each.name for each in contenders.searched), *contenders.ensembles]
+        external = external_results(lists or {}, test, ks, names)
         validation = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS)
         runner = TrialRunner(validation, ks[-1], options, split.data.shape)
-        searches = [
-            Search(s, options.seed)
-            for s in spaces(chosen, runner.evaluator, ranges or {}, grid or {})
-        ]
+        spaces = contenders.spaces(validation, ranges or {}, grid or {})
+        searches = [Search(space, options.seed) for space in spaces]
         journal = Journal(runner, options.checkpoints)
         started -= min(journal.recall(searches), (1 - MIN_RESUMED_SHARE) * seconds)
-        with (
-            time_limit(started + seconds - now()),
-            watching(searches, ks[-1], options.progress) as show,
-        ):
+        with watching(searches, ks[-1], options.progress) as show:
+            engine = Engine(runner, journal, executor, [show, tracking.trial])
             results = _tuned(
-                searches, Engine(runner, journal, [show, tracking.trial]), test, trials, blend
+                searches, contenders.ensembles, engine, test, trials, started + seconds
             )
-        del runner, validation, searches, show  # and with them the matrices that the trials shared
+        del runner, engine, validation, searches, show  # and the matrices that the trials shared
         gc.collect()
-        results = _best_first([*results, *left_out])
+        results = _best_first([*results, *contenders.left_out])
         log.info("Chosen on validation: %s. Refitting and testing.", results[0].name)
-    with limit_threads(options.threads):
         deadline, growth = started + (1 + GRACE) * seconds, _growth(split.train, split.data)
-        results = Final(test, ks, options).tested(results, deadline, growth)
+        results = Final(test, ks, options, executor).tested(results, deadline, growth)
     if not results[0].tests:
         raise TrainingError(f"No model could be tested. {_reasons(results)}")
     verdict = Verdict(
@@ -107,26 +127,35 @@ def compare(
 
 
 def _tuned(
-    searches: Sequence[Search], engine: Engine, test: Evaluator, trials: int | None, blend: bool
+    searches: Sequence[Search],
+    ensembles: dict[str, Ensemble],
+    engine: Engine,
+    test: Evaluator,
+    trials: int | None,
+    deadline: float,
 ) -> list[ModelResult]:
     """A row for each model, from validation alone. Only the size of `test` is used."""
-    evaluator, split = engine.runner.evaluator, test.split
+    validation, split = engine.runner.evaluator, test.split
     if searches and isinstance(searches[0].space.start, Popular) and not searches[0].started:
-        with no_time_limit():  # so that there is a result, however short the budget
-            engine.step(searches[0], math.inf)
-    growths = (_growth(evaluator.split.train, larger) for larger in (split.train, split.data))
-    schedule = Schedule(searches, engine, *growths)
-    seconds = min(blending_seconds(evaluator, test), seconds_left() / 4) if blend else 0
-    with time_limit(seconds_left() - seconds):
-        if trials:
-            schedule.run_trials(trials)
-        else:
-            schedule.run_budget()
-    with on_this_machine():
-        return [
-            *map(ModelResult.of, searches),
-            *([blended(searches, engine.runner)] if blend else []),
-        ]
+        engine.step(searches[0], math.inf)  # so that there is a result, however short the budget
+    executor = engine.executor._replace(deadline=deadline)
+    needed = sum(e.assembly_seconds(validation, test, executor.threads) for e in ensembles.values())
+    left = executor.seconds_left()
+    engine.executor = executor.within(left - min(needed, max(left, 0) / 4))
+    growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
+    n_candidates = max((each.n_candidates for each in ensembles.values()), default=0)
+    schedule = Schedule(searches, engine, growths[0], growths[1], n_candidates)
+    if trials:
+        schedule.run_trials(trials)
+    else:
+        schedule.run_budget()
+    return [
+        *map(ModelResult.of, searches),
+        *(
+            assembled(*each, searches, engine.runner, executor.local())
+            for each in ensembles.items()
+        ),
+    ]
 
 
 def _best_first(results: list[ModelResult]) -> list[ModelResult]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard, Unpack
 
-from recsmith.data import split as splits
+from recsmith import split as splits
 from recsmith.data.split import Split
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
 from recsmith.experiment.saved_models import evaluate_fitted
@@ -14,7 +14,7 @@ from recsmith.models.base import FitContext, Model
 from recsmith.models.registry import MODELS, ModelLike, as_model
 from recsmith.recommender import Recommender, load
 from recsmith.runtime.clock import now
-from recsmith.runtime.cluster import running
+from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, log
 from recsmith.scoring.ranker import Ranker
 
@@ -37,30 +37,36 @@ def evaluate(
     ks, options = cutoffs(k), Run.of(run)
     if is_saved(model):
         model = load(model)
-    with running(options):
+    with running(options) as executor:
         if isinstance(model, Recommender):
-            return evaluate_fitted(model, split, ks, repeats)
+            return evaluate_fitted(model, split, ks, repeats, options)
         model = as_model(model)
         evaluator = Evaluator(as_split(split, options), model.with_repeats(repeats))
         model = model.resolved(evaluator.split.data.shape, options)
         if not evaluator.can_rank(model.weighting):
             log.warning("%s cannot place new items, so it gets the fallback: chance.", model.name)
-        ranker, seconds = fit_and_time(model, evaluator, options, log.info)
-        return replace(evaluator.evaluate(ranker, model.weightings, ks)[0], fit_seconds=seconds)
+        ranker, seconds = fit_and_time(model, evaluator, options, executor, log.info)
+        return replace(evaluator.evaluate(ranker, ks, executor)[0], fit_seconds=seconds)
 
 
 def is_saved(model: Any) -> TypeGuard[str | os.PathLike[str]]:
     """A model's name wins over a folder of that name, which ./NAME still reaches."""
-    is_path = isinstance(model, str) and model not in MODELS and Path(model).expanduser().is_dir()
+    is_path = isinstance(model, str) and Path(model).expanduser().is_dir() and model not in MODELS
     return is_path or isinstance(model, os.PathLike)
 
 
 def fit_and_time(
-    model: Model, evaluator: Evaluator, run: Run, say: Callable[[str], None] = log.debug
+    model: Model,
+    evaluator: Evaluator,
+    run: Run,
+    executor: Executor,
+    say: Callable[[str], None] = log.debug,
 ) -> tuple[Ranker, float]:
     started, data = now(), evaluator.split.train
-    _, fitted = model.fit_to(
-        FitContext(data, run, evaluator.repeats, for_new_items=evaluator.split.of_new_items)
+    fitted = model.fit_to(
+        FitContext(
+            data, run, evaluator.repeats, executor, for_new_items=evaluator.split.of_new_items
+        )
     )
     if fitted.note:
         say(fitted.note)

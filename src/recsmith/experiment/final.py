@@ -8,14 +8,14 @@ import numpy as np
 from recsmith.errors import as_failure
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.experiment.evaluate import fit_and_time
-from recsmith.models.base import Model
-from recsmith.models.ensembles.blend import Blend
+from recsmith.models.base import FitContext, Model
+from recsmith.models.ensembles.base import Ensemble
 from recsmith.recommender import Recommender
 from recsmith.recommender.fitting import fit
 from recsmith.report.result import ModelResult
-from recsmith.runtime.clock import OutOfTimeError, now, seconds_left, time_limit
+from recsmith.runtime.clock import OutOfTimeError
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run
-from recsmith.scoring.mixture import Mixture
 from recsmith.scoring.ranker import Ranker
 
 SEEDS = 3
@@ -23,36 +23,40 @@ TIMED_USERS = 15
 
 
 class Final:
-    def __init__(self, evaluator: Evaluator, ks: tuple[int, ...], run: Run) -> None:
+    def __init__(
+        self, evaluator: Evaluator, ks: tuple[int, ...], run: Run, executor: Executor
+    ) -> None:
         self.evaluator, self.ks = evaluator, ks
-        self.run = _local(run)  # so that every fit is timed on this machine
+        # Every fit is timed on this machine.
+        self.run, self.executor = _local(run), executor.local()
         self._members: dict[Model, tuple[Ranker, float] | None] = {}
 
     def tested(
         self, results: list[ModelResult], deadline: float, growth: float
     ) -> list[ModelResult]:
-        """The best result whose test succeeds comes first, and is tested whatever it takes.
+        """The best are tested whatever it takes, down to the first that can be shipped.
 
-        The others are tested quickest first, in time for its last fit to end by `deadline`; that
-        fit takes `growth` times as long. What is left goes to more seeds of those that use one.
+        The others are tested quickest first, in time for that one's last fit to end by `deadline`;
+        that fit takes `growth` times as long. What is left goes to more seeds of those that use
+        one. A model whose test fails cannot win, so it goes to the end.
         """
-        blends = [result.model for result in results if isinstance(result.model, Blend)]
-        self._members = dict.fromkeys(member for blend in blends for member in blend.members)
-        done, failed = list(results), list[ModelResult]()
-        while done and not (best := self._test(done[0], self.run.seed)).tests:
-            done, failed = done[1:], [*failed, best]
+        ensembles = [each.model for each in results if isinstance(each.model, Ensemble)]
+        self._members = dict.fromkeys(member for each in ensembles for member in each.members)
+        done, waiting, failed = list[ModelResult](), list(results), list[ModelResult]()
+        while waiting and not (done and done[-1].model and done[-1].model.savable):
+            result = self._test(waiting.pop(0), self.run.seed)
+            (done if result.tests else failed).append(result)
         if not done:
             return failed
-        done[0] = best
-        with time_limit(deadline - now() - growth * best.tests[0].fit_seconds):
-            for at in sorted(range(1, len(done)), key=lambda at: _refit_seconds(done[at])):
-                done[at] = self._test(done[at], self.run.seed)
-            for seed in range(self.run.seed + 1, self.run.seed + SEEDS):
-                self._members = dict.fromkeys(self._members)
-                done = [
-                    self._test(result, seed) if self._affords_seed(result) else result
-                    for result in done
-                ]
+        self.executor = self.executor._replace(
+            deadline=deadline - growth * done[-1].tests[0].fit_seconds
+        )
+        for at in sorted(range(len(waiting)), key=lambda at: _refit_seconds(waiting[at])):
+            waiting[at] = self._test(waiting[at], self.run.seed)
+        done += waiting
+        for seed in range(self.run.seed + 1, self.run.seed + SEEDS):
+            self._members = dict.fromkeys(self._members)
+            done = [self._test(each, seed) if self._affords_seed(each) else each for each in done]
         return [*done, *failed]
 
     def with_seeds(self, result: ModelResult, seeds: int) -> ModelResult:
@@ -65,7 +69,7 @@ class Final:
             return False
         return (
             2 * (result.tests[0].fit_seconds + result.tests[0].rank_seconds)
-            < seconds_left()
+            < self.executor.seconds_left()
             < np.inf
         )
 
@@ -74,7 +78,7 @@ class Final:
             return result
         try:
             ranker, fit_seconds = self._fitted(result.model, seed)
-            test, lists = self.evaluator.evaluate(ranker, result.model.weightings, self.ks)
+            test, lists = self.evaluator.evaluate(ranker, self.ks, self.executor)
             test = replace(test, fit_seconds=fit_seconds)
         except OutOfTimeError:
             return (
@@ -87,28 +91,22 @@ class Final:
             return result if result.tests else replace(result, status="failed", reason=reason)
         if result.tests:
             return replace(result, tests=(*result.tests, test))
-        return replace(
-            result, tests=(test,), lists=lists, latency=self._latency(ranker, result.model)
-        )
+        return replace(result, tests=(test,), lists=lists, latency=self._latency(ranker))
 
     def _fitted(self, model: Model, seed: int) -> tuple[Ranker, float]:
-        """A blend shares the fits of its members, which have rows of their own."""
-        if isinstance(model, Blend):
-            rankers, seconds = zip(
-                *(self._fitted(member, seed) for member in model.members), strict=True
-            )
-            return model.ranker(Mixture(rankers, model.weights), self.evaluator.split.train), sum(
-                seconds
-            )
-        fitted = self._members.get(model) or fit_and_time(
-            model, self.evaluator, replace(self.run, seed=seed)
-        )
+        """An ensemble shares the fits of its members, which have rows of their own."""
+        run, data = replace(self.run, seed=seed), self.evaluator.split.train
+        if isinstance(model, Ensemble):
+            rankers, seconds = zip(*(self._fitted(m, seed) for m in model.members), strict=True)
+            context = FitContext(data, run, self.evaluator.repeats, self.executor)
+            return model.ranker(model.combine(rankers, context).scorer, data), sum(seconds)
+        fitted = self._members.get(model) or fit_and_time(model, self.evaluator, run, self.executor)
         if model in self._members:
             self._members[model] = fitted
         return fitted
 
-    def _latency(self, ranker: Ranker, model: Model) -> float:
-        request, times = self.evaluator.request(model.weightings), []
+    def _latency(self, ranker: Ranker) -> float:
+        request, times = self.evaluator.request(ranker.weighting), []
         for row in np.flatnonzero(self.evaluator.warm)[:TIMED_USERS]:
             one, started = request.block(row, row + 1), time.perf_counter()
             ranker.rank(one, self.ks[-1])
@@ -131,5 +129,5 @@ def _local(run: Run) -> Run:
 
 
 def _refit_seconds(result: ModelResult) -> float:
-    """A blend has no trials, and comes last."""
+    """An ensemble has no trials, and comes last."""
     return result.best_trial.refit_seconds if result.best_trial else np.inf

@@ -1,16 +1,20 @@
 """Judging lists that another library made, by the rules that hold for a model's scores."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from recsmith.arrays import Array, Doubles, Indices, Mask
-from recsmith.data.recency import Weighting, recent_popularity
 from recsmith.data.split import Split
-from recsmith.errors import DataError
+from recsmith.data.weighting import Weighting, recent_popularity
+from recsmith.errors import DataError, SettingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
+from recsmith.io.options import absolute_path
 from recsmith.io.read_rankings import read_rankings
+from recsmith.models.registry import MODELS
+from recsmith.report.result import ModelResult
+from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.options import log
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.ranker import Ranker
@@ -32,9 +36,26 @@ def evaluate_lists(
     return evaluator.evaluate_lists(read_lists(lists, evaluator, ks[-1]), ks)
 
 
+def external_results(
+    lists: Mapping[str, Any], test: Evaluator, ks: tuple[int, ...], taken: Iterable[str] = ()
+) -> list[ModelResult]:
+    """A comparison's row for each of some named lists. `taken` has the names of its models."""
+    results = []
+    for name, source in lists.items():
+        if name in {*MODELS, *taken}:
+            raise SettingError(f"The lists {name!r} have the name of a model; give them another.")
+        items = read_lists(source, test, ks[-1])
+        reason = "Made elsewhere, so not validated and not a candidate to ship."
+        tests, path = (test.evaluate_lists(items, ks),), absolute_path(source)
+        results.append(
+            ModelResult(str(name), "external", reason, tests=tests, lists=items, source=path)
+        )
+    return results
+
+
 def read_lists(lists: Any, evaluator: Evaluator, k: int) -> Indices:
     """A row of up to k items for each of the judge's users."""
-    found, request = read_rankings(lists), evaluator.request((ALL_ITEMS,))
+    found, request = read_rankings(lists), evaluator.request(ALL_ITEMS)
     row = evaluator.users.locate(found.users)[found.user]
     column = evaluator.items.locate(found.items)[found.item]
     if not (row >= 0).any():
@@ -84,6 +105,6 @@ def _check_lengths(request: Request, given: Array, left: Array, k: int) -> None:
 def _fill_fallback(matrix: Indices, evaluator: Evaluator, cold: Mask) -> None:
     if len(rows := np.flatnonzero(cold).astype(np.int32)):
         popularity = recent_popularity(ALL_ITEMS.scope(evaluator.split.train))
-        ranker = Ranker(SameForAll(popularity), popularity)
-        fallback = evaluator.lists(ranker, (ALL_ITEMS,), matrix.shape[1], rows)
+        ranker = Ranker(SameForAll(popularity), ALL_ITEMS, popularity)
+        fallback = evaluator.lists(ranker, matrix.shape[1], SERIAL, rows)
         matrix[rows, : fallback.shape[1]] = fallback

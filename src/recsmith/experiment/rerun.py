@@ -6,20 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from recsmith.data import split as splits
+from recsmith import split as splits
 from recsmith.data.fingerprint import fingerprint
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.errors import DataError, StoreError
 from recsmith.evaluation.evaluator import Evaluator
-from recsmith.experiment.contenders import external_results
 from recsmith.experiment.final import Final
+from recsmith.experiment.outside_lists import external_results
 from recsmith.experiment.verdict import RESULTS, Verdict
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_with
 from recsmith.report.result import ModelResult
+from recsmith.runtime.executor import running
 from recsmith.runtime.options import Run, RunOptions, log
-from recsmith.runtime.threads import limit_threads
 
 SAME = 5e-4
 
@@ -42,17 +42,22 @@ def rerun(
         saved = json.loads((path / RESULTS if path.is_dir() else path).read_bytes())
         options, ks = replace(Run.of(run), seed=saved["seed"]), tuple(saved["k"])
         rows, sources = saved["models"], saved["data"]
-        models = [ModelResult.from_dict(row) for row in rows if row["status"] != "external"]
+        models = [
+            ModelResult.from_dict(row) for row in rows if row["settings"] or not row["metrics"]
+        ]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise StoreError(
             f"{path} holds no results that can be rerun ({error}); give the --out of compare."
         ) from error
-    with limit_threads(options.threads):
+    with running(options) as executor:
         split = data if isinstance(data, Split) else _split(sources, saved["split"]["recipe"], data)
         if any(fingerprint(getattr(split, part)) != sources[part] for part in ("train", "test")):
             raise DataError("The data is not what was compared; give the same, or run compare.")
         evaluator = Evaluator(split, saved["repeats"])
-        final, seeds = Final(evaluator, ks, options), {row["name"]: row["seeds"] for row in rows}
+        final, seeds = (
+            Final(evaluator, ks, options, executor),
+            {row["name"]: row["seeds"] for row in rows},
+        )
         models = [final.with_seeds(result, seeds[result.name]) for result in models]
         lists = {row["name"]: row["source"] for row in rows if row["source"]}
         models += external_results(lists, evaluator, ks)

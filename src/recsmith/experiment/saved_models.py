@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsmith import split as splits
 from recsmith.arrays import Array
-from recsmith.data import split as splits
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.data.timeline import DAY
+from recsmith.data.weighting import Weighting
 from recsmith.errors import DataError
 from recsmith.evaluation.evaluator import Evaluation, Evaluator
 from recsmith.experiment.outside_lists import ALL_ITEMS, read_lists
@@ -20,13 +21,14 @@ from recsmith.kernels.csr import CSR
 from recsmith.recommender import Recommender
 from recsmith.runtime import options
 from recsmith.runtime.clock import now
+from recsmith.runtime.options import Run
 
 
 def evaluate_fitted(
-    recommender: Recommender, test: Split | Any, ks: tuple[int, ...], repeats: bool | None
+    recommender: Recommender, test: Split | Any, ks: tuple[int, ...], repeats: bool | None, run: Run
 ) -> Evaluation:
     """Events that are not a `Split` are all for testing, and the model's own log is the history."""
-    log, repeats = recommender.log, recommender.repeats if repeats is None else repeats
+    log, repeats = recommender.data, recommender.repeats if repeats is None else repeats
     if not isinstance(test, Split | Interactions):
         test = read_later(test, log, {})
     split = test if isinstance(test, Split) else splits.given(log, test)
@@ -37,14 +39,14 @@ def evaluate_fitted(
             "its settings (rec.model) with a new fit."
         )
     evaluator = Evaluator(split, repeats)
-    request, users = evaluator.request((ALL_ITEMS,)), evaluator.users.to_list()
+    request, users = evaluator.request(ALL_ITEMS), evaluator.users.to_list()
 
     def by_user(rows: CSR) -> dict[Any, list[Any]]:
         lists = np.split(np.array(evaluator.items.listed(rows.indices), object), rows.indptr[1:-1])
         return dict(zip(users, map(list, lists), strict=True))
 
     # The split may tell more of a user than the model has, as under by_user.
-    told = split.histories(evaluator.users, ALL_ITEMS._replace(ordered=True))
+    told = Weighting(ordered=True).weigh(request.history)
     told = told.without(log.pairs_in(evaluator.users, evaluator.items))
     told = told._replace(indices=told.indices[np.lexsort((told.values, told.row_numbers()))])
     filters: dict[str, Any] = {
@@ -53,7 +55,9 @@ def evaluate_fitted(
         "candidates": request.candidates and by_user(request.candidates),
     }
     started = now()
-    lists = recommender.recommend(users, by_user(told), ks[-1], repeats=repeats, **filters)
+    lists = recommender.recommend(
+        users, by_user(told), ks[-1], repeats=repeats, threads=run.threads, **filters
+    )
     seconds, items = now() - started, read_lists(lists[["user", "item", "rank"]], evaluator, ks[-1])
     return replace(evaluator.evaluate_lists(items, ks), rank_seconds=seconds)
 

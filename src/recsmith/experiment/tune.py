@@ -14,11 +14,10 @@ from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.tracking import Tracking
 from recsmith.models.base import Model
 from recsmith.models.registry import ModelLike, as_model
-from recsmith.runtime.clock import parse_duration, seconds_left, time_limit
-from recsmith.runtime.cluster import running
+from recsmith.runtime.clock import now, parse_duration
+from recsmith.runtime.executor import running
 from recsmith.runtime.options import Run, RunOptions, require_count
 from recsmith.runtime.terminal import progress_bar
-from recsmith.runtime.threads import limit_threads
 from recsmith.tuning.engine import Engine
 from recsmith.tuning.journal import Journal
 from recsmith.tuning.search import MAX_VALIDATION_USERS, Search
@@ -74,21 +73,22 @@ def tune(
     seconds = math.inf if budget is None else parse_duration(budget)
     tracking = Tracking(track, objective)
     model.require_extras()
-    with running(options), time_limit(seconds):
+    started = now()
+    with running(options) as unlimited:
         split = as_split(split, options)
         evaluator = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS)
         search = Search(Space.of(model, evaluator.split, repeats, ranges, grid), options.seed)
         runner = TrialRunner(evaluator, ks[-1], options, split.data.shape, by_ratings)
         journal = Journal(runner, options.checkpoints)
+        executor = unlimited.within(started + seconds - now() - journal.recall([search]))
 
         def pick() -> tuple[Search, float] | None:
-            late = seconds_left() <= 0 or (search.trials and search.trials[-1].cut_short)
+            late = executor.seconds_left() <= 0 or (search.trials and search.trials[-1].cut_short)
             return (
                 None if late or search.exhausted or search.started >= most else (search, math.inf)
             )
 
         with (
-            time_limit(seconds_left() - journal.recall([search])),
             progress_bar(f"Tuning {model.name}", trials, options.progress) as advance,
         ):
 
@@ -96,13 +96,13 @@ def tune(
                 best = 1 / search.quality if by_ratings else search.quality
                 advance(f"trial {len(search.trials)}, best {objective} {best:.4f}")
 
-            Engine(runner, journal, [show, tracking.trial]).drive(pick)
-    if search.best is None:
-        raise search.failure or SettingError(
-            f"No trial of {model.name} finished in time; raise the budget."
-        )
-    with limit_threads(options.threads):
-        result, _ = evaluator.evaluate(search.ranker(runner), search.best.model.weightings, ks)
+            Engine(runner, journal, executor, [show, tracking.trial]).drive(pick)
+        if search.best is None:
+            raise search.failure or SettingError(
+                f"No trial of {model.name} finished in time; raise the budget."
+            )
+        local = unlimited.local()
+        result, _ = evaluator.evaluate(search.ranker(runner, local), ks, local)
     journal.discard()
     tracking.best(search.best.model, result.metrics)
     frame = trials_frame(search.trials, objective)

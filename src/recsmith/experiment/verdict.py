@@ -32,10 +32,10 @@ class Verdict(Findings):
 
     @cached_property
     def recommender(self) -> Recommender:
-        """The winner, refitted on all the data."""
-        model = self.results[0].model
-        assert model is not None
-        return refitted(model, self.evaluator, self.run)
+        """The model that is `shipped`, refitted on all the data."""
+        if self.shipped is None or self.shipped.model is None:
+            raise StoreError("No model that can be saved was tested; add one such as 'ease'.")
+        return refitted(self.shipped.model, self.evaluator, self.run)
 
     def with_refit(self) -> Self:
         """Fit `recommender` now. If that fails, its first use tries again and raises."""

@@ -16,13 +16,13 @@ from recsmith.runtime.clock import PAUSES
 from recsmith.runtime.devices import run_on_device
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.files import file_stamp
-from recsmith.runtime.options import log
+from recsmith.runtime.options import Run, log
 from recsmith.runtime.threads import torch_threads
 
 AT_ONCE = 32
 
 
-def embedded(cells: Sequence[str], kind: str, model: str, device: str) -> Floats:
+def embedded(cells: Sequence[str], kind: str, model: str, run: Run) -> Floats:
     """A vector for each text, or for each path of an image."""
     prefix = xxh3_128_digest(f"{kind} {model} {file_stamp(model)}".encode())
     keys = [xxh3_128_digest(prefix + (c.encode() if kind == "text" else _stamp(c))) for c in cells]
@@ -38,8 +38,8 @@ def embedded(cells: Sequence[str], kind: str, model: str, device: str) -> Floats
         for start in range(0, len(waiting), AT_ONCE):
             some = waiting[start : start + AT_ONCE]
             with PAUSES.stopped():
-                encode = partial(_encode, [missing[key] for key in some], kind, model)
-                vectors = run_on_device(device, f"Encoding {kind}s", encode)
+                encode = partial(_encode, [missing[key] for key in some], kind, model, run.threads)
+                vectors = run_on_device(run.device, f"Encoding {kind}s", encode)
             made = dict(zip(some, map(bytes, vectors.astype(np.float32)), strict=True))
             with cache:
                 cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", made.items())
@@ -75,9 +75,9 @@ def _stamp(path: str) -> bytes:
     return stamp.encode()
 
 
-def _encode(cells: list[str], kind: str, model: str, device: str) -> Floats:
+def _encode(cells: list[str], kind: str, model: str, threads: int | None, device: str) -> Floats:
     encode = _encoder(kind, model, device)
-    with torch_threads():
+    with torch_threads(threads):
         return encode(cells)
 
 

@@ -14,6 +14,7 @@ from recsmith.features.numbers import Numbers
 from recsmith.features.terms import Terms
 from recsmith.features.vectors import Directions
 from recsmith.kernels.csr import CSR
+from recsmith.runtime.options import Run
 
 
 class Encoded(NamedTuple):
@@ -42,8 +43,8 @@ class Features:
     columns: tuple[Terms | Numbers | Directions, ...]
 
     @staticmethod
-    def learn(table: Catalogue | None, ids: Ids, role: str, device: str = "auto") -> "Features":
-        """From the rows of `ids`. `role` is item or user, and `device` is for pretrained models."""
+    def learn(table: Catalogue | None, ids: Ids, role: str, run: Run) -> "Features":
+        """From the rows of `ids`. `role` is item or user, and `run` is for pretrained models."""
         if table is None or not table.kinds:
             raise DataError(
                 f"There are no features of {role}s; give a table of them with --{role}s."
@@ -51,12 +52,12 @@ class Features:
         rows = table.attributes_of(ids)
         return Features(
             tuple(
-                _learn(rows[n], n, kind, table.models.get(kind), device)
+                _learn(rows[n], n, kind, table.models.get(kind), run)
                 for n, kind in table.kinds.items()
             )
         )
 
-    def encode(self, table: Catalogue | None, ids: Ids, device: str = "auto") -> Encoded:
+    def encode(self, table: Catalogue | None, ids: Ids, run: Run) -> Encoded:
         """A column that the table lacks counts as gaps."""
         rows = pa.table({}) if table is None else table.attributes_of(ids)
         gaps = pa.chunked_array([pa.nulls(len(ids), pa.large_string())])
@@ -64,7 +65,7 @@ class Features:
         for each in self.columns:
             cells = rows[each.column] if each.column in rows.column_names else gaps
             blocks.append(
-                each.encode(cells, device) if isinstance(each, Directions) else each.encode(cells)
+                each.encode(cells, run) if isinstance(each, Directions) else each.encode(cells)
             )
         sparse = CSR.side_by_side([b for b in blocks if isinstance(b, CSR)], len(ids))
         dense = np.hstack(
@@ -76,10 +77,10 @@ class Features:
 
 
 def _learn(
-    cells: pa.ChunkedArray, column: str, kind: str, model: str | None, device: str
+    cells: pa.ChunkedArray, column: str, kind: str, model: str | None, run: Run
 ) -> Terms | Numbers | Directions:
     if kind == "number":
         return Numbers.learn(cells, column)
     if kind == "vector" or model is not None:
-        return Directions.learn(cells, column, kind, model, device)
+        return Directions.learn(cells, column, kind, model, run)
     return Terms.learn(cells, column, kind)

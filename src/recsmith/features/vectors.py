@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from recsmith.arrays import Floats, Mask, at_unit_length
 from recsmith.errors import DataError
 from recsmith.features.pretrained import embedded
+from recsmith.runtime.options import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +23,13 @@ class Directions:
 
     @staticmethod
     def learn(
-        cells: pa.ChunkedArray, column: str, kind: str, model: str | None, device: str
+        cells: pa.ChunkedArray, column: str, kind: str, model: str | None, run: Run
     ) -> "Directions":
-        _, vectors = _vectors(cells, column, kind, model, device)
+        _, vectors = _vectors(cells, column, kind, model, run)
         return Directions(column, kind, model, vectors.sum(axis=0) / max(len(vectors), 1))
 
-    def encode(self, cells: pa.ChunkedArray, device: str) -> Floats:
-        there, vectors = _vectors(cells, self.column, self.kind, self.model, device)
+    def encode(self, cells: pa.ChunkedArray, run: Run) -> Floats:
+        there, vectors = _vectors(cells, self.column, self.kind, self.model, run)
         encoded = np.zeros((len(cells), len(self.mean)), np.float32)
         if len(vectors) and len(self.mean):
             if vectors.shape[1] != len(self.mean):
@@ -38,14 +39,14 @@ class Directions:
 
 
 def _vectors(
-    cells: pa.ChunkedArray, column: str, kind: str, model: str | None, device: str
+    cells: pa.ChunkedArray, column: str, kind: str, model: str | None, run: Run
 ) -> tuple[Mask, Floats]:
     """Which cells are filled, and their vectors."""
     there, filled = np.asarray(cells.is_valid()), cells.drop_null().combine_chunks()
     if len(filled) == 0:
         return there, np.zeros((0, 0), np.float32)
     if model is not None:
-        return there, embedded(filled.cast(pa.large_string()).to_pylist(), kind, model, device)
+        return there, embedded(filled.cast(pa.large_string()).to_pylist(), kind, model, run)
     try:
         if not hasattr(filled.type, "value_field"):
             bare = pc.utf8_trim(filled.cast(pa.large_string()), "[] \t\r\n")

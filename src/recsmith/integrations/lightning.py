@@ -17,7 +17,7 @@ from lightning.pytorch import LightningDataModule, LightningModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from recsmith.data import split as splits
+from recsmith import split as splits
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, TrainingError
 from recsmith.evaluation import metrics
@@ -31,6 +31,7 @@ from recsmith.neural.network import Network
 from recsmith.neural.optimiser import adamw_groups
 from recsmith.neural.table import Table
 from recsmith.recommender import Recommender
+from recsmith.runtime.executor import Executor
 
 LOGGED = ("precision", "recall", "ndcg")
 USERS_PER_RANKING = 2048
@@ -97,8 +98,7 @@ class Module(LightningModule):
         self.save_hyperparameters(
             {"model": {"name": chosen.name, "settings": chosen.settings}, "k": k}
         )
-        self._whole = chosen.weighting.matrix(data.data)
-        self.matrix = Matrix(chosen.training_matrix(self._whole, data.data))
+        self.matrix = Matrix(chosen.training_matrix(chosen.weighting.matrix(data.data), data.data))
         self.network = chosen.build(self.matrix.x, FitContext(data.data))
         for table in self.network.modules():
             if isinstance(table, Table):
@@ -174,7 +174,7 @@ class Module(LightningModule):
             network.scorer(), found={"epochs": max(1, int(self.epochs))}, state=network.state()
         )
         training = FitContext(self.data.data, repeats=self.data.repeats)
-        return Recommender.assembled(self.model, training, self._whole, fitted)
+        return Recommender.assembled(self.model, training, fitted)
 
     def _trained(self) -> Network:
         return (self.served if self.epochs else self.network).eval()
@@ -182,7 +182,7 @@ class Module(LightningModule):
     def _judge(self, stage: str, evaluator: Evaluator, users: Tensor) -> None:
         rows = users.cpu().numpy().astype(np.int32)
         hits = evaluator.hits(
-            evaluator.lists(self._ranker, self.model.weightings, self.k, rows), rows
+            evaluator.lists(self._ranker, self.k, Executor(torch.get_num_threads()), rows), rows
         )
         for name in LOGGED:
             mean = float(metrics.PER_USER[name](hits, evaluator.relevant[rows], self.k).mean())

@@ -45,15 +45,18 @@ class CSR(NamedTuple):
     ) -> "CSR":
         """Sorted rows with one entry a pair: the largest of its values, or their sum."""
         values = np.ones(len(rows), np.float32) if values is None else _as(values, np.float32)
+        matrix = CSR.from_entries(rows, columns, shape, values)
+        size = merge_repeats(matrix.indptr, matrix.indices, matrix.values, add)
+        return CSR(matrix.indptr, matrix.indices[:size], matrix.values[:size], matrix.width)
+
+    @staticmethod
+    def from_entries(rows: Array, columns: Array, shape: tuple[int, int], values: Floats) -> "CSR":
+        """Sorted rows. The entries of one pair stay apart, and in the order given."""
         rows, columns, width = _as(rows, np.int32), _as(columns, np.int32), shape[1]
         if len(rows) * 16 < width:  # few pairs: their time must not grow with the catalogue
-            order = np.argsort(columns, kind="stable")
-            indptr, indices, values = _bucket(rows[order], columns[order], values[order], shape[0])
-        else:
-            by_column = CSR(*_bucket(columns, rows, values, width), shape[0])
-            indptr, indices, values, _ = by_column.transposed()
-        size = merge_repeats(indptr, indices, values, add)
-        return CSR(indptr, indices[:size], values[:size], width)
+            order = columns.argsort(kind="stable")
+            return CSR(*_bucket(rows[order], columns[order], values[order], shape[0]), width)
+        return CSR(*_bucket(columns, rows, values, width), shape[0]).transposed()
 
     @staticmethod
     def units(columns: Array, width: int) -> "CSR":

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from recsmith.arrays import Array, Floats
 from recsmith.kernels.csr import CSR
-from recsmith.runtime.threads import in_blocks
+from recsmith.kernels.jit import Pool
 
 PAIRS_AT_ONCE = 1 << 25
 WORKING_BYTES = 64 * PAIRS_AT_ONCE
@@ -20,8 +20,8 @@ class DeviceAlgebra:
     block = 1024
     band = 2048
 
-    def __init__(self, device: str) -> None:
-        self.device = torch.device(device)
+    def __init__(self, device: str, pool: Pool) -> None:
+        self.device, self.pool = torch.device(device), pool
 
     def lower_gram(self, x: CSR, precision: type[np.floating]) -> Tensor:
         """Adds up the pairs of each user's items: far less work than a product of dense blocks."""
@@ -93,14 +93,14 @@ class DeviceAlgebra:
         return torch.from_numpy(array).to(self.device)
 
 
-def to_host(matrix: Tensor) -> Floats:
+def to_host(matrix: Tensor, pool: Pool) -> Floats:
     """A copy in float32. Threads share it, since most of its time goes to touching new pages."""
     host = np.empty(matrix.shape, np.float32)
 
     def copy(start: int, stop: int) -> None:
         torch.from_numpy(host[start:stop]).copy_(matrix[start:stop])
 
-    in_blocks(copy, len(host), max(1, COPY_BYTES // host[0].nbytes))
+    pool.map(copy, len(host), max(1, COPY_BYTES // host[0].nbytes))
     return host
 
 

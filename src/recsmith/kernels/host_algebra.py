@@ -4,9 +4,8 @@ import numpy as np
 
 from recsmith.arrays import Array
 from recsmith.kernels.blas import blas, lapack
-from recsmith.kernels.jit import kernel
+from recsmith.kernels.jit import Pool, kernel
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import in_blocks
 
 TILE = 64
 
@@ -15,6 +14,9 @@ class HostAlgebra:
     block = 320  # the depth at which OpenBLAS's products run fastest
     band = 4096  # its threaded syrk corrupted memory at 41,000 rows
     require_room = staticmethod(require_memory)
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
 
     def invert_factor(self, pivot: Array) -> bool:
         size = len(pivot)
@@ -56,10 +58,7 @@ class HostAlgebra:
 
     def mirror(self, matrix: Array, rows: Array, columns: Array) -> None:
         rows, columns = rows.astype(matrix.dtype), columns.astype(matrix.dtype)
-        in_blocks(lambda a, b: _mirror_band(matrix, rows, columns, a, b), len(matrix), 4 * TILE)
-
-
-HOST = HostAlgebra()
+        self.pool.map(lambda a, b: _mirror_band(matrix, rows, columns, a, b), len(matrix), 4 * TILE)
 
 
 def _as_stored(view: Array) -> tuple[Array, bool]:

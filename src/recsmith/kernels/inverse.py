@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from recsmith.arrays import Array
-from recsmith.runtime.clock import with_deadline
+from recsmith.kernels.jit import Pool
 
 MAX_ERROR = 1e-5
 
@@ -13,6 +13,7 @@ MAX_ERROR = 1e-5
 class Algebra(Protocol):
     """Operations in place on views of one matrix, of which only the lower triangle counts."""
 
+    pool: Pool
     block: int  # the rows eliminated in one step
     band: int  # the most rows in one product
 
@@ -44,7 +45,7 @@ def invert_negated(matrix: Any, algebra: Algebra) -> bool:
     potrf and potri, but nearly all in large products, and Ctrl-C is heard between them.
     """
     before, starts = algebra.diagonal(matrix), range(0, len(matrix), algebra.block)
-    for start in with_deadline(starts, len(starts)):
+    for start in algebra.pool.loop(starts):
         own, rest = slice(start, start + algebra.block), slice(start + algebra.block, None)
         pivot, left, below = matrix[own, own], matrix[own, :start], matrix[rest, own].T
         if not algebra.invert_factor(pivot):

@@ -1,4 +1,4 @@
-"""The one way in which kernels are compiled.
+"""The one way in which kernels are compiled, and run side by side.
 
 A kernel that Python calls fills the arrays that it is given, and returns none: Numba runs Python
 code to hand an array back, and crashes if Ctrl-C arrives there.
@@ -7,17 +7,41 @@ A kernel passes another `int(np.int64(0))` and not `0`, also as the first value 
 compiles a function once more for each literal constant that it is called with.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numba
 from numba.core import event
 
-from recsmith.runtime.clock import PAUSES
 from recsmith.runtime.options import log
 
 F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Pool(Protocol):
+    """Runs the loops of a kernel. Where, and whether to the end, is the caller's business."""
+
+    @property
+    def threads(self) -> int: ...
+
+    def loop(self, steps: Sequence[T]) -> Iterator[T]:
+        """The steps, one after another."""
+
+    def map(self, work: Callable[[int, int], T], total: int, block_size: int) -> list[T]:
+        """`work(start, stop)` for each block of `range(total)`. They share memory."""
+
+    def spread(
+        self,
+        work: Callable[[S, int, int], T],
+        shared: S,
+        total: int,
+        block_size: int,
+        keep: Callable[[int, T], None],
+    ) -> None:
+        """`keep(start, work(shared, start, stop))` for each block. They may share no memory."""
 
 
 def kernel(function: F) -> F:
@@ -39,18 +63,17 @@ def _compile(function: F, **options: Any) -> F:
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]
-    """Stops the clock while a kernel compiles, or a first trial would look too slow to go on."""
+    """Says why the first call takes long."""
 
     announced = False
 
     def on_start(self, started: Any) -> None:
-        PAUSES.start()
         if not self.announced and started.data["dispatcher"].__module__.startswith("recsmith"):
             self.announced = True
             log.info("Compiling kernels for this machine, which happens once.")
 
     def on_end(self, ended: Any) -> None:
-        PAUSES.end()
+        pass
 
 
 event.register("numba:compile", _Compiling())

@@ -14,8 +14,7 @@ import numpy as np
 
 from recsmith.arrays import Floats, Real
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.jit import simd_kernel
-from recsmith.runtime.threads import in_blocks
+from recsmith.kernels.jit import Pool, simd_kernel
 
 EXACT_STEPS = 60
 TOLERANCE = 1e-4
@@ -30,17 +29,23 @@ class Penalty(NamedTuple):
 
 
 def improve_rows(
-    x: CSR, others: Floats, spectrum: Floats, penalty: Penalty, vectors: Floats, steps: int
+    x: CSR,
+    others: Floats,
+    spectrum: Floats,
+    penalty: Penalty,
+    vectors: Floats,
+    steps: int,
+    pool: Pool,
 ) -> None:
     """Take `steps` steps from `vectors` towards the solutions, in place."""
-    in_blocks(
+    pool.map(
         lambda a, b: _descend(x, others, spectrum, penalty, vectors, steps, a, b), x.n_rows, 1024
     )
 
 
-def solved_rows(x: CSR, others: Floats, spectrum: Floats, penalty: Penalty) -> Floats:
+def solved_rows(x: CSR, others: Floats, spectrum: Floats, penalty: Penalty, pool: Pool) -> Floats:
     vectors = np.zeros((x.n_rows, others.shape[1]), np.float32)
-    improve_rows(x, others, spectrum, penalty, vectors, EXACT_STEPS)
+    improve_rows(x, others, spectrum, penalty, vectors, EXACT_STEPS, pool)
     return vectors
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from recsmith.arrays import Floats, Indices, Longs
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.jit import kernel
+from recsmith.kernels.jit import Pool, kernel
 from recsmith.kernels.neighbours import Divisor, strongest
 
 # Choosing neighbours may cost this many pairs for each event, on average.
@@ -30,14 +30,18 @@ class Groups(NamedTuple):
     targets: Indices
 
 
-def neighbourhoods(x: CSR, neighbours: int, most_items: int, least_product: float = 0) -> Groups:
+def neighbourhoods(
+    x: CSR, neighbours: int, most_items: int, pool: Pool, least_product: float = 0
+) -> Groups:
     """Groups of up to `most_items` that hold the strongest `neighbours` of each of their targets.
 
     An item whose product with a target is not above `least_product` is no neighbour of it.
     """
     light, squares = _split_heavy_rows(x), x.column_sums(2)
     damped = np.sqrt(squares + DAMPING * squares.sum() / len(x.values))
-    near = strongest(light.transposed(), light, neighbours, Divisor.of(np.ones(x.width), damped))
+    near = strongest(
+        light.transposed(), light, neighbours, Divisor.of(np.ones(x.width), damped), pool
+    )
     if least_product > 0 and light is x:
         near = near.select(near.values * damped[near.indices] > least_product * (1 - 1e-5))
     seeds = np.argsort(-squares, kind="stable")

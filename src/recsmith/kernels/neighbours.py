@@ -6,11 +6,10 @@ import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, Longs
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.jit import kernel
+from recsmith.kernels.jit import Pool, kernel
 from recsmith.kernels.keys import index_of, keep_best, pack, score_of
 from recsmith.kernels.topk import accumulate
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import in_blocks
 
 
 class Divisor(NamedTuple):
@@ -30,7 +29,9 @@ class Divisor(NamedTuple):
         return Divisor(rows.astype(np.float32), columns.astype(np.float32), float(shrink), union)
 
 
-def strongest(left: CSR, right: CSR, k: int, divisor: Divisor, skip: Array | None = None) -> CSR:
+def strongest(
+    left: CSR, right: CSR, k: int, divisor: Divisor, pool: Pool, skip: Array | None = None
+) -> CSR:
     """Each row's k largest similarities from left @ right, in no order; entries must be positive.
 
     Row i leaves out column `skip[i]`: itself, unless given.
@@ -40,7 +41,7 @@ def strongest(left: CSR, right: CSR, k: int, divisor: Divisor, skip: Array | Non
     skipped = (np.arange(left.n_rows) if skip is None else skip).astype(np.int32)
     lengths = np.empty(left.n_rows, np.int64)
     indices, values = np.empty((left.n_rows, k), np.int32), np.empty((left.n_rows, k), np.float32)
-    in_blocks(
+    pool.map(
         lambda a, b: _select(left, right, k, divisor, skipped, a, b, lengths, indices, values),
         left.n_rows,
         256,

@@ -4,15 +4,14 @@ import numpy as np
 
 from recsmith.arrays import Array, Floats
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.jit import kernel
-from recsmith.runtime.threads import in_blocks
+from recsmith.kernels.jit import Pool, kernel
 
 
-def lower_gram(x: CSR, dtype: type[np.floating] = np.float32) -> Array:
+def lower_gram(x: CSR, pool: Pool, dtype: type[np.floating] = np.float32) -> Array:
     """The lower triangle of X'X, counted straight into one buffer. Rows of X must be sorted."""
     gram = np.zeros((x.width, x.width), dtype)
     columns = x.transposed()
-    in_blocks(lambda start, stop: _count_pairs(x, columns, gram, start, stop), x.width, 128)
+    pool.map(lambda start, stop: _count_pairs(x, columns, gram, start, stop), x.width, 128)
     return gram
 
 
@@ -25,7 +24,7 @@ def times_dense(rows: CSR, table: Array, out: Array | None = None) -> Array:
 
 
 def times_dense_in_parallel(
-    rows: CSR, table: Array, dtype: type[np.floating] | None = None
+    rows: CSR, table: Array, pool: Pool, dtype: type[np.floating] | None = None
 ) -> Array:
     """rows @ table, summed in the table's precision and stored as `dtype`."""
     out = np.empty((rows.n_rows, table.shape[1]), dtype or table.dtype)
@@ -33,7 +32,7 @@ def times_dense_in_parallel(
     def fill(start: int, stop: int) -> None:
         out[start:stop] = times_dense(rows.block(start, stop), table)
 
-    in_blocks(fill, rows.n_rows, 512)
+    pool.map(fill, rows.n_rows, 512)
     return out
 
 

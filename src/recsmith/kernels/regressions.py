@@ -7,13 +7,12 @@ import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats, Indices, Longs
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.jit import kernel
+from recsmith.kernels.jit import Pool, kernel
 from recsmith.kernels.keys import index_of, keep_best, pack
 from recsmith.kernels.neighbourhoods import Groups
 from recsmith.kernels.products import lower_gram
-from recsmith.runtime.cluster import spread
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import blas_threads, thread_count
+from recsmith.runtime.threads import blas_threads
 
 # Items with more users than this have their products with each other counted once, in advance.
 HEAD_USERS, MAX_HEAD_ITEMS = 200, 4096
@@ -34,10 +33,10 @@ class Source(NamedTuple):
     head_number: Indices  # of each item, or -1
 
 
-def regress(x: CSR, groups: Groups, solve: Solve, kept: int) -> CSR:
+def regress(x: CSR, groups: Groups, solve: Solve, kept: int, pool: Pool) -> CSR:
     """W with rows for input items. Each target keeps its `kept` most telling weights."""
     kept = min(kept, x.width)
-    size = 20.0 * (x.width * kept + thread_count() * float(groups.members.lengths.max()) ** 2)
+    size = 20.0 * (x.width * kept + pool.threads * float(groups.members.lengths.max()) ** 2)
     require_memory(size, f"Keeping {kept:,} weights an item", "lower neighbours")
     lengths, indices, values = _tables(x.width, kept)
 
@@ -46,10 +45,15 @@ def regress(x: CSR, groups: Groups, solve: Solve, kept: int) -> CSR:
         lengths[rows], indices[rows], values[rows] = parts
 
     job = Job(
-        _source(x), groups, solve, np.sqrt(x.column_sums(2)).astype(np.float32), x.n_rows, kept
+        _source(x, pool),
+        groups,
+        solve,
+        np.sqrt(x.column_sums(2)).astype(np.float32),
+        x.n_rows,
+        kept,
     )
     with blas_threads(1):
-        spread(_solve_groups, job, len(groups.targets), max(8, x.n_rows // 10_000), keep)
+        pool.spread(_solve_groups, job, len(groups.targets), max(8, x.n_rows // 10_000), keep)
     return CSR.from_padded(lengths, indices, values, x.width).transposed()
 
 
@@ -91,7 +95,7 @@ def _tables(items: int, kept: int) -> Tables:
     return np.zeros(items, np.int64), np.empty(shape, np.int32), np.empty(shape, np.float32)
 
 
-def _source(x: CSR) -> Source:
+def _source(x: CSR, pool: Pool) -> Source:
     by_item = x.transposed()
     counts = by_item.lengths
     largest = np.argsort(-counts, kind="stable")[:MAX_HEAD_ITEMS]
@@ -99,7 +103,7 @@ def _source(x: CSR) -> Source:
     number = np.full(x.width, -1, np.int32)
     number[head] = np.arange(len(head))
     head_rows = by_item.take(head).transposed()
-    return Source(by_item, head_rows, lower_gram(head_rows, np.float64), number)
+    return Source(by_item, head_rows, lower_gram(head_rows, pool, np.float64), number)
 
 
 @kernel

@@ -13,8 +13,9 @@ from recsmith.arrays import Array, Doubles, Indices
 from recsmith.errors import TrainingError
 from recsmith.kernels.blas import lapack
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.host_algebra import HOST
+from recsmith.kernels.host_algebra import HostAlgebra
 from recsmith.kernels.inverse import Algebra, invert_negated, is_precise
+from recsmith.kernels.jit import Pool
 from recsmith.kernels.neighbourhoods import neighbourhoods, share_outside
 from recsmith.kernels.products import lower_gram, times_dense_in_parallel
 from recsmith.kernels.regressions import regress
@@ -62,7 +63,7 @@ def factored_bytes(users: int, items: int) -> float:
     return 8.0 * users**2 + 4.0 * users * items
 
 
-def factored_weights(x: CSR, ridge: Doubles, scale: Doubles) -> Factors:
+def factored_weights(x: CSR, ridge: Doubles, scale: Doubles, pool: Pool) -> Factors:
     """The same weights through a users x users inverse.
 
     With Y = X diag(ridge)^-1/2 and Q = Y' (I + Y Y')^-1 Y, Woodbury's identity gives
@@ -72,12 +73,12 @@ def factored_weights(x: CSR, ridge: Doubles, scale: Doubles) -> Factors:
     precision = np.float32 if by_item.row_sums(2).max() < MAX_CANCELLATION else np.float64
     size = factored_bytes(*x.shape) + (4.0 * x.n_rows * x.width if precision is np.float64 else 0)
     require_memory(size, f"Exact EASE on {x.n_rows:,} users and {x.width:,} items", TOO_LARGE)
-    inverse = lower_gram(by_item, np.float64)
-    HOST.diagonal(inverse, plus=np.ones(x.n_rows))
-    if not invert_negated(inverse, HOST):
+    inverse, host = lower_gram(by_item, pool, np.float64), HostAlgebra(pool)
+    host.diagonal(inverse, plus=np.ones(x.n_rows))
+    if not invert_negated(inverse, host):
         raise singular()
-    HOST.mirror(inverse, -np.ones(x.n_rows), np.ones(x.n_rows))
-    inputs = times_dense_in_parallel(by_item, inverse, precision)
+    host.mirror(inverse, -np.ones(x.n_rows), np.ones(x.n_rows))
+    inputs = times_dense_in_parallel(by_item, inverse, pool, precision)
     rows = by_item.row_numbers()
     explained = np.bincount(
         rows, inputs[rows, by_item.indices] * by_item.values.astype(np.float64), x.width
@@ -90,7 +91,7 @@ def factored_weights(x: CSR, ridge: Doubles, scale: Doubles) -> Factors:
     return Factors(inputs, by_item, columns.astype(precision), own.astype(precision))
 
 
-def sparse_weights(x: CSR, ridge: Doubles, kept: int) -> CSR:
+def sparse_weights(x: CSR, ridge: Doubles, kept: int, pool: Pool) -> CSR:
     """S from a regression within each item's neighbourhood N, with `kept` weights an item.
 
     Exactly, P_NN inverts X_N' (I + X_O diag(ridge)^-1 X_O')^-1 X_N + diag(ridge), where O are the
@@ -98,7 +99,7 @@ def sparse_weights(x: CSR, ridge: Doubles, kept: int) -> CSR:
     costs 2% of quality. It is taken by its diagonal: one weight a user, which is 1 where a
     neighbourhood holds all of the user's items.
     """
-    groups = neighbourhoods(x, max(1, kept // 3) if kept < x.width else kept, 2 * kept)
+    groups = neighbourhoods(x, max(1, kept // 3) if kept < x.width else kept, 2 * kept, pool)
     squares = x.values.astype(np.float64) ** 2
     leverage = squares / np.maximum(
         (ridge + x.column_sums(2))[x.indices] - squares, ridge[x.indices]
@@ -106,7 +107,11 @@ def sparse_weights(x: CSR, ridge: Doubles, kept: int) -> CSR:
     explained = x.with_values(leverage * share_outside(x, groups)).row_sums()
     del squares, leverage
     return regress(
-        x.scale_rows((1 + explained) ** -0.5), groups, partial(_local_weights, ridge=ridge), kept
+        x.scale_rows((1 + explained) ** -0.5),
+        groups,
+        partial(_local_weights, ridge=ridge),
+        kept,
+        pool,
     )
 
 

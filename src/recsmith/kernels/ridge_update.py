@@ -14,11 +14,11 @@ import numpy as np
 from recsmith.arrays import Doubles, Floats, Indices
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.inverse import is_precise
-from recsmith.kernels.jit import kernel
+from recsmith.kernels.jit import Pool, kernel
 from recsmith.kernels.products import times_dense_in_parallel
 from recsmith.kernels.ridge import TOO_LARGE
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import blas_threads, in_blocks
+from recsmith.runtime.threads import blas_threads
 
 # Past this rank, as a share of the items, solving afresh is about as quick.
 MAX_RANK = 0.25
@@ -33,7 +33,13 @@ class System(NamedTuple):
 
 
 def updated_weights(
-    weights: Floats, diagonal: Doubles, old: System, new: System, users: Indices, items: Indices
+    weights: Floats,
+    diagonal: Doubles,
+    old: System,
+    new: System,
+    users: Indices,
+    items: Indices,
+    pool: Pool,
 ) -> tuple[Floats, Doubles] | None:
     """The weights and the diagonal of P for `new`, from those for `old`; None if it is better to
     solve afresh. `users` and `items` hold the new position of each old one.
@@ -51,7 +57,7 @@ def updated_weights(
     known = change.select(source[change.indices] >= 0).scale_columns(1 / scale)
     known = known._replace(indices=source[known.indices], width=len(items))
     moved = change.to_dense() * before
-    moved[:, items] -= times_dense_in_parallel(known, weights) * (old.scale * diagonal)
+    moved[:, items] -= times_dense_in_parallel(known, weights, pool) * (old.scale * diagonal)
     inner = np.diag(1 / signs) + change.to_scipy() @ moved.T
     solved = np.linalg.solve((inner + inner.T) / 2, moved)
     after = before - np.einsum("ri,ri->i", moved, solved)
@@ -76,7 +82,7 @@ def updated_weights(
         _add_earlier(result, weights, source, by_row, by_column, start, stop)
 
     with blas_threads(1):
-        in_blocks(fill, n, 256)
+        pool.map(fill, n, 256)
     return result, after
 
 

@@ -89,11 +89,11 @@ def top_of_product(
 
 
 @kernel
-def top_of_listed(scores: Floats, listed: CSR, best: Longs) -> bool:
-    """The best among each row's `listed` columns."""
-    for row in range(len(scores)):
-        columns = listed.indices[listed.indptr[row] : listed.indptr[row + 1]]
-        if not top_of_few(scores[row][columns], columns, best[row]):
+def top_of_listed(listed: CSR, best: Longs) -> bool:
+    """The best of each row's entries."""
+    for row in range(len(best)):
+        own = slice(listed.indptr[row], listed.indptr[row + 1])
+        if not top_of_few(listed.values[own], listed.indices[own], best[row]):
             return False
     return True
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 from recsmith.data.interactions import Interactions
-from recsmith.data.recency import Weighting, recent_popularity, trend_factors
 from recsmith.data.split import Split
+from recsmith.data.weighting import Weighting, recent_popularity, trend_factors
 from recsmith.errors import SettingError, suggest
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.settings import one_of, setting, settings_of, spell
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run, log
+from recsmith.runtime.threads import thread_count
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Scorer
 
@@ -24,12 +26,6 @@ class FitCache:
 
     def __init__(self) -> None:
         self._results: dict[str, tuple[Hashable, Any]] = {}
-
-    def swap(self, kind: str, result: Any) -> Any:
-        """Keep `result`, and return what was kept before, or None."""
-        _, earlier = self._results.get(kind, (None, None))
-        self._results[kind] = None, result
-        return earlier
 
     def get(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         if kind not in self._results or self._results[kind][0] != key:
@@ -51,26 +47,41 @@ class WarmStart:
 
 @dataclass(frozen=True)
 class FitContext:
-    """What a model is fitted with. `cache` to `rival` are set by a search over settings."""
+    """What a model is fitted with, beside its matrix.
+
+    `data` has the events, with their times, and the tables of items and users. `run` has the seed
+    and the device, and `executor` the threads and the deadline. A search sets `cache` to `rival`.
+    """
 
     data: Interactions
     run: Run = field(default_factory=Run)
     repeats: bool = False
+    executor: Executor = field(default_factory=lambda: Executor(thread_count()))
     cache: FitCache | None = None
     validation: Evaluator | None = None
     k: int = 20
     rival: dict[int, float] = field(default_factory=dict)  # the best trial's curve
-    for_new_items: bool = False  # it will be judged on items that have no likes
+    for_new_items: bool = False  # it will be judged on items that have no events
     warm_start: WarmStart | None = None
 
     def cached(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
-        """`make()`, or what an earlier trial made for the same key."""
-        return make() if self.cache is None else self.cache.get(kind, key, make)
+        """`make()`, or what an earlier trial made for the same data and key."""
+        return make() if self.cache is None else self.cache.get(kind, (self.data, key), make)
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """`found` holds the settings that the fit chose, and `curve` validation NDCG by epoch."""
+    """What a model's `fit` returns.
+
+    Args:
+        scorer: Turns histories into scores.
+        note: A sentence for the user on how the fit went.
+        found: The settings that the fit chose.
+        curve: Validation NDCG by epoch.
+
+    Example:
+        >>> rs.Fitted(rs.DenseWeights(weights))
+    """
 
     scorer: Scorer
     note: str = ""
@@ -83,7 +94,21 @@ class Fitted:
 
 @dataclass(frozen=True, kw_only=True)
 class Model(ABC):
-    """The settings that every model has. They apply time; a model's own code does not see it."""
+    """The base class of models: frozen settings, and a `fit` that returns a scorer.
+
+    Settings are given by name. `recsmith models NAME` lists those of each model.
+
+    Args:
+        half_life: Days after which an event counts half.
+        trend: How much to favour items that sell now.
+        trend_days: The days that count as recent for the trend.
+
+    Raises:
+        SettingError: A setting is unknown or out of range.
+
+    Example:
+        >>> rs.EASE(l2=200, half_life=90)
+    """
 
     name: ClassVar[str]
     #: Whether it is one of the baselines that a neural model has to beat.
@@ -92,6 +117,8 @@ class Model(ABC):
     compared: ClassVar[bool] = True
     #: True for a model of what users have again, which makes sense only with `repeats`.
     counts_repeats: ClassVar[bool] = False
+    #: False where the fitted model cannot be saved, and so cannot be shipped.
+    savable: ClassVar[bool] = True
 
     half_life: float | None = setting(
         None,
@@ -142,12 +169,18 @@ class Model(ABC):
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         """Fit to x, the weighted users x items matrix of `context.data`."""
 
-    def fit_to(self, context: FitContext) -> tuple[CSR, Fitted]:
+    def fit_to(self, context: FitContext) -> Fitted:
         """Weigh the events, and fit to that matrix."""
         data = context.data
         trend_factors(data, self.trend, self.trend_days)  # lacking times, fail before the fit
         x = context.cached("matrix", self.weighting, lambda: self.weighting.matrix(data))
-        return x, self.fit(x, context)
+        return self.fit(x, context)
+
+    def obstacle(self, test: Evaluator) -> str:
+        """Why it cannot take part in a comparison, if it cannot."""
+        if self.counts_repeats and not test.repeats:
+            return "It ranks a user's own items, which count only with --repeats."
+        return "" if test.can_rank(self.weighting) else "Cannot place an item that has no events."
 
     @classmethod
     def suits(cls, split: Split, repeats: bool) -> bool:
@@ -183,15 +216,10 @@ class Model(ABC):
     def weighting(self) -> Weighting:
         return Weighting(self.half_life, self.counts_repeats)
 
-    @property
-    def weightings(self) -> tuple[Weighting, ...]:
-        """Every way in which the scorer wants histories weighed."""
-        return (self.weighting,)
-
     def ranker(self, scorer: Scorer, data: Interactions) -> Ranker:
-        data = self.weighting.scope(data)
-        trend = trend_factors(data, self.trend, self.trend_days) or ()
-        return Ranker(scorer, recent_popularity(data), *trend)
+        weighting, data = self.weighting.fitted(data), self.weighting.scope(data)
+        trend = trend_factors(data, self.trend, self.trend_days)
+        return Ranker(scorer, weighting, recent_popularity(data), trend)
 
     def as_fitted(self, fitted: Fitted) -> Self:
         """The settings that give the same fit at once, with nothing left to find."""
@@ -210,6 +238,11 @@ class Model(ABC):
             for name, each in settings_of(type(self)).items()
             if getattr(self, name) != (each.convert(each.default) if each.convert else each.default)
         }
+
+    @property
+    def title(self) -> str:
+        """What a verdict calls it."""
+        return self.name
 
     def describe_settings(self) -> str:
         """Those that differ from the defaults, as `--set` takes them."""

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsmith.data.recency import popularity, recent_popularity
 from recsmith.data.split import Split
+from recsmith.data.weighting import popularity, recent_popularity
+from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted, Model
 from recsmith.models.settings import one_of, setting
@@ -25,6 +26,10 @@ class Popular(Model):
         above=0,
         needs="time",
     )
+
+    def obstacle(self, test: Evaluator) -> str:
+        """It always takes part, if only to show what chance gives."""
+        return ""
 
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         if self.days is None:

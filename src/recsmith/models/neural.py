@@ -1,6 +1,7 @@
 """What all neural models share: their training settings, and how they find when to stop."""
 
 import json
+import sys
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,12 +22,15 @@ from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted, Model
 from recsmith.models.settings import log_range, setting
 from recsmith.runtime.devices import run_on_device
-from recsmith.runtime.extras import require_extra
+from recsmith.runtime.extras import has_extra, require_extra
+from recsmith.runtime.memory import require_memory
 from recsmith.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
     from recsmith.neural.network import Network
 
+# PyTorch cannot be unloaded, so it must leave room to test the simple models.
+TORCH_BYTES = 8e8
 STOPPING_SHARE = 0.1
 STOPPING_USERS = 10_000
 MAX_FULL_OUTPUT = 25_000  # items; past it, a step scores only a sample
@@ -63,6 +67,11 @@ class TrainedModel(Model):
     def training_matrix(self, x: CSR, data: Interactions) -> CSR:
         """Without the users and items that are only listed: there is nothing to learn of them."""
         return x.block(0, len(data.users)).resized(len(data.items))
+
+    def obstacle(self, test: Evaluator) -> str:
+        if has_extra("deep") and "torch" not in sys.modules:
+            require_memory(TORCH_BYTES, "PyTorch beside the other models", "fit or tune it alone")
+        return super().obstacle(test)
 
     def require_extras(self) -> None:
         require_extra("deep", "A neural model")
@@ -119,7 +128,9 @@ class TrainedModel(Model):
 
             def quality(scorer: Scorer) -> float:
                 ranker = replace(self, trend=0).ranker(scorer, context.data)
-                return evaluator.quality(ranker, self.weightings, context.k, self.weighting.ratings)
+                if self.weighting.ratings:
+                    return evaluator.rating_quality(ranker)
+                return evaluator.quality(ranker, context.k, context.executor)
 
             schedule = replace(schedule, quality=quality, rival=context.rival)
         if context.run.checkpoints is not None:
@@ -129,7 +140,7 @@ class TrainedModel(Model):
 
         def trained(device: str) -> Fitted:
             network, epochs, curve, cut_short, losses = train(
-                lambda: self._start(x, context), x, schedule, context.run, device
+                lambda: self._start(x, context), x, schedule, context.run, context.executor, device
             )
             return Fitted(
                 network.scorer(),

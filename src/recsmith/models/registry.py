@@ -1,9 +1,11 @@
-"""The table of models, in the order in which `compare` tries them: the cheapest first."""
+"""The table of models by name: ours, the cheapest first, and then those that others register."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
+from importlib.metadata import entry_points
+from typing import Any, Protocol, TypeVar
 
-from recsmith.errors import SettingError, suggest
+from recsmith.errors import SettingError, first_line, suggest
 from recsmith.models.autoencoders.autoencoder import Autoencoder
 from recsmith.models.autoencoders.cdae import CDAE
 from recsmith.models.autoencoders.dae import DAE
@@ -14,6 +16,7 @@ from recsmith.models.autoencoders.mult_vae import MultVAE
 from recsmith.models.base import Model
 from recsmith.models.baselines import BuyAgain, Popular
 from recsmith.models.ensembles.blend import Blend
+from recsmith.models.external import External
 from recsmith.models.factors.ials import IALS
 from recsmith.models.factors.pure_svd import PureSVD
 from recsmith.models.linear.ease import EASE
@@ -22,8 +25,14 @@ from recsmith.models.linear.rp3beta import RP3Beta
 from recsmith.models.linear.slim import SLIM
 from recsmith.models.settings import settings_of
 from recsmith.models.towers import MF, SequenceTower, TwoTower
+from recsmith.runtime.options import log
+from recsmith.scoring.scorer import REGISTERED_SCORERS, Scorer
 
-_ALL: tuple[type[Model], ...] = (
+T = TypeVar("T", bound=type)
+
+ENTRY_POINTS = "recsmith.models"
+
+_BUILT_IN: tuple[type[Model], ...] = (
     Popular,
     BuyAgain,
     ItemKNN,
@@ -46,16 +55,98 @@ _ALL: tuple[type[Model], ...] = (
     MF,
     Blend,
 )
-MODELS = {model.name: model for model in _ALL}
+
+
+class Registry(Mapping[str, type[Model]]):
+    """Other packages' entry points are loaded on first use, and not while they import recsmith."""
+
+    def __init__(self, models: Iterable[type[Model]]) -> None:
+        self.registered = {model.name: model for model in models}
+        self._has_plugins = False
+
+    def __getitem__(self, name: str) -> type[Model]:
+        if name not in self.registered:
+            self.load_plugins()
+        return self.registered[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self.load_plugins()
+        return iter(self.registered)
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def load_plugins(self) -> None:
+        if self._has_plugins:
+            return
+        self._has_plugins = True
+        for entry_point in entry_points(group=ENTRY_POINTS):
+            try:
+                register(entry_point.load())
+            except Exception as error:  # one broken package must not take all models with it
+                log.warning("Cannot load the model %s (%s).", entry_point.name, first_line(error))
+
+
+MODELS = Registry(_BUILT_IN)
+
+
+class FitsAndScores(Protocol):
+    def fit(self, x: Any, /) -> Any: ...
+    def score(self, x: Any, /) -> Any: ...
+
 
 #: Wherever a model is asked for, its class or its name gives the defaults.
-ModelLike = Model | type[Model] | str
+ModelLike = Model | type[Model] | str | FitsAndScores
+
+
+def register(kind: T) -> T:
+    """Add a model to those that work by name in the CLI, in `compare` and in saved models.
+
+    Another package does the same with an entry point in the group `recsmith.models`.
+
+    Args:
+        kind: A dataclass derived from `Model` with a `name`, or one derived from `Scorer` with a
+            `tag`, which can then be saved.
+
+    Returns:
+        The class, so that this works as a decorator.
+
+    Raises:
+        SettingError: It is no such class, or another class has its name.
+
+    Example:
+        >>> @rs.register
+        ... @dataclass(frozen=True, kw_only=True)
+        ... class Mine(rs.Model):
+        ...     name = "mine"
+        ...     def fit(self, x, context): ...
+    """
+    is_class = isinstance(kind, type) and issubclass(kind, Model | Scorer) and is_dataclass(kind)
+    table: dict[str, Any] = REGISTERED_SCORERS
+    name = getattr(kind, "tag", None)
+    if is_class and issubclass(kind, Model):
+        table, name = MODELS.registered, getattr(kind, "name", None)
+    if not (is_class and isinstance(name, str)):
+        raise SettingError(
+            f"Cannot register {kind!r}; derive it from rs.Model with a name, or from rs.Scorer "
+            "with a tag, as a dataclass."
+        )
+    # A notebook's cell that is run again defines the same class anew.
+    if str(table.get(name, kind)) != str(kind):
+        raise SettingError(f"The name {name!r} is taken by {table[name]}; choose another.")
+    table[name] = kind
+    return kind
 
 
 def model_class(name: str) -> type[Model]:
     def plain(text: str) -> str:
         return text.strip().lower().replace("-", "").replace("_", "")
 
+    if name in MODELS:
+        return MODELS[name]
     for known, model in MODELS.items():
         if plain(known) == plain(name):
             return model
@@ -67,13 +158,20 @@ def as_model(model: Any) -> Model:
         model = model_class(model["name"])(**model.get("settings", {}))
     if isinstance(model, str):
         model = model_class(model)
-    if isinstance(model, type) and issubclass(model, Model):
+    if isinstance(model, type) and (issubclass(model, Model) or _fits_and_scores(model)):
         model = model()
-    if not isinstance(model, Model):
+    if isinstance(model, Model):
+        return model
+    if not _fits_and_scores(model):
         raise SettingError(
-            f"A {type(model).__name__} is not a model; pass one such as EASE() or 'ease'."
+            f"A {type(model).__name__} is not a model; pass one such as EASE() or 'ease', or an "
+            "object with fit(X) and score(X)."
         )
-    return model
+    return External.of(model)
+
+
+def _fits_and_scores(model: Any) -> bool:
+    return all(callable(getattr(model, name, None)) for name in ("fit", "score"))
 
 
 def parse_settings(model: type[Model], assignments: Iterable[str]) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from recsmith.data import split as splits
 from recsmith.data.catalogue import has_features
-from recsmith.data.recency import Weighting
 from recsmith.data.split import Split
+from recsmith.data.weighting import Weighting
 from recsmith.errors import SettingError
 from recsmith.features.table import Features
 from recsmith.kernels.csr import CSR
@@ -242,9 +242,9 @@ class TwoTower(VectorModel):
             return Side(inputs, as_tuple(hidden))
 
         def described() -> tuple[Features, Any]:
-            device, earlier = context.run.device, _earlier_features(context, role)
-            features = earlier or Features.learn(table, seen, role, device)
-            return features, features.encode(table, listed, device)
+            run, earlier = context.run, _earlier_features(context, role)
+            features = earlier or Features.learn(table, seen, role, run)
+            return features, features.encode(table, listed, run)
 
         return Side(inputs, as_tuple(hidden), *context.cached(f"{role} features", None, described))
 

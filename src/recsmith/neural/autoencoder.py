@@ -130,7 +130,7 @@ class AutoencoderNetwork(Network):
     def on_device(self) -> OnDevice:
         def score(request: Request) -> Tensor:
             users = torch.from_numpy(request.users).to(self.users_seen.device).long()
-            return self.scores(Batch.of(request.histories, users))
+            return self.scores(Batch.of(request.matrix, users))
 
         return OnDevice(score, self.objective.logits)
 

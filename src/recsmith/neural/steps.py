@@ -14,7 +14,7 @@ from recsmith.neural.batches import Batch, Batches
 from recsmith.neural.buffers import reusing
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
-from recsmith.runtime.clock import with_deadline
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import log
 
 WARM_UP_STEPS = 3
@@ -31,11 +31,11 @@ class Steps:
         self._buffers: dict[int, Tensor] = {}
         self._warmed: Counter[int] = Counter()
 
-    def epoch(self) -> Tensor:
+    def epoch(self, executor: Executor) -> Tensor:
         """Returns the loss of the last batch."""
         *most, last = self.batches.plan()
         self.network.measuring = False
-        for users, entries in with_deadline(most, len(most)):
+        for users, entries in executor.loop(most):
             if self.replays:
                 self._replay(users, entries)
             else:

@@ -20,7 +20,8 @@ from recsmith.neural.checkpoint import Checkpoint
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
-from recsmith.runtime.clock import check_time, now, seconds_left
+from recsmith.runtime.clock import now
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run, log
 from recsmith.runtime.terminal import progress_bar
 from recsmith.runtime.threads import torch_threads
@@ -55,12 +56,17 @@ class Trained(NamedTuple):
 
 
 def train(
-    build: Callable[[], Network], x: CSR, schedule: Schedule, run: Run, device_name: str
+    build: Callable[[], Network],
+    x: CSR,
+    schedule: Schedule,
+    run: Run,
+    executor: Executor,
+    device_name: str,
 ) -> Trained:
     device = torch.device(device_name)
-    with _isolated(run.seed, device):
+    with _isolated(run.seed, executor.threads, device):
         batches = Batches(x, schedule.batch_size, device)
-        return _Training(build().to(device), batches, schedule).run(run.progress)
+        return _Training(build().to(device), batches, schedule).run(executor, run.progress)
 
 
 class _Training:
@@ -77,7 +83,7 @@ class _Training:
         self.losses: stopping.Curve = {}
         self.best: dict[str, Tensor] = {}
 
-    def run(self, progress: bool) -> Trained:
+    def run(self, executor: Executor, progress: bool) -> Trained:
         checkpoint = Checkpoint(self.schedule.checkpoint)
         steps = Steps(self.network, self.batches, self.optimiser)
         if saved := checkpoint.load():
@@ -86,13 +92,13 @@ class _Training:
         remaining = self.schedule.epochs and self.last - first
         with progress_bar(self.schedule.title, remaining, progress) as advance:
             while not (late or self._is_done()):
-                check_time()
+                executor.check_time()
                 self.epoch += 1
                 self.network.train()
-                loss = self.losses[self.epoch] = self._sound(steps.epoch())
+                loss = self.losses[self.epoch] = self._sound(steps.epoch(executor))
                 advance(f"epoch {self.epoch}, loss {loss:.4g}")
                 if self.schedule.quality is not None:
-                    late = seconds_left() < 3 * (now() - started) / (self.epoch - first)
+                    late = executor.seconds_left() < 3 * (now() - started) / (self.epoch - first)
                     if late or self.epoch % stopping.epochs_between_checks(len(self.batches)) == 0:
                         self._check(self.schedule.quality)
                 if checkpoint.is_due(finished=self._is_done()):
@@ -163,7 +169,7 @@ _turn = threading.RLock()
 
 
 @contextmanager
-def _isolated(seed: int, device: torch.device) -> Iterator[None]:
+def _isolated(seed: int, threads: int, device: torch.device) -> Iterator[None]:
     """Seed and limit PyTorch, and leave both as the caller had them."""
     on_gpu = device.type == "cuda"
     current = torch.cuda.device(device) if on_gpu else nullcontext()
@@ -171,5 +177,5 @@ def _isolated(seed: int, device: torch.device) -> Iterator[None]:
         torch.default_generator.manual_seed(seed % 2**63)
         if on_gpu:
             torch.cuda.manual_seed(seed % 2**63)
-        with torch_threads():
+        with torch_threads(threads):
             yield

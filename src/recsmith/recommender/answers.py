@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from recsmith.arrays import Floats, Indices
-from recsmith.data.item_lists import by_user
 from recsmith.kernels.csr import CSR
 from recsmith.recommender.parts import Parts
+from recsmith.recommender.query import Query, by_user
 from recsmith.recommender.reranking import reranked
-from recsmith.runtime.clock import check_time
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import require_count
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.neighbours import Neighbours
-from recsmith.scoring.query import Query
 from recsmith.scoring.ranker import Lists, top
 from recsmith.scoring.scorer import Request
 
@@ -37,15 +36,17 @@ class ListOptions(NamedTuple):
     cap: Mapping[str, int] | None = None
 
 
-def ranked(parts: Parts, users: Any, histories: Any, options: ListOptions) -> tuple[Query, Lists]:
+def ranked(
+    parts: Parts, users: Any, histories: Any, options: ListOptions, executor: Executor
+) -> tuple[Query, Lists]:
     if options.k is not None:
         require_count("k", options.k)
     listed = None if options.candidates is None else by_user(options.candidates)
     if isinstance(listed, dict) and users is None and histories is None:
         users = list(listed)
-    asked = parts.query(users, histories)
+    asked = Query(parts, users, histories, executor)
     if not (repeats := parts.repeats if options.repeats is None else options.repeats):
-        asked.block(asked.request.histories)
+        asked.block(asked.request.history.pairs())
     is_anonymous = users is None and histories is not None
     if not is_anonymous and (pruned := parts.pruned_events(asked.names)):
         had, disliked = pruned
@@ -58,7 +59,7 @@ def ranked(parts: Parts, users: Any, histories: Any, options: ListOptions) -> tu
         asked.allow(listed, report_unknown=True)
     if where := options.where:
         for condition in [where] if isinstance(where, str) else where:
-            check_time()
+            executor.check_time()
             meeting, warning = parts.meeting(str(condition))
             asked.allow_only(meeting)
             asked.warnings += [warning] if warning else []
@@ -68,15 +69,15 @@ def ranked(parts: Parts, users: Any, histories: Any, options: ListOptions) -> tu
     return asked, parts.ranker.rank(asked.request, k)
 
 
-def most_alike(parts: Parts, items: Indices, k: int) -> tuple[Indices, Floats]:
+def most_alike(parts: Parts, items: Indices, k: int, executor: Executor) -> tuple[Indices, Floats]:
     require_count("k", k)
-    request = Request.of_items(items, len(parts.items))
+    request = Request.of_items(items, len(parts.items), executor)
     scorer = parts.ranker.scorer.for_similar_items()
     if not scorer.relates_items:
         by_user, by_item = parts.pairs
         index = Neighbours.among(by_item, by_user, k)
-        scorer = SparseWeights(index.nearest(by_item.take(items), items))
-        request = request._replace(views=(CSR.units(np.arange(len(items)), len(parts.items)),))
+        scorer = SparseWeights(index.nearest(by_item.take(items), executor, items))
+        request = request._replace(matrix=CSR.units(np.arange(len(items)), len(parts.items)))
     found, scores = top(scorer, request, k)
     if isinstance(scorer, SparseWeights):  # a zero there is the absence of any relation
         found[scores <= 0] = -1

@@ -7,7 +7,6 @@ import numpy as np
 from recsmith.arrays import Floats, Indices
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales
-from recsmith.runtime.clock import check_time
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
 
@@ -34,21 +33,26 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
     """For a request of one row. A linear model's contributions are the terms of its sum; any
     other's are what the score loses when that item is left out.
     """
-    scorer, history = ranker.scorer, request.histories
+    request = ranker.prepared(request)
+    scorer, history = ranker.scorer, request.matrix
 
-    def scores(views: tuple[CSR, ...], trend: Scales | None) -> Floats:
-        check_time()
-        users = np.repeat(request.users, views[0].n_rows)
-        found = np.ascontiguousarray(scorer.scores_of(Request(views, users, views[0]), items))
+    def scores(rows: Request, trend: Scales | None) -> Floats:
+        request.executor.check_time()
+        found = np.ascontiguousarray(scorer.scores_of(rows, items))
         if trend is not None:
             scorer.apply_trend(found, trend)
         return found
 
-    trend = ranker.scales and ranker.scales.take(items)
+    def without_each(left_out: Indices) -> Request:
+        copies = request.take(np.zeros(len(left_out), np.int32))
+        rest = copies.history.without(CSR.units(left_out, request.n_items))
+        return ranker.prepared(copies._replace(history=rest, weighting=None))
+
+    trend = ranker.trend and ranker.trend.take(items)
     nothing = history.indices[:0], np.empty((0, len(items)), np.float32)
     if not scorer.can_score(request)[0]:
         return Explanation(*nothing, ranker.popularity[items], fallback=True)
-    (whole,) = scores(request.views, trend)
+    (whole,) = scores(request, trend)
     if len(history.indices) == 0:
         return Explanation(*nothing, whole)
     if scorer.linear:
@@ -56,19 +60,15 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
         if trend is not None and not scorer.logits:  # the sum's sign picks the factor of each term
             factors = np.where(whole > 0, *trend)
             trend = Scales(factors, factors)
-        terms = scores((alone,), trend) - scores((CSR.empty(1, history.width),), trend)
+        bias = scores(Request.of_matrix(CSR.empty(1, history.width)), trend)
+        terms = scores(Request.of_matrix(alone), trend) - bias
         return Explanation(history.indices, terms, whole, exact=True)
     most = min(MAX_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MAX_ENTRIES // len(history.indices)))
     weightiest = history.indices[np.argsort(-history.values, kind="stable")[:most]]
     rests = [
-        scores(tuple(_without_each(view, some) for view in request.views), trend)
+        scores(without_each(some), trend)
         for some in np.array_split(weightiest, -(-len(weightiest) // LEFT_OUT_AT_ONCE))
     ]
     lost = whole - np.vstack(rests)
     lost[np.abs(lost) <= 1e-6 * np.abs(whole)] = 0  # rounding, where the history plays no part
     return Explanation(weightiest, lost, whole)
-
-
-def _without_each(history: CSR, items: Indices) -> CSR:
-    copies = history.take(np.zeros(len(items), np.int32))
-    return copies.select(copies.indices != items[copies.row_numbers()])

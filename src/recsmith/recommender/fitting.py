@@ -7,7 +7,7 @@ from recsmith.models.base import FitContext
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.recommender import Recommender
 from recsmith.recommender.indexing import DEFAULT_RECALL, indexed_if_possible, is_slow
-from recsmith.runtime.cluster import running
+from recsmith.runtime.executor import running
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import Run, RunOptions, log
 
@@ -29,11 +29,11 @@ def fit(
     model, options = as_model(model), Run.of(run)
     if index:
         require_extra("index", "An approximate index")
-    with running(options):
-        context = FitContext(as_interactions(data), options, model.with_repeats(repeats))
-        recommender = Recommender.fitted(model, context)
+    with running(options) as executor:
+        context = FitContext(as_interactions(data), options, model.with_repeats(repeats), executor)
+        recommender = Recommender.assembled(model, context, model.fit_to(context))
         if recommender.note:
             log.info("%s", recommender.note)
         if is_slow(recommender) if index is None else index:
-            return indexed_if_possible(recommender, DEFAULT_RECALL)
+            return indexed_if_possible(recommender, DEFAULT_RECALL, executor)
         return recommender

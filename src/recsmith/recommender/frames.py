@@ -12,9 +12,9 @@ from recsmith.data.ids import id_text
 from recsmith.errors import some
 from recsmith.recommender.explaining import Explanation, explained
 from recsmith.recommender.parts import Parts
+from recsmith.recommender.query import Query
 from recsmith.runtime.options import log
 from recsmith.scoring import vectors
-from recsmith.scoring.query import Query
 from recsmith.scoring.ranker import Lists
 
 
@@ -51,12 +51,14 @@ def of_explanation(parts: Parts, asked: Query, found: Explanation) -> pd.DataFra
 
 def of_ratings(parts: Parts, users: list[Any], items: list[Any]) -> pd.DataFrame:
     rows, distinct = pd.factorize(np.array([id_text(user) for user in users], object))
-    request = parts.query(distinct, None).request
+    request = parts.ranker.prepared(Query(parts, distinct, None).request)
     columns = parts.items.find(items)
     scorer = vectors.as_embedding(parts.ranker.scorer, parts.name)
     assert scorer.rating_scale is not None
     means = np.full(len(items), scorer.rating_scale[1], np.float32)
-    if parts.data is not None and (columns < 0).any():  # some may have only low ratings
+    if (
+        parts.data.events.rating is not None and (columns < 0).any()
+    ):  # some may have only low ratings
         low = parts.data.disliked_items
         found = low.find(items)
         means[found >= 0] = parts.data.mean_ratings(low)[found[found >= 0]]

@@ -12,6 +12,7 @@ from recsmith.errors import RecsmithError, SettingError
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales
 from recsmith.recommender.parts import Parts
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log
 from recsmith.scoring import vectors
@@ -33,7 +34,7 @@ def index_of(parts: Parts) -> Index | None:
     return scorer.index if isinstance(scorer, Embedding) else None
 
 
-def with_index(parts: P, recall: float | None) -> P:
+def with_index(parts: P, recall: float | None, executor: Executor) -> P:
     scorer = replace(vectors.as_embedding(parts.ranker.scorer, parts.name), index=None)
     if recall is not None:
         if not (isinstance(recall, Real) and 0 < recall < 1):
@@ -44,12 +45,12 @@ def with_index(parts: P, recall: float | None) -> P:
                 "On macOS, faiss cannot run in a process that has loaded PyTorch; save the model, "
                 "and in another process call rs.load(path).indexed().save(path)."
             )
-        histories = parts.audience.views[0]
         # Users are in random order.
-        users = np.flatnonzero(histories.lengths)[:MEASURED_USERS].astype(np.int32)
-        own = histories.take(users)
-        request = Request((own,), users, CSR.empty(*own.shape) if parts.repeats else own)
-        index = calibrated_index(scorer, request, parts.ranker.scales, float(recall))
+        users = np.flatnonzero(parts.history.entries.lengths)[:MEASURED_USERS].astype(np.int32)
+        own = parts.history.take(users)
+        blocked = CSR.empty(*own.entries.shape) if parts.repeats else own.pairs()
+        request = parts.ranker.prepared(Request(own, users, blocked, executor=executor.local()))
+        index = calibrated_index(scorer, request, parts.ranker.trend, float(recall))
         log.info("The index finds %.1f%% of the exact top 10.", 100 * index.recall)
         scorer = replace(scorer, index=index)
     return replace(parts, ranker=replace(parts.ranker, scorer=scorer))
@@ -62,20 +63,20 @@ def is_slow(parts: Parts) -> bool:
     return table.nbytes > MAX_EXACT_BYTES and table.shape[1] <= MAX_DIMENSIONS
 
 
-def indexed_if_possible(parts: P, recall: float) -> P:
+def indexed_if_possible(parts: P, recall: float, executor: Executor) -> P:
     """A fit is worth more than its index."""
     try:
-        return with_index(parts, recall)
+        return with_index(parts, recall, executor)
     except (RecsmithError, MemoryError) as error:
         log.warning("Search stays exact. %s", error)
         return parts
 
 
-def indexed_like(parts: P, earlier: Parts) -> P:
+def indexed_like(parts: P, earlier: Parts, executor: Executor) -> P:
     """With a new index, if the model that it was made from had one."""
     if (index := index_of(earlier)) is None:
         return parts
-    return indexed_if_possible(with_index(parts, None), index.wanted)
+    return indexed_if_possible(with_index(parts, None, executor), index.wanted, executor)
 
 
 def calibrated_index(
@@ -83,7 +84,7 @@ def calibrated_index(
 ) -> Index:
     """One that reads as few lists as give that recall at 10 for `request`. `scorer` has none."""
     vectors = partial(scorer.folded_vectors, trend=trend)
-    index = Index.of(vectors, lengths_of(scorer.item_vectors), recall)
+    index = Index.of(vectors, lengths_of(scorer.item_vectors), recall, request.executor.threads)
     exact = top(scorer, request, 10, trend)[0]
     while True:
         found = top(replace(scorer, index=index), request, 10, trend)[0]

@@ -10,74 +10,54 @@ from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.errors import DataError
 from recsmith.io.read_catalogue import read_more, without_stray_rows
-from recsmith.kernels.csr import CSR
 from recsmith.recommender.indexing import indexed_like
 from recsmith.recommender.parts import Parts
-from recsmith.runtime.options import log
-from recsmith.scoring.mixture import Mixture
+from recsmith.runtime.executor import Executor
+from recsmith.runtime.options import Run, log
+from recsmith.runtime.threads import thread_count
 from recsmith.scoring.scorer import Changes
 
 P = TypeVar("P", bound=Parts)
 
 
-def with_items(parts: P, source: Any, device: str) -> P:
+def with_items(parts: P, source: Any, run: Run) -> P:
     table, new, changed = _table(parts, source, "item", parts.catalogue, parts.items)
     if len(changed):
-        changes = Changes("item", table, changed, parts.items.locate(changed), device)
-        parts = indexed_like(replace(parts, ranker=parts.ranker.with_changes(changes)), parts)
-    parts = replace(
-        parts, catalogue=table, data=parts.data and replace(parts.data, catalogue=table)
-    )
-    ranker = parts.ranker.with_items(table, new, device) if len(new) else parts.ranker
+        changes = Changes("item", table, changed, parts.items.locate(changed), run)
+        changed_parts = replace(parts, ranker=parts.ranker.with_changes(changes))
+        parts = indexed_like(changed_parts, parts, Executor(thread_count(run.threads)))
+    parts = replace(parts, data=replace(parts.data, catalogue=table))
+    ranker = parts.ranker.with_items(table, new, run) if len(new) else parts.ranker
     if ranker is None:
         log.warning(
             "%s cannot place the %s new items, and will not recommend them; content-knn and "
             "two-tower can, when fitted with --items.", parts.name, f"{len(new):,}",
         )  # fmt: skip
         return parts
-    items, audience = parts.items.extended(new), parts.audience
-    readers = [ranker, *(ranker.scorer.members if isinstance(ranker.scorer, Mixture) else ())]
-    views = tuple(
-        v.resized(len(r.popularity)) for v, r in zip(audience.views, readers, strict=True)
-    )
-    dislikes = audience.dislikes.resized(len(items))
-    if parts.data is not None:  # someone may have rated one of them low already
-        dislikes = parts.data.disevents_among(items).pairs(dislikes.shape)
+    items = parts.items.extended(new)  # someone may have rated one of them low already
     return replace(
-        parts,
-        items=items,
-        ranker=ranker,
-        audience=replace(audience, views=views, dislikes=dislikes),
+        parts, items=items, ranker=ranker, history=parts.data.histories(parts.users, items)
     )
 
 
-def with_users(parts: P, source: Any, device: str) -> P:
-    earlier = parts.data.people if parts.data else None
-    table, new, changed = _table(parts, source, "user", earlier, parts.users)
-    parts = replace(parts, data=parts.data and replace(parts.data, people=table))
+def with_users(parts: P, source: Any, run: Run) -> P:
+    table, new, changed = _table(parts, source, "user", parts.data.people, parts.users)
+    parts = replace(parts, data=replace(parts.data, people=table))
     if len(changed):
-        changes = Changes("user", table, changed, parts.users.locate(changed), device)
+        changes = Changes("user", table, changed, parts.users.locate(changed), run)
         parts = replace(parts, ranker=parts.ranker.with_changes(changes))
     if len(new) == 0:
         return parts
-    scorer = parts.ranker.scorer.with_users(table, new, device)
+    scorer = parts.ranker.scorer.with_users(table, new, run)
     if scorer is None:
         log.warning(
             "%s cannot place users by their features, so new ones get the fallback; two-tower "
             "can, when fitted with --users.", parts.name,
         )  # fmt: skip
         return parts
-    audience = parts.audience
-    *views, dislikes = (
-        CSR.stacked([rows, CSR.empty(len(new), rows.width)])
-        for rows in (*audience.views, audience.dislikes)
-    )
+    users, ranker = parts.users.extended(new), replace(parts.ranker, scorer=scorer)
     return replace(
-        parts,
-        audience=replace(
-            audience, users=audience.users.extended(new), views=tuple(views), dislikes=dislikes
-        ),
-        ranker=replace(parts.ranker, scorer=scorer),
+        parts, users=users, ranker=ranker, history=parts.data.histories(users, parts.items)
     )
 
 
@@ -85,7 +65,7 @@ def _table(
     parts: Parts, source: Any, role: str, earlier: Catalogue | None, known: Ids
 ) -> tuple[Catalogue, Ids, Ids]:
     """The earlier table with these rows, the IDs that are new, and those with other features."""
-    columns = {} if parts.data is None else parts.data.report.columns
+    columns = parts.data.report.columns
     added = without_stray_rows(read_more(source, role, columns.get(role, role), earlier), known)
     is_known = known.locate(added.ids) >= 0
     new = added.ids.subset(np.flatnonzero(~is_known))

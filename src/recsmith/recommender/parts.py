@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from recsmith.arrays import Indices, Mask
 from recsmith.data.catalogue import TITLE, Catalogue
+from recsmith.data.history import History
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import Events, Interactions
+from recsmith.data.interactions import Interactions
 from recsmith.data.item_lists import as_list
 from recsmith.errors import DataError, SettingError, some
-from recsmith.io import columns
 from recsmith.kernels.csr import CSR
-from recsmith.scoring.query import Audience, Query
 from recsmith.scoring.ranker import Ranker
 from recsmith.store import Lineage
 
@@ -30,47 +29,46 @@ REMEMBERED_FILTERS = 32
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Parts:
-    """All fields but `lineage` are saved. `state` is read only by an update."""
+    """All fields but `lineage` are saved.
+
+    `history` has the events of `data` for each of `users`, over `items`; either may go on past
+    those of `data`, with ones that have only features. `state` is read only by an update.
+    """
 
     name: str
     settings: dict[str, Any]
     repeats: bool
-    audience: Audience
+    users: Ids
     items: Ids
+    data: Interactions
+    history: History
     ranker: Ranker
-    catalogue: Catalogue | None = None
     note: str = ""
-    data: Interactions | None = None
     state: dict[str, Any] = field(default_factory=dict)
+    can_update: bool = True  # False where `data` lacks something that the fit saw
     lineage: Lineage = field(default_factory=Lineage)
 
     @classmethod
-    def fitted(cls, model: "Model", context: "FitContext") -> Self:
-        return cls.assembled(model, context, *model.fit_to(context))
-
-    @classmethod
-    def assembled(cls, model: "Model", context: "FitContext", x: CSR, fitted: "Fitted") -> Self:
+    def assembled(cls, model: "Model", context: "FitContext", fitted: "Fitted") -> Self:
         data, scope = context.data, model.weighting.scope(context.data)
-        views = (x, *(weighting.matrix(data) for weighting in model.weightings[1:]))
-        dislikes = scope.disevents_among(scope.items).pairs(scope.shape)
         made = cls(
             model.name,
             model.as_fitted(fitted).settings,
             context.repeats,
-            Audience(scope.users, model.weightings, views, dislikes),
+            scope.users,
             scope.items,
-            model.ranker(fitted.scorer, data),
-            data.catalogue,
-            fitted.note,
             data.without_paths(),
+            data.histories(scope.users, scope.items),
+            model.ranker(fitted.scorer, data),
+            fitted.note,
             fitted.state,
         )
         vars(made)["model"] = model.as_fitted(fitted)  # a model of one's own has no name to look up
         return made
 
     @property
-    def users(self) -> Ids:
-        return self.audience.users
+    def catalogue(self) -> Catalogue | None:
+        return self.data.catalogue
 
     @cached_property
     def model(self) -> "Model":
@@ -79,29 +77,16 @@ class Parts:
 
         return model_class(self.name)(**self.settings, given=frozenset())
 
-    @cached_property
-    def log(self) -> Interactions:
-        """The events that it was fitted on. A model of format 1 kept only its pairs."""
-        if self.data is not None:
-            return self.data
-        sides = self.audience.views[0], self.audience.dislikes
-        likes, dislikes = (Events(rows.row_numbers(), np.array(rows.indices)) for rows in sides)
-        return Interactions(self.users, self.items, likes, dislikes, self.items, self.catalogue)
-
-    def query(self, users: Any, histories: Any) -> Query:
-        min_rating = None if self.data is None else self.data.report.min_rating
-        return Query(self.audience, self.items, users, histories, min_rating)
-
     def pruned_events(self, users: list[Any] | None) -> tuple[CSR, CSR] | None:
-        """The likes and dislikes of these users, or of all, that were too few to be fitted on."""
-        if self.data is None or (pruned := self.data.pruned) is None:
+        """The events and dislikes of these users, or of all, that were too few to be fitted on."""
+        if (pruned := self.data.pruned) is None:
             return None
         if users is None:
             rows = pruned.users.locate(self.users)[self.users.natural_order()]
         else:
             rows = pruned.users.find(users)
         shape = len(pruned.users), len(self.items)
-        sides = pruned.events_among, pruned.disevents_among
+        sides = pruned.events_among, pruned.dislikes_among
         likes, dislikes = self._remembered(
             "pruned", lambda: [among(self.items).pairs(shape) for among in sides]
         )
@@ -112,8 +97,7 @@ class Parts:
         positions = self.items.find(wanted)
         if unknown := [wanted[at] for at in np.flatnonzero(positions < 0)]:
             raise DataError(
-                f"The model does not know the item {some(unknown)}; use an ID that has likes "
-                "in its data."
+                f"The model does not know the item {some(unknown)}; use an ID that is in its data."
             )
         return positions
 
@@ -144,8 +128,7 @@ class Parts:
     @cached_property
     def pairs(self) -> tuple[CSR, CSR]:
         """Who has what, unweighted: by user and by item."""
-        histories = self.audience.views[0]
-        by_user = histories.with_values(np.ones(len(histories.values)))
+        by_user = self.history.matrix()
         return by_user, by_user.transposed()
 
     @cached_property
@@ -156,6 +139,8 @@ class Parts:
         return self.catalogue is not None and self.catalogue.kinds.get(name) == "tags"
 
     def _attribute_named(self, name: str) -> str:
+        from recsmith.io import columns
+
         if self._attributes.num_columns == 0:
             raise SettingError("The model has no item attributes to go by; fit it with --items.")
         return columns.named(self._attributes.column_names, name)

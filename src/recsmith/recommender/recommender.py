@@ -20,9 +20,10 @@ from recsmith.recommender.answers import DEFAULT_K, ListOptions, most_alike, ran
 from recsmith.recommender.explaining import explained
 from recsmith.recommender.indexing import DEFAULT_RECALL, index_of, with_index
 from recsmith.recommender.parts import Parts
-from recsmith.runtime.cluster import running
+from recsmith.recommender.query import Query
+from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, require_count
-from recsmith.runtime.threads import limit_threads
+from recsmith.runtime.threads import thread_count
 from recsmith.scoring import vectors
 from recsmith.scoring.scorer import Request
 from recsmith.scoring.vectors import Vectors
@@ -74,8 +75,9 @@ class Recommender(Parts):
         if reasons:
             require_count("reasons", reasons)
         options = ListOptions(k, allow, exclude, where, candidates, repeats, diversity, cap)
-        with running(Run.of(run)) if run else nullcontext():
-            return frames.of_lists(self, *ranked(self, users, histories, options), reasons)
+        with running(Run.of(run)) if run else nullcontext(Executor(thread_count())) as executor:
+            asked, lists = ranked(self, users, histories, options, executor)
+            return frames.of_lists(self, asked, lists, reasons)
 
     def similar(
         self, items: Iterable[Any] | Any, k: int = DEFAULT_K, *, threads: int | None = None
@@ -87,8 +89,8 @@ class Recommender(Parts):
         from recsmith.recommender import frames
 
         positions = self.known_items(items)
-        with limit_threads(threads):
-            return frames.of_similar(self, positions, *most_alike(self, positions, k))
+        with running(Run(threads=threads)) as executor:
+            return frames.of_similar(self, positions, *most_alike(self, positions, k, executor))
 
     def explain(self, user: Any, item: Any, history: Iterable[Any] | None = None) -> "pd.DataFrame":
         """What each item of the history adds to the score of `item`, the most first.
@@ -101,7 +103,7 @@ class Recommender(Parts):
         if user is None and history is None:
             raise SettingError("An explanation is for a user, a history or both; give one.")
         users, histories = (None if each is None else [each] for each in (user, history))
-        asked = self.query(users, histories)
+        asked = Query(self, users, histories, Executor(thread_count()))
         found = explained(self.ranker, asked.request, self.known_items([item]))
         return frames.of_explanation(self, asked, found)
 
@@ -114,27 +116,28 @@ class Recommender(Parts):
         from recsmith.recommender.updating import updated
 
         run = Run(**{f.name: options.pop(f.name) for f in fields(Run) if f.name in options})
-        with running(run):
-            return self._child(updated(self, events, options, epochs, run))
+        with running(run) as executor:
+            return self._child(updated(self, events, options, epochs, run, executor))
 
-    def add_items(self, table: Any, *, device: str = "auto") -> Self:
+    def add_items(self, table: Any, *, device: str = "auto", threads: int | None = None) -> Self:
         """With new or changed rows of the items table, which count at once and with no training.
 
         `device` is where a pretrained model encodes their texts or images.
         """
         from recsmith.recommender.newcomers import with_items
 
-        return self._child(with_items(self, table, Run(device=device).device))
+        return self._child(with_items(self, table, Run(device=device, threads=threads)))
 
-    def add_users(self, table: Any, *, device: str = "auto") -> Self:
+    def add_users(self, table: Any, *, device: str = "auto", threads: int | None = None) -> Self:
         """The same for rows of the users table."""
         from recsmith.recommender.newcomers import with_users
 
-        return self._child(with_users(self, table, Run(device=device).device))
+        return self._child(with_users(self, table, Run(device=device, threads=threads)))
 
-    def indexed(self, recall: float | None = DEFAULT_RECALL) -> Self:
+    def indexed(self, recall: float | None = DEFAULT_RECALL, *, threads: int | None = None) -> Self:
         """With an approximate index that finds this share of the exact top 10. None is exact."""
-        return self._child(with_index(self, recall))
+        with running(Run(threads=threads)) as executor:
+            return self._child(with_index(self, recall, executor))
 
     @property
     def index_recall(self) -> float | None:
@@ -159,14 +162,14 @@ class Recommender(Parts):
         scorer = vectors.as_embedding(self.ranker.scorer, self.name)
         return Vectors(
             np.asarray(self.items.labels(order)),
-            self._used_columns(scorer.folded_vectors(order, self.ranker.scales)),
+            self._used_columns(scorer.folded_vectors(order, self.ranker.trend)),
         )
 
     def user_vectors(self, users: Any = None, histories: Any = None) -> Vectors:
         """For `users`, for `histories`, or for everyone, as in `recommend`."""
         encoder = vectors.as_embedding(self.ranker.scorer, self.name).encoder
         ids, request = self._placed(users, histories)
-        own = encoder.encode(request.histories, request.users)
+        own = encoder.encode(request)
         return Vectors(ids, self._used_columns(np.pad(own, ((0, 0), (0, 1)), constant_values=1)))
 
     def user_distributions(
@@ -175,7 +178,7 @@ class Recommender(Parts):
         """Mult-VAE's means and standard deviations."""
         encoder = vectors.as_variational(self.ranker.scorer, self.name)
         ids, request = self._placed(users, histories)
-        means, deviations = encoder.distribution(request.histories, request.users)
+        means, deviations = encoder.distribution(request)
         return Vectors(ids, means), Vectors(ids, deviations)
 
     def drawn(self, seed: int, spread: float = 1.0) -> Self:
@@ -220,15 +223,16 @@ class Recommender(Parts):
 
     def _placed(self, users: Any, histories: Any) -> tuple[Array, Request]:
         """Who is asked for, and their request. Those asked for by name must be known."""
-        asked = self.query(users, histories)
+        asked = Query(self, users, histories, Executor(thread_count()))
+        request = self.ranker.prepared(asked.request)
         ids = np.asarray(asked.labels(np.arange(len(asked.request.users))))
-        placed = self.ranker.scorer.can_score(asked.request)
+        placed = self.ranker.scorer.can_score(request)
         if asked.names is not None and not placed.all():
             raise DataError(
                 f"No history is known for {some(ids[~placed].tolist())}, or none that {self.name} "
                 "can use; give one with items that the model knows."
             )
-        return ids[placed], asked.request.take(np.flatnonzero(placed).astype(np.int32))
+        return ids[placed], request.take(np.flatnonzero(placed).astype(np.int32))
 
 
 def load(path: str | os.PathLike[str]) -> Recommender:

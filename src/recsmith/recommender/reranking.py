@@ -10,7 +10,7 @@ from recsmith.arrays import Array, Floats, Indices, at_unit_length
 from recsmith.errors import SettingError
 from recsmith.kernels.csr import CSR
 from recsmith.recommender.parts import Parts
-from recsmith.runtime.clock import check_time
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import require_count
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.ranker import Lists
@@ -40,10 +40,10 @@ def reranked(
     for row, (found, values) in enumerate(zip(items, scores, strict=True)):
         size = pool
         while True:
-            check_time()
+            request.executor.check_time()
             found, values = found[found >= 0], values[found >= 0]
             order = _diverse(parts, found, values, diversity, pool)
-            chosen = _capped(found, order, groups, k)
+            chosen = _capped(found, order, groups, k, request.executor)
             if len(chosen) == k or len(found) < size:
                 break
             size *= GROWTH  # the caps leave too few of these, so look further down
@@ -80,12 +80,14 @@ def _cosines(parts: Parts, items: Indices) -> Array:
     return np.asarray((users @ users.T).toarray())
 
 
-def _capped(items: Indices, order: Array, groups: list[tuple[CSR, int]], k: int) -> list[int]:
+def _capped(
+    items: Indices, order: Array, groups: list[tuple[CSR, int]], k: int, executor: Executor
+) -> list[int]:
     """The first k of `order` that leave no group over its cap."""
     chosen, counts = list[int](), Counter[tuple[int, int]]()
     for n_tried, at in enumerate(order.tolist(), 1):
         if n_tried % 1000 == 0:
-            check_time()
+            executor.check_time()
         item = items[at]
         own = [
             (column, group)

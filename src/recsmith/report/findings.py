@@ -14,7 +14,6 @@ from recsmith.data.split import Split
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.evaluation.statistics import Difference
 from recsmith.models.baselines import Popular
-from recsmith.models.ensembles.blend import Blend
 from recsmith.report.result import ModelResult
 from recsmith.runtime.terminal import duration
 
@@ -45,6 +44,11 @@ class Findings:
     @property
     def winner(self) -> str:
         return self.results[0].name
+
+    @cached_property
+    def shipped(self) -> ModelResult | None:
+        """The winner, or if that cannot be saved, the best model that can."""
+        return next((each for each in self.tested if each.model and each.model.savable), None)
 
     @property
     def objective(self) -> str:
@@ -82,12 +86,20 @@ class Findings:
         """A row for each model: its test metrics, its cost and how it was tuned."""
         rows = [result.to_dict() for result in self.results]
         flat = [{"name": row.pop("name"), **row.pop("metrics"), **row} for row in rows]
-        nested = ["cold_metrics", "importances", "source", "search"]
+        nested = ["model", "cold_metrics", "importances", "source", "search"]
         return pd.DataFrame(flat).drop(columns=nested).set_index("name")
 
     def sentences(self) -> list[str]:
         """What to ship, by what margin, at what cost, and whether something cheaper would do."""
-        return sentences(self.tested, self.results[0], self.baseline, self.objective)
+        winner, shipped, metric = self.results[0], self.shipped, self.objective
+        said = sentences(self.tested, winner, self.baseline, metric)
+        if winner.tests and shipped is not winner:
+            instead = "no model that can was tested"
+            if shipped is not None:
+                figure = f"{metric.upper()} {shipped.metrics[metric]:.4f}"
+                instead = f"the best model that can is shipped: {_title(shipped)}, with {figure}"
+            said.insert(1, f"{winner.name} cannot be saved, and {instead}.")
+        return said
 
     def remarks(self) -> list[str]:
         """Why models are marked, with those of the same reason together."""
@@ -118,6 +130,7 @@ class Findings:
         return {
             "recsmith": version("recsmith"),
             "winner": self.winner,
+            "shipped": self.shipped and self.shipped.name,
             "verdict": self.sentences(),
             "objective": self.objective,
             "baseline": self.baseline and self.baseline.name,
@@ -188,11 +201,13 @@ def sentences(
 ) -> list[str]:
     if not winner.tests or winner.model is None:
         return [f"{winner.name} was best on validation, but could not be tested."]
-    is_blend = isinstance(winner.model, Blend)
-    title = f"the blend of {winner.model.describe_settings()}" if is_blend else winner.name
+    figure = (
+        f"{metric.upper()} {winner.metrics[metric]:.4f} for {winner.tests[0].users:,} test users"
+    )
     return [
-        f"Ship {title}: best on validation, with {metric.upper()} {winner.metrics[metric]:.4f} "
-        f"for {winner.tests[0].users:,} test users.",
+        f"Ship {_title(winner)}: best on validation, with {figure}."
+        if winner.model.savable
+        else f"{winner.name} wins: best on validation, with {figure}.",
         *(
             _margin(winner, other, called, metric, len(tested) - 1)
             for other, called in _rivals(tested, winner, baseline)
@@ -203,15 +218,22 @@ def sentences(
     ]
 
 
+def _title(result: ModelResult) -> str:
+    assert result.model is not None
+    return result.model.title if result.name == result.model.name else result.name
+
+
 def _rivals(
     tested: list[ModelResult], winner: ModelResult, baseline: ModelResult | None
 ) -> list[tuple[ModelResult, str]]:
-    popular = [result for result in tested if result.name == Popular.name and result is not winner]
+    popular = [
+        result for result in tested if isinstance(result.model, Popular) and result is not winner
+    ]
     rivals = []
     if baseline is winner:
         others = [result for result in tested if not (result.model and result.model.simple)]
         rivals = [(result, f"the best of the other kinds ({result.name})") for result in others[:1]]
-    elif baseline is not None and baseline.name != Popular.name:
+    elif baseline is not None and not isinstance(baseline.model, Popular):
         rivals = [(baseline, f"the best simple model ({baseline.name})")]
     return [*rivals, *((result, "popularity") for result in popular)]
 

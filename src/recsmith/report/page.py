@@ -10,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recsmith.arrays import Array
 from recsmith.data.catalogue import TITLE
-from recsmith.data.recency import Weighting
 from recsmith.data.taking import taken
-from recsmith.io.times import format_time
+from recsmith.data.timeline import format_time
+from recsmith.data.weighting import Weighting
 from recsmith.report import slices
 from recsmith.report.findings import Findings, versions
 from recsmith.runtime.terminal import duration
@@ -69,7 +69,7 @@ def _samples(found: Findings, lists: dict[str, Any]) -> Iterator[Sample]:
             str(each) if title is None else title for each, title in zip(ids, titles, strict=True)
         ]
 
-    histories = found.split.histories(evaluator.users, Weighting(ordered=True))
+    histories = Weighting(ordered=True).weigh(found.split.histories(evaluator.users))
     warm = np.flatnonzero(evaluator.warm)
     by_length = warm[np.argsort(histories.lengths[warm], kind="stable")]
     places = (np.arange(SAMPLE_USERS) + 0.5) / SAMPLE_USERS * len(warm)

@@ -67,7 +67,8 @@ class ModelResult:
     @staticmethod
     def from_dict(row: dict[str, Any]) -> "ModelResult":
         """As it was before its test."""
-        model = None if row["settings"] is None else as_model(row)
+        named = {"name": row.get("model") or row["name"], "settings": row["settings"]}
+        model = None if row["settings"] is None else as_model(named)
         trials = (
             tuple(Trial.from_dict(type(model), each) for each in row["search"]) if model else ()
         )
@@ -98,12 +99,13 @@ class ModelResult:
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
+            "model": self.model.name if self.model and self.model.savable else None,
             "status": self.status,
             "reason": self.reason,
             "metrics": self.metrics,
             "cold_metrics": self.tests[0].cold_metrics if self.tests else {},
             "validation": self.validation,
-            "settings": self.model.settings if self.model else None,
+            "settings": self.model.settings if self.model and self.model.savable else None,
             "trials": len(self.trials),
             "seeds": len(self.tests),
             "tune_seconds": self.seconds,

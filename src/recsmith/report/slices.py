@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Indices, Mask
-from recsmith.data.recency import Weighting
 from recsmith.evaluation import metrics
 from recsmith.evaluation.evaluator import Evaluator
 
@@ -24,7 +23,7 @@ class Slice(NamedTuple):
 def user_slices(evaluator: Evaluator, lists: Indices, k: int) -> list[Slice]:
     """Mean NDCG of thirds of the users by the length of their history, and of those with none."""
     ndcg = metrics.ndcg(evaluator.hits(lists[:, :k]), evaluator.relevant, k)
-    lengths = evaluator.split.histories(evaluator.users, Weighting()).lengths
+    lengths = evaluator.split.histories(evaluator.users).pairs().lengths
     light, heavy = np.quantile(lengths[evaluator.warm], [1 / 3, 2 / 3], method="lower")
     groups = [
         ("Light", f"up to {light:,} items", evaluator.warm & (lengths <= light)),

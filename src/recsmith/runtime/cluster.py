@@ -7,25 +7,18 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, TypeVar
 
 from recsmith.errors import SettingError, TrainingError, first_line
-from recsmith.runtime.clock import with_deadline
 from recsmith.runtime.extras import require_extra
-from recsmith.runtime.options import Run
-from recsmith.runtime.threads import in_blocks, limit_threads, thread_count
+from recsmith.runtime.threads import limit_blas, thread_count
 
-S = TypeVar("S")
 T = TypeVar("T")
 
-TASKS_PER_CORE = 4
 # Unless this is 0 when Ray is imported, Ray listens on the routable address, on Linux too.
 MULTI_NODE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-
-_current: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 
 class Cluster:
@@ -84,79 +77,10 @@ class Cluster:
             self._ray.cancel(future.task, force=True)  # type: ignore[attr-defined]
 
 
-def current_cluster() -> Cluster | None:
-    return _current.get()
-
-
-@contextmanager
-def running(run: Run) -> Iterator[None]:
-    """Hold a job to its threads, and give it its engine."""
-    with limit_threads(run.threads):
-        if run.engine != "ray" or current_cluster() is not None:
-            yield
-            return
-        with ray_cluster(run.address):
-            token = _current.set(Cluster(run.trial_cpus, run.trial_gpus))
-            try:
-                yield
-            finally:
-                _current.reset(token)
-
-
-@contextmanager
-def on_this_machine() -> Iterator[None]:
-    """For work that is too small to send, or that the cluster is busy beside."""
-    token = _current.set(None)
-    try:
-        yield
-    finally:
-        _current.reset(token)
-
-
-def spread(
-    work: Callable[[S, int, int], T],
-    shared: S,
-    total: int,
-    largest: int,
-    keep: Callable[[int, T], None],
-) -> None:
-    """`keep(start, work(shared, start, stop))` over `range(total)`, on threads or on the cluster.
-
-    `work` sees the same blocks of at most `largest` on both, so the result is the same.
-    """
-    cluster = current_cluster()
-    if cluster is None or total <= largest:
-        in_blocks(lambda start, stop: keep(start, work(shared, start, stop)), total, largest)
-        return
-    placed = cluster.put(shared)
-    size = largest * -(-total // (largest * TASKS_PER_CORE * cluster.slots))
-    starts = range(0, total, size)
-    waiting = [
-        cluster.submit(_each_block, placed, work, start, min(start + size, total), largest)
-        for start in starts
-    ]
-    try:
-        for _ in with_deadline(starts, len(starts)):
-            for start, result in cluster.result(waiting[0]):
-                keep(start, result)
-            del waiting[0]
-    finally:
-        for future in waiting:
-            cluster.cancel(future)
-
-
-def _each_block(
-    shared: S, work: Callable[[S, int, int], T], first: int, last: int, largest: int
-) -> list[tuple[int, T]]:
-    return in_blocks(
-        lambda a, b: (first + a, work(shared, first + a, first + b)), last - first, largest
-    )
-
-
 def _perform(
     work: Callable[..., T], placed: list[Any], threads: int, arguments: tuple[Any, ...]
 ) -> T:
-    with limit_threads(threads):
+    with limit_blas(threads):
         return work(_fetched(placed[0]), *arguments)
 
 
@@ -169,8 +93,25 @@ def _fetched(placed: Any) -> Any:
 
 
 @contextmanager
-def ray_cluster(address: str | None = None) -> Iterator[None]:
-    """Use the given Ray cluster, or the one already joined, or start a private one on loopback."""
+def ray_cluster(address: str | None = None, threads: int | None = None) -> Iterator[None]:
+    """Keep one Ray cluster for all the jobs inside the block, instead of one for each.
+
+    Args:
+        address: Of a running cluster. By default, the one already joined or a private one on
+            loopback.
+        threads: The CPUs of a private cluster; all by default.
+
+    Yields:
+        Nothing. A cluster that was started or joined here is left at the end.
+
+    Raises:
+        MissingExtraError: Ray is not installed.
+        SettingError: The cluster cannot be reached, or a private one would not be private.
+
+    Example:
+        >>> with rs.ray_cluster():
+        ...     verdict = rs.compare(split, engine="ray")
+    """
     require_extra("ray", "The engine ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address is None and "ray" not in sys.modules:
@@ -185,7 +126,7 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
             "Ray has been imported already, and would let anyone on the network run code here; "
             f"set {MULTI_NODE}=0 before that import, or call ray.init() yourself."
         )
-    private = {"num_cpus": thread_count(), "include_dashboard": False}
+    private = {"num_cpus": thread_count(threads), "include_dashboard": False}
     try:
         # Without "local", Ray would join any cluster that happens to be running.
         ray.init(

@@ -6,12 +6,14 @@ depend on the number of threads.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from recsmith.runtime.clock import OutOfTimeError, now
+from numba.core import event
+
+from recsmith.runtime.clock import PAUSES, OutOfTimeError, now
 from recsmith.runtime.cluster import Cluster, ray_cluster
 from recsmith.runtime.options import Run
 from recsmith.runtime.threads import limit_blas, thread_count
@@ -58,13 +60,16 @@ class Executor(NamedTuple):
                     raise OutOfTimeError
             yield step
 
+    def loop(self, steps: Sequence[T]) -> Iterator[T]:
+        return self.with_deadline(steps, len(steps))
+
     def map(self, work: Callable[[int, int], T], total: int, block_size: int) -> list[T]:
         """Call `work(start, stop)` over `range(total)` in blocks, on this machine's threads."""
         if total <= block_size:
             return [work(0, total)]
         blocks = [(start, min(start + block_size, total)) for start in range(0, total, block_size)]
         if self.threads == 1:
-            return [work(*block) for block in self.with_deadline(blocks, len(blocks))]
+            return [work(*block) for block in self.loop(blocks)]
         pool = ThreadPoolExecutor(self.threads)
         try:
             results = pool.map(lambda block: work(*block), blocks)
@@ -95,7 +100,7 @@ class Executor(NamedTuple):
             for at in starts
         ]
         try:
-            for _ in self.with_deadline(starts, len(starts)):
+            for _ in self.loop(starts):
                 for start, result in cluster.result(waiting[0]):
                     keep(start, result)
                 del waiting[0]
@@ -130,3 +135,16 @@ def _map_range(
     return executor.map(
         lambda a, b: (first + a, work(shared, first + a, first + b)), last - first, block_size
     )
+
+
+class _PauseWhileCompiling(event.Listener):  # type: ignore[misc]
+    """Without it, a first trial would look too slow to go on."""
+
+    def on_start(self, started: Any) -> None:
+        PAUSES.start()
+
+    def on_end(self, ended: Any) -> None:
+        PAUSES.end()
+
+
+event.register("numba:compile", _PauseWhileCompiling())

@@ -16,7 +16,6 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from recsmith.runtime.clock import with_deadline
 from recsmith.runtime.options import require_count
 
 T = TypeVar("T")
@@ -31,9 +30,9 @@ def thread_count(limit: int | None = None) -> int:
     return limit or _limit.get() or cores or 1
 
 
-def openmp_threads() -> int:
+def openmp_threads(limit: int | None) -> int:
     """The same for PyTorch and faiss. OpenMP's pool is lost in a fork, and using it would hang."""
-    return thread_count() if os.getpid() == _first_process else 1
+    return thread_count(limit) if os.getpid() == _first_process else 1
 
 
 def limit_threads(threads: int | None) -> AbstractContextManager[None]:
@@ -56,11 +55,11 @@ def _limited(threads: int) -> Iterator[None]:
 
 
 @contextmanager
-def torch_threads() -> Iterator[None]:
+def torch_threads(limit: int | None) -> Iterator[None]:
     import torch
 
     usual = torch.get_num_threads()
-    torch.set_num_threads(min(usual, openmp_threads()))
+    torch.set_num_threads(min(usual, openmp_threads(limit)))
     try:
         yield
     finally:
@@ -73,11 +72,11 @@ def in_blocks(work: Callable[[int, int], T], total: int, largest: int) -> list[T
         return [work(0, total)]
     blocks = [(start, min(start + largest, total)) for start in range(0, total, largest)]
     if thread_count() == 1:
-        return [work(*block) for block in with_deadline(blocks, len(blocks))]
+        return [work(*block) for block in blocks]
     # A loop inside a worker stays on that worker: the cores are already taken.
     pool = ThreadPoolExecutor(thread_count(), initializer=_limit.set, initargs=(1,))
     try:
-        return list(with_deadline(pool.map(lambda block: work(*block), blocks), len(blocks)))
+        return list(pool.map(lambda block: work(*block), blocks))
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -11,6 +11,9 @@ from recsmith.data.ids import Ids
 from recsmith.features.table import Encoded, Features
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense, times_sparse
+from recsmith.runtime.executor import Executor
+from recsmith.runtime.options import Run
+from recsmith.runtime.threads import thread_count
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import Changes, Request, Scorer
@@ -25,7 +28,7 @@ class Cosines(Scorer):
 
     def scores(self, request: Request) -> Floats:
         own, dense = self.encoded.sparse, self.encoded.dense
-        histories = request.histories
+        histories = request.matrix
         terms = own.take(histories.indices).scale_rows(histories.values)
         scores = times_sparse(terms._replace(indptr=terms.indptr[histories.indptr]), self._by_term)
         if dense.size:
@@ -49,22 +52,24 @@ class ContentNeighbours(SparseWeights):
     k: int
 
     @staticmethod
-    def of(features: Features, encoded: Encoded, k: int) -> "ContentNeighbours":
+    def of(features: Features, encoded: Encoded, k: int, executor: Executor) -> "ContentNeighbours":
         return ContentNeighbours(
-            _nearest(encoded, np.arange(len(encoded.dense)), k), features, encoded, k
+            _nearest(encoded, np.arange(len(encoded.dense)), k, executor), features, encoded, k
         )
 
-    def with_items(self, table: Catalogue, new: Ids, device: str) -> "ContentNeighbours":
+    def with_items(self, table: Catalogue, new: Ids, run: Run) -> "ContentNeighbours":
         """Only cosines with the new items are computed, and the result is that of a new fit."""
-        encoded = self.encoded.stacked(self.features.encode(table, new, device))
+        encoded = self.encoded.stacked(self.features.encode(table, new, run))
         old = self.weights.n_rows
         items = len(encoded.dense)
         weights, cosines = self.weights.resized(items), Cosines(encoded)
         for _, piece in Request.of_items(np.arange(old, items), items).pieces(64):
             towards = CSR.from_dense(np.maximum(cosines.scores(piece)[:, :old].T, 0))
-            moved = towards._replace(indices=piece.histories.indices[towards.indices], width=items)
+            moved = towards._replace(indices=piece.matrix.indices[towards.indices], width=items)
             weights = _strongest(weights, moved, self.k)
-        added = _nearest(encoded, np.arange(old, items), self.k)
+        added = _nearest(
+            encoded, np.arange(old, items), self.k, Executor(thread_count(run.threads))
+        )
         return ContentNeighbours(CSR.stacked([weights, added]), self.features, encoded, self.k)
 
     def with_changes(self, changes: Changes) -> "ContentNeighbours":
@@ -72,13 +77,17 @@ class ContentNeighbours(SparseWeights):
             return self
         rows = np.arange(self.weights.n_rows)
         rows[changes.positions] = len(rows) + np.arange(len(changes.ids))
-        changed = self.features.encode(changes.table, changes.ids, changes.device)
-        return ContentNeighbours.of(self.features, self.encoded.stacked(changed).take(rows), self.k)
+        changed = self.features.encode(changes.table, changes.ids, changes.run)
+        encoded, executor = (
+            self.encoded.stacked(changed),
+            Executor(thread_count(changes.run.threads)),
+        )
+        return ContentNeighbours.of(self.features, encoded.take(rows), self.k, executor)
 
 
-def _nearest(encoded: Encoded, items: Longs, k: int) -> CSR:
+def _nearest(encoded: Encoded, items: Longs, k: int, executor: Executor) -> CSR:
     width = len(encoded.dense)
-    found, cosines = top(Cosines(encoded), Request.of_items(items, width), k)
+    found, cosines = top(Cosines(encoded), Request.of_items(items, width, executor), k)
     related = (found >= 0) & (cosines > 0)
     return CSR.from_lengths(related.sum(axis=1), found[related], cosines[related], width)
 

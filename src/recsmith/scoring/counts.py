@@ -26,10 +26,10 @@ class OwnItems(Scorer):
 
     def can_score(self, request: Request) -> Mask:
         """With all of a user's own items ruled out, only popularity is left: the fallback."""
-        return request.histories.without(request.blocked).lengths > 0
+        return request.matrix.without(request.blocked).lengths > 0
 
     def scores(self, request: Request) -> Floats:
-        histories = request.histories
+        histories = request.matrix
         # Far below any decayed weight, so that another item never passes one of the user's own.
         scores = np.repeat(self.popularity[None] * np.float32(1e-20), histories.n_rows, axis=0)
         nudge = 1 + np.float32(1e-3) * self.popularity[histories.indices]

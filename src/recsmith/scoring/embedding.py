@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recsmith.arrays import Array, Floats, Indices, Longs, at_unit_length
+from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales, top_of_dense, top_of_few
 from recsmith.scoring.encoders import Encoder, Layer, Layers
 from recsmith.scoring.index import Index
@@ -13,6 +14,7 @@ from recsmith.scoring.scorer import Request, Scorer
 
 SCORES_PER_TILE = 1 << 19
 PAIRS_AT_ONCE = 1 << 14
+PAIR_COST = 50  # of one score on its own, in scores of a matrix product
 SHORTLIST = 2  # times k, which makes up for the rounding within an index
 
 
@@ -39,13 +41,18 @@ class Embedding(Scorer):
         )
 
     def scores(self, request: Request) -> Floats:
-        return self._decode(self.encoder.encode(request.histories, request.users), slice(None))
+        return self._decode(self.encoder.encode(request), slice(None))
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
-        return self._decode(self.encoder.encode(request.histories, request.users), items)
+        return self._decode(self.encoder.encode(request), items)
+
+    def score_pairs(self, request: Request, candidates: CSR) -> Floats:
+        if len(candidates.indices) * PAIR_COST > candidates.n_rows * candidates.width:
+            return super().score_pairs(request, candidates)
+        return self._products(request, candidates.row_numbers(), candidates.indices)
 
     def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
-        vectors, start = self.encoder.encode(request.histories, request.users), 0
+        vectors, start = self.encoder.encode(request), 0
         if (
             self.index is not None
             and self.index.usable
@@ -73,7 +80,7 @@ class Embedding(Scorer):
             or not np.isfinite(queries).all()
         ):
             return False
-        for row, items in index.shortlists(queries, SHORTLIST * k, blocked, request.allowed):
+        for row, items in index.shortlists(queries, SHORTLIST * k, request):
             scores = self._decode(vectors[row : row + 1], items)
             if trend is not None:
                 self.apply_trend(scores, trend.take(items))
@@ -95,7 +102,12 @@ class Embedding(Scorer):
         """The predicted rating of each of `items` for its row. The item -1 gets `unplaced`."""
         assert self.rating_scale is not None
         lowest, _, highest = self.rating_scale
-        vectors = self.encoder.encode(request.histories, request.users)
+        return np.where(
+            items >= 0, self._products(request, rows, items).clip(lowest, highest), unplaced
+        )
+
+    def _products(self, request: Request, rows: Indices, items: Indices) -> Floats:
+        vectors = self.encoder.encode(request)
         predicted = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), PAIRS_AT_ONCE):
             some = slice(start, start + PAIRS_AT_ONCE)
@@ -103,7 +115,7 @@ class Embedding(Scorer):
                 "pf,pf->p", vectors[rows[some]], self.item_vectors[items[some]]
             )
         predicted += 0 if self.bias is None else self.bias[items]
-        return np.where(items >= 0, predicted.clip(lowest, highest), unplaced)
+        return predicted
 
     def rows_at_once(self, items: int) -> int:
         return max(1, 16 * SCORES_PER_TILE // items)

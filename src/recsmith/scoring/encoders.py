@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from recsmith.arrays import Doubles, Floats, Indices
-from recsmith.kernels.csr import CSR
+from recsmith.arrays import Doubles, Floats, sigmoid
 from recsmith.kernels.least_squares import Penalty, solved_rows
 from recsmith.kernels.products import times_dense
+from recsmith.scoring.scorer import Request
 
 Activation = Literal["identity", "sigmoid", "tanh", "relu"]
 ACTIVATIONS: dict[Activation, Callable[[Floats], Floats]] = {
     "identity": lambda x: x,
-    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),  # this form cannot overflow
+    "sigmoid": sigmoid,
     "tanh": np.tanh,
     "relu": lambda x: np.maximum(x, 0),
 }
@@ -23,7 +23,7 @@ ACTIVATIONS: dict[Activation, Callable[[Floats], Floats]] = {
 
 class Encoder(ABC):
     @abstractmethod
-    def encode(self, histories: CSR, users: Indices) -> Floats:
+    def encode(self, request: Request) -> Floats:
         """A vector for each history."""
 
 
@@ -48,8 +48,8 @@ class Layers(Encoder):
     user_vectors: Floats | None = None
     centre: float = 0.0  # is taken off the history's values first
 
-    def encode(self, histories: CSR, users: Indices) -> Floats:
-        first, *later = self.layers
+    def encode(self, request: Request) -> Floats:
+        (first, *later), histories, users = self.layers, request.matrix, request.users
         if self.centre:
             histories = histories.with_values(histories.values - np.float32(self.centre))
         product = times_dense(
@@ -71,15 +71,15 @@ class Variational(Encoder):
     seed: int | None = None
     spread: float = 1.0
 
-    def distribution(self, histories: CSR, users: Indices) -> tuple[Floats, Floats]:
+    def distribution(self, request: Request) -> tuple[Floats, Floats]:
         """The means and the standard deviations."""
-        hidden = self.trunk.encode(histories, users)
+        hidden = self.trunk.encode(request)
         return through([self.mean], hidden), np.exp(through([self.log_variance], hidden) / 2)
 
-    def encode(self, histories: CSR, users: Indices) -> Floats:
+    def encode(self, request: Request) -> Floats:
         if self.seed is None:
-            return through([self.mean, *self.later], self.trunk.encode(histories, users))
-        codes, deviations = self.distribution(histories, users)
+            return through([self.mean, *self.later], self.trunk.encode(request))
+        (codes, deviations), histories = self.distribution(request), request.matrix
         for row, items in enumerate(np.split(histories.indices, histories.indptr[1:-1])):
             # Seeded by the history too, so that a draw does not depend on who else is asked for.
             random = np.random.default_rng([self.seed, *items])
@@ -106,11 +106,16 @@ class LeastSquares(Encoder):
     known: Floats
     totals: Doubles
 
-    def encode(self, histories: CSR, users: Indices) -> Floats:
+    def encode(self, request: Request) -> Floats:
+        histories, users = request.matrix, request.users
         vectors = self.known[users]
         new = np.flatnonzero((users < 0) | (histories.row_sums() != self.totals[users]))
         if len(new):
             vectors[new] = solved_rows(
-                histories.take(new), self.item_vectors, self.spectrum, self.penalty
+                histories.take(new),
+                self.item_vectors,
+                self.spectrum,
+                self.penalty,
+                request.executor,
             )
         return vectors

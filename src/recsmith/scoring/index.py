@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from recsmith.arrays import Array, Floats, Indices, Mask
-from recsmith.kernels.csr import CSR
+from recsmith.arrays import Array, Floats, Indices
 from recsmith.runtime.extras import has_extra
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.threads import openmp_threads
+from recsmith.scoring.scorer import Request
 
 ITEMS_PER_LIST, TRAINING_ITEMS_PER_LIST = 500, 48
 LENGTH_POWER = 1.5
@@ -34,7 +34,9 @@ class Index:
     recall: float = 0.0
 
     @staticmethod
-    def of(vectors: Callable[[Array], Floats], lengths: Floats, wanted: float) -> "Index":
+    def of(
+        vectors: Callable[[Array], Floats], lengths: Floats, wanted: float, threads: int
+    ) -> "Index":
         """`vectors` gives those of some items, and `lengths` has the length of each.
 
         Long vectors win most products, so they get most of the lists. Items are put in the nearest
@@ -42,7 +44,7 @@ class Index:
         """
         import faiss
 
-        faiss.omp_set_num_threads(openmp_threads())
+        faiss.omp_set_num_threads(openmp_threads(threads))
         items, chances = len(lengths), lengths.astype(np.float64) ** LENGTH_POWER + 1e-30
         lists = max(1, min(items // ITEMS_PER_LIST, 4 * int(items**0.5)))
         drawn = np.random.default_rng(0).choice(
@@ -75,16 +77,17 @@ class Index:
         return int(self._index.nlist)
 
     def shortlists(
-        self, queries: Floats, length: int, blocked: CSR, allowed: Mask
+        self, queries: Floats, length: int, request: Request
     ) -> Iterator[tuple[int, Indices]]:
         """Each row with `length` items that pass its filters. It reads more lists until it has."""
+        blocked, allowed = request.blocked, request.allowed
         # Rows are searched by size, or one long history would slow all the rest.
         sizes = 2 ** np.ceil(np.log2(length + blocked.lengths)).astype(int)
         share = max(int(np.count_nonzero(allowed)), 1) / len(allowed) if len(allowed) else 1
         for size in np.unique(sizes).tolist():
             rows, probes = np.flatnonzero(sizes == size), math.ceil(self.probes / share)
             while len(rows):
-                found = self._search(queries[rows], size, min(probes, self.lists), allowed)
+                found = self._search(queries[rows], size, min(probes, self.lists), request)
                 closed = blocked.find(np.repeat(rows, size), found.ravel()).reshape(found.shape)
                 usable = (found >= 0) & (closed < 0)
                 full = (usable.sum(axis=1) >= length) | (probes >= self.lists)
@@ -92,13 +95,14 @@ class Index:
                     yield rows[at], found[at][usable[at]][:length]
                 rows, probes = rows[~full], 4 * probes
 
-    def _search(self, queries: Floats, length: int, probes: int, allowed: Mask) -> Indices:
+    def _search(self, queries: Floats, length: int, probes: int, request: Request) -> Indices:
         import faiss
 
+        allowed, threads = request.allowed, request.executor.threads
         bits = np.packbits(allowed, bitorder="little")
         selector = faiss.IDSelectorBitmap(bits) if len(allowed) else None
         options = faiss.SearchParametersIVF(nprobe=probes, sel=selector)
-        faiss.omp_set_num_threads(openmp_threads() if len(queries) > 1 else 1)
+        faiss.omp_set_num_threads(openmp_threads(threads) if len(queries) > 1 else 1)
         return np.asarray(self._index.search(_padded(queries), length, params=options)[1], np.int32)
 
     @cached_property

@@ -15,19 +15,35 @@ NO_TREND = Scales(np.empty(0, np.float32), np.empty(0, np.float32))
 
 @dataclass(frozen=True, eq=False)
 class DenseWeights(Scorer):
+    """Scores that are `history @ weights + bias`.
+
+    Args:
+        weights: Items x items, with a row for each item of a history.
+        bias: One number for each item.
+        logits: Whether the scores are on a log scale.
+
+    Example:
+        >>> rs.Fitted(rs.DenseWeights(weights))
+    """
+
     weights: Floats
     bias: Floats | None = None
     logits: bool = False
     linear = True
 
+    def __post_init__(self) -> None:
+        # Any other layout would be copied for every request.
+        weights = np.asarray(self.weights).astype(np.float32, "C", "same_kind", copy=False)
+        object.__setattr__(self, "weights", weights)
+
     def scores(self, request: Request) -> Floats:
-        scores = times_dense(request.histories, self.weights)
+        scores = times_dense(request.matrix, self.weights)
         if self.bias is not None:
             scores += self.bias
         return scores
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
-        rows = request.histories
+        rows = request.matrix
         by_entry = rows._replace(indices=np.arange(len(rows.indices), dtype=np.int32))
         scores = times_dense(by_entry, self.weights[np.ix_(rows.indices, items)])
         return scores if self.bias is None else scores + self.bias[items]
@@ -38,12 +54,21 @@ class DenseWeights(Scorer):
 
 @dataclass(frozen=True, eq=False)
 class SparseWeights(Scorer):
+    """Scores that are `history @ weights`, where most weights are 0.
+
+    Args:
+        weights: Items x items, with a row for each item of a history.
+
+    Example:
+        >>> rs.Fitted(rs.SparseWeights(rs.CSR.from_dense(weights)))
+    """
+
     weights: CSR
     linear = True
 
     def inputs(self, request: Request) -> CSR:
         """What multiplies the weights."""
-        return request.histories
+        return request.matrix
 
     def scores(self, request: Request) -> Floats:
         return times_sparse(self.inputs(request), self.weights)
@@ -77,7 +102,7 @@ class FactoredWeights(Scorer):
     linear = True
 
     def scores(self, request: Request) -> Floats:
-        histories = request.histories
+        histories = request.matrix
         by_user = np.ascontiguousarray(times_dense(histories, self.inputs).T)
         scores = np.multiply(times_dense(self.outputs, by_user).T, self.scale, order="C")
         scores[histories.row_numbers(), histories.indices] -= (
@@ -86,7 +111,7 @@ class FactoredWeights(Scorer):
         return scores.astype(np.float32, copy=False)
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
-        histories = request.histories
+        histories = request.matrix
         outputs = self.outputs.take(items).to_dense() * self.scale[items, None]
         own = (histories.indices[:, None] == items) * self.own[items]
         by_entry = histories._replace(indices=np.arange(len(own), dtype=np.int32))

@@ -7,6 +7,7 @@ import numpy as np
 from recsmith.arrays import Floats, lengths_of
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
+from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Changes, Request, Scorer
 
@@ -14,13 +15,17 @@ from recsmith.scoring.scorer import Changes, Request, Scorer
 @dataclass(frozen=True, eq=False)
 class Mixture(Scorer):
     """Each member's scores for a user are scaled to unit length over the whole catalogue, so
-    neither a model's units nor a filter changes its say. Member i reads `views[i + 1]`.
+    neither a model's units nor a filter changes its say.
     """
 
-    members: tuple[Ranker, ...]
+    rankers: tuple[Ranker, ...]
     weights: tuple[float, ...]
     uses_blas = True
     relates_items = False
+
+    @property
+    def members(self) -> tuple[Ranker, ...]:
+        return self.rankers
 
     def scores(self, request: Request) -> Floats:
         total = self.member_scores(request, 0, self.weights[0])
@@ -29,14 +34,14 @@ class Mixture(Scorer):
         return total
 
     def member_scores(self, request: Request, at: int, weight: float = 1.0) -> Floats:
-        member, own = self.members[at], request._replace(views=(request.views[at + 1],))
-        scores = member.scorer.to_probabilities(member.scorer.trended_scores(own, member.scales))
+        member = self.members[at]
+        scores = member.scorer.to_probabilities(member.scores(request))
         scores *= (np.float32(weight) / np.maximum(lengths_of(scores), np.float32(1e-18)))[:, None]
-        unknown = request.histories.width - scores.shape[1]  # new items, which it cannot place
+        unknown = request.n_items - scores.shape[1]  # new items, which it cannot place
         return np.pad(scores, ((0, 0), (0, unknown))) if unknown else scores
 
-    def with_items(self, table: Catalogue, new: Ids, device: str) -> "Mixture | None":
-        grown = [member.with_items(table, new, device) for member in self.members]
+    def with_items(self, table: Catalogue, new: Ids, run: Run) -> "Mixture | None":
+        grown = [member.with_items(table, new, run) for member in self.members]
         members = tuple(a or b for a, b in zip(grown, self.members, strict=True))
         return Mixture(members, self.weights) if any(grown) else None
 

@@ -7,6 +7,7 @@ import numpy as np
 from recsmith.arrays import Array, Floats
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.neighbours import Divisor, strongest
+from recsmith.runtime.executor import Executor
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.scorer import Request
 
@@ -53,12 +54,12 @@ class Neighbours:
         sizes = index._sizes(rows, asymmetry)
         return replace(index, columns=columns, sizes=sizes)
 
-    def nearest(self, queries: CSR, skip: Array | None = None) -> CSR:
+    def nearest(self, queries: CSR, executor: Executor, skip: Array | None = None) -> CSR:
         """Similarities to the k nearest. Query i leaves out row `skip[i]`: row i, unless given."""
         queries = self._discounted(queries)
         own = self._sizes(queries, 1 - self.asymmetry)
         divisor = Divisor(own, self.sizes, float(self.shrink), self.jaccard)
-        return strongest(queries, self.columns, self.k, divisor, skip)
+        return strongest(queries, self.columns, self.k, divisor, executor, skip)
 
     def _sizes(self, rows: CSR, power: float) -> Floats:
         squares = np.maximum(rows.row_sums(2), 1e-30)
@@ -80,4 +81,4 @@ class ThroughNeighbours(SparseWeights):
     relates_items = linear = False
 
     def inputs(self, request: Request) -> CSR:
-        return self.neighbours.nearest(request.histories, skip=request.users)
+        return self.neighbours.nearest(request.matrix, request.executor.local(), skip=request.users)

@@ -29,7 +29,7 @@ class OnDevice(Scorer):
         return max(1, SCORES_AT_ONCE // items)
 
     def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
-        for rows, piece in request.pieces(self.rows_at_once(request.histories.width)):
+        for rows, piece in request.pieces(self.rows_at_once(request.n_items)):
             scores = self.score(piece).float()  # under mixed precision, they have 16 bits
             if trend is not None:
                 above, below = (_beside(scores, factors) for factors in trend)

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,13 @@ import numpy as np
 from recsmith.arrays import Floats, Indices, Longs, Mask
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
+from recsmith.data.weighting import Weighting
 from recsmith.errors import TrainingError
 from recsmith.kernels.keys import NO_KEY, unpack_sorted
 from recsmith.kernels.topk import Scales, top_of_listed
-from recsmith.runtime.cluster import spread
+from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.memory import fits, require_memory
+from recsmith.runtime.options import Run
 from recsmith.runtime.threads import blas_threads
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.scorer import Changes, Request, Scorer
@@ -33,40 +34,45 @@ class Lists(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """`popularity` ranks for whom the scorer cannot place; `trend` has a factor for each item,
-    and `negative_trend` the one for its scores below 0, if that is another.
+    """A fitted model. `weighting` turns histories into the matrix that its scorer reads, and
+    `popularity` ranks for those whom the scorer cannot score.
     """
 
     scorer: Scorer
+    weighting: Weighting
     popularity: Floats
-    trend: Floats | None = None
-    negative_trend: Floats | None = None
+    trend: Scales | None = None
 
-    @cached_property
-    def scales(self) -> Scales | None:
-        if self.trend is None:
-            return None
-        return Scales(
-            self.trend, self.trend if self.negative_trend is None else self.negative_trend
-        )
+    def prepared(self, request: Request) -> Request:
+        """As its scorer reads it: over the items that it knows, and with the history weighted."""
+        if request.weighting is self.weighting:
+            return request
+        if request.n_items != len(self.popularity):
+            request = request.resized(len(self.popularity))
+        return Request(*request[:-2], self.weighting, self.weighting.weigh(request.history))
+
+    def scores(self, request: Request) -> Floats:
+        """Of every item that it knows, with the trend and with no filter."""
+        return self.scorer.trended_scores(self.prepared(request), self.trend)
 
     def rank(self, request: Request, k: int) -> Lists:
+        request = self.prepared(request)
         fallback = ~self.scorer.can_score(request)
         if not np.count_nonzero(fallback):
-            return Lists(*top(self.scorer, request, k, self.scales), fallback)
+            return Lists(*top(self.scorer, request, k, self.trend), fallback)
         cold, warm = (np.flatnonzero(mask).astype(np.int32) for mask in (fallback, ~fallback))
         k = _longest_list(request, k)
         keys = np.empty((len(fallback), k), np.int64)
         keys[cold] = _best(SameForAll(self.popularity), request.take(cold), k, None)
-        keys[warm] = _best(self.scorer, request.take(warm), k, self.scales)
+        keys[warm] = _best(self.scorer, request.take(warm), k, self.trend)
         return Lists(*unpack_sorted(keys), fallback)
 
-    def with_items(self, table: Catalogue, new: Ids, device: str) -> "Ranker | None":
+    def with_items(self, table: Catalogue, new: Ids, run: Run) -> "Ranker | None":
         """New items have no buyers, and the middle trend."""
-        if (scorer := self.scorer.with_items(table, new, device)) is None:
+        if (scorer := self.scorer.with_items(table, new, run)) is None:
             return None
-        trend = (np.pad(factors, (0, len(new)), "median") for factors in self.scales or ())
-        return Ranker(scorer, np.pad(self.popularity, (0, len(new))), *trend)
+        trend = self.trend and Scales(*(np.pad(f, (0, len(new)), "median") for f in self.trend))
+        return Ranker(scorer, self.weighting, np.pad(self.popularity, (0, len(new))), trend)
 
     def with_changes(self, changes: Changes) -> "Ranker":
         return replace(self, scorer=self.scorer.with_changes(changes))
@@ -80,7 +86,7 @@ def top(
 
 
 def _longest_list(request: Request, k: int) -> int:
-    most = request.histories.width
+    most = request.n_items
     if len(request.allowed):
         most = max(1, int(np.count_nonzero(request.allowed)))
     if request.candidates is not None:
@@ -102,7 +108,8 @@ def _best(scorer: Scorer, request: Request, k: int, trend: Scales | None) -> Lon
         keys[start : start + len(found)] = found
 
     with blas_threads(1) if scorer.uses_blas else nullcontext():
-        spread(_best_of_block, (scorer, request, k, trend), users, USERS_PER_TASK, keep)
+        shared = scorer, request._replace(executor=SERIAL), k, trend  # the cores are all taken
+        request.executor.spread(_best_of_block, shared, users, USERS_PER_TASK, keep)
     return keys
 
 
@@ -115,10 +122,11 @@ def _best_of_block(
     if block.candidates is None:
         finite = stop == start or scorer.best(block, trend, keys)
     else:
-        finite = all(
-            top_of_listed(scorer.trended_scores(piece, trend), piece.open_candidates(), keys[rows])
-            for rows, piece in block.pieces(scorer.rows_at_once(block.histories.width))
-        )
+        listed = block.open_candidates()
+        scores = scorer.score_pairs(block, listed)
+        if trend is not None:
+            scorer.apply_trend(scores[None], trend.take(listed.indices))
+        finite = top_of_listed(listed.with_values(scores), keys)
     if not finite:
         raise TrainingError(
             "The model gave scores that are NaN or infinite; fit it again with smaller weights "

@@ -2,50 +2,72 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Array, Floats, Indices, Longs, Mask
+from recsmith.arrays import Array, Floats, Indices, Longs, Mask, sigmoid
 from recsmith.data.catalogue import Catalogue
+from recsmith.data.history import Events, History
 from recsmith.data.ids import Ids
+from recsmith.data.weighting import Weighting
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales, rescale, top_of_dense
-from recsmith.scoring.encoders import ACTIVATIONS
+from recsmith.runtime.executor import SERIAL, Executor
+from recsmith.runtime.options import Run
+
+if TYPE_CHECKING:
+    from recsmith.scoring.ranker import Ranker
 
 EVERYTHING: Mask = np.empty(0, bool)
+NO_MATRIX = CSR.empty(0, 0)
 # Scores are ranked in pieces of about this many, while they are still in cache.
 SCORES_AT_ONCE = 1 << 16
 
+#: The scorers of other packages, by tag.
+REGISTERED_SCORERS: dict[str, type["Scorer"]] = {}
+
 
 class Request(NamedTuple):
-    """Whom to rank for, a row each. `users` is a position in the training data, or -1.
+    """Whom to rank for, a row each, and which items they may be given.
 
-    `views` holds the histories once for each way in which the model weighs them.
+    `users` holds positions in the training data, or -1. `matrix` is the history under
+    `weighting`, which a `Ranker` derives for its scorer.
     """
 
-    views: tuple[CSR, ...]
+    history: History
     users: Indices
     blocked: CSR
     allowed: Mask = EVERYTHING
     candidates: CSR | None = None
+    executor: Executor = SERIAL
+    weighting: Weighting | None = None
+    matrix: CSR = NO_MATRIX
 
     @staticmethod
-    def of_items(items: Array, width: int) -> "Request":
+    def of_matrix(x: CSR, users: Indices | None = None) -> "Request":
+        """For histories that are weighted already, whose own items are blocked."""
+        users = np.full(x.n_rows, -1, np.int32) if users is None else users
+        history = History.of_new(Events(x.row_numbers(), x.indices, weight=x.values), x.shape)
+        return Request(history, users, x, matrix=x)
+
+    @staticmethod
+    def of_items(items: Array, n_items: int, executor: Executor = SERIAL) -> "Request":
         """A history of each single item, for someone unknown."""
-        units = CSR.units(items, width)
-        return Request((units,), np.full(len(items), -1, np.int32), units)
+        return Request.of_matrix(CSR.units(items, n_items))._replace(executor=executor)
 
     @property
-    def histories(self) -> CSR:
-        return self.views[0]
+    def n_items(self) -> int:
+        return self.blocked.width
 
-    def through(self, view: int) -> "Request":
-        """For a model that reads this view alone, and may know fewer items."""
-        width = self.views[view].width
-        candidates = None if self.candidates is None else self.candidates.resized(width)
-        blocked, allowed = self.blocked.resized(width), self.allowed[:width]
-        return Request((self.views[view],), self.users, blocked, allowed, candidates)
+    def resized(self, n_items: int) -> "Request":
+        """For a model that knows only the first items."""
+        return self._replace(
+            history=self.history.resized(n_items),
+            blocked=self.blocked.resized(n_items),
+            allowed=self.allowed[:n_items],
+            candidates=self.candidates and self.candidates.resized(n_items),
+        )
 
     def is_open(self, rows: Indices, items: Indices) -> Mask:
         """Whether each item passes the filters of its row."""
@@ -80,10 +102,16 @@ class Request(NamedTuple):
     def take(self, positions: Indices) -> "Request":
         return self._part(lambda rows: rows.take(positions), self.users[positions])
 
-    def _part(self, cut: Callable[[CSR], CSR], users: Indices) -> "Request":
-        candidates = None if self.candidates is None else cut(self.candidates)
+    def _part(self, cut: Callable[[Any], Any], users: Indices) -> "Request":
         return Request(
-            tuple(map(cut, self.views)), users, cut(self.blocked), self.allowed, candidates
+            cut(self.history),
+            users,
+            cut(self.blocked),
+            self.allowed,
+            self.candidates and cut(self.candidates),
+            self.executor,
+            self.weighting,
+            cut(self.matrix) if self.matrix.width else NO_MATRIX,
         )
 
     def pieces(self, rows: int) -> Iterator[tuple[slice, "Request"]]:
@@ -99,12 +127,27 @@ class Changes(NamedTuple):
     table: Catalogue
     ids: Ids
     positions: Indices
-    device: str
+    run: Run
 
 
 class Scorer(ABC):
-    """Subclasses are frozen dataclasses of arrays, which is all that saving needs to know."""
+    """Turns a `Request` into a score for every item.
 
+    It reads `request.matrix`, or `request.history` for times, repeats, baskets and dislikes. To be
+    saved, a scorer of your own is a frozen dataclass of arrays, with a `tag`, and is registered.
+
+    Example:
+        >>> @rs.register
+        ... @dataclass(frozen=True, eq=False)
+        ... class Scaled(rs.Scorer):
+        ...     tag = "acme-scaled"
+        ...     factors: np.ndarray
+        ...     def scores(self, request):
+        ...         return request.matrix.to_dense() * self.factors
+    """
+
+    #: What a registered scorer is called in a saved model.
+    tag: ClassVar[str]
     #: False where the scores say nothing about which items go together.
     relates_items: ClassVar[bool] = True
     #: True where scoring is mostly matrix products, which BLAS would spread over threads itself.
@@ -115,29 +158,42 @@ class Scorer(ABC):
     logits = False
 
     @property
+    def members(self) -> "tuple[Ranker, ...]":
+        """The fitted models that it is made of."""
+        return ()
+
+    @property
     def linear(self) -> bool:
         """Whether scores are `history @ S`, and perhaps a bias that is the same for all."""
         return False
 
     @abstractmethod
     def scores(self, request: Request) -> Floats:
-        """A new array with a score for every item, a row for each history."""
+        """A new float32 array with a score for every item, a row for each history."""
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
         """Just these columns of `scores`, which are distinct."""
-        pieces = request.pieces(self.rows_at_once(request.histories.width))
+        pieces = request.pieces(self.rows_at_once(request.n_items))
         return np.vstack([self.scores(piece)[:, items] for _, piece in pieces])
+
+    def score_pairs(self, request: Request, candidates: CSR) -> Floats:
+        """The score of each entry of `candidates`, which has a row for each history."""
+        found = [np.empty(0, np.float32)]
+        for rows, piece in request.pieces(self.rows_at_once(request.n_items)):
+            some = candidates.block(rows.start, rows.stop)
+            found.append(self.scores(piece)[some.row_numbers(), some.indices])
+        return np.concatenate(found)
 
     def can_score(self, request: Request) -> Mask:
         """Marks the rows that it knows enough of. The others get the fallback."""
-        indptr = request.histories.indptr
+        indptr = request.matrix.indptr
         return np.not_equal(indptr[1:], indptr[:-1])
 
-    def with_items(self, table: Catalogue, new: Ids, device: str) -> "Scorer | None":
+    def with_items(self, table: Catalogue, new: Ids, run: Run) -> "Scorer | None":
         """With `new` items after the others, placed by their features. None if it cannot."""
         return None
 
-    def with_users(self, table: Catalogue, new: Ids, device: str) -> "Scorer | None":
+    def with_users(self, table: Catalogue, new: Ids, run: Run) -> "Scorer | None":
         """The same for users."""
         return None
 
@@ -153,7 +209,7 @@ class Scorer(ABC):
 
     def to_probabilities(self, scores: Floats) -> Floats:
         """Scores on a scale where they can be added to another model's."""
-        return ACTIVATIONS["sigmoid"](scores) if self.logits else scores
+        return sigmoid(scores) if self.logits else scores
 
     def trended_scores(self, request: Request, trend: Scales | None) -> Floats:
         scores = self.scores(request)
@@ -163,7 +219,7 @@ class Scorer(ABC):
 
     def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
         """Fill `keys` with each row's best items; False if a score was not finite."""
-        rows = self.rows_at_once(request.histories.width)
+        rows = self.rows_at_once(request.n_items)
         if len(keys) > rows:
             return all(self.best(piece, trend, keys[some]) for some, piece in request.pieces(rows))
         scores = self.trended_scores(request, trend)

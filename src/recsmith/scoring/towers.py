@@ -11,7 +11,7 @@ from recsmith.data.ids import Ids
 from recsmith.features.table import Encoded, Features
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense
-from recsmith.runtime.options import log
+from recsmith.runtime.options import Run, log
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Encoder, Layer, through
 from recsmith.scoring.scorer import Changes, Request
@@ -46,7 +46,7 @@ class Tower:
 
 class SequenceReader(ABC):
     @abstractmethod
-    def last_states(self, histories: CSR, table: Floats) -> Floats:
+    def last_states(self, histories: CSR, table: Floats, threads: int) -> Floats:
         """A vector for each history, whose values number its items. An empty one gets zeros."""
 
 
@@ -64,14 +64,16 @@ class UserTower(Encoder):
     profile: bool = False
     sequence: SequenceReader | None = None
 
-    def encode(self, histories: CSR, users: Indices) -> Floats:
-        parts = []
+    def encode(self, request: Request) -> Floats:
+        parts, histories, users = [], request.matrix, request.users
         if self.own is not None:
             parts.append(self.own[users] * (users >= 0)[:, None])
         if self.table is not None:
             histories = histories.resized(len(self.table))
             if self.sequence is not None:
-                parts.append(self.sequence.last_states(histories, self.table))
+                parts.append(
+                    self.sequence.last_states(histories, self.table, request.executor.threads)
+                )
                 histories = histories.with_values(np.ones(len(histories.values)))
             if self.profile:
                 parts.append(times_dense(histories.at_unit_length(), self.table))
@@ -87,22 +89,22 @@ class TwoTowers(Embedding):
         tower, users = self.encoder, request.users
         placed = np.zeros(len(users), bool)
         if tower.table is not None:
-            placed |= super().can_score(request._replace(views=(self._told(request.histories),)))
+            placed |= request.matrix.resized(len(tower.table)).lengths > 0
         if tower.knows is not None:
             placed |= tower.knows[users] & (users >= 0)
         return placed
 
-    def with_items(self, table: Catalogue, new: Ids, device: str) -> "TwoTowers | None":
+    def with_items(self, table: Catalogue, new: Ids, run: Run) -> "TwoTowers | None":
         if (given := self.item_tower.by_features) is None:
             return None
-        added = self.item_tower.finish(given.vectors(given.features.encode(table, new, device)))
+        added = self.item_tower.finish(given.vectors(given.features.encode(table, new, run)))
         return self._with_item_vectors(np.vstack((self.item_vectors, added)))
 
-    def with_users(self, table: Catalogue, new: Ids, device: str) -> "TwoTowers | None":
+    def with_users(self, table: Catalogue, new: Ids, run: Run) -> "TwoTowers | None":
         tower = self.encoder
         if (given := tower.tower.by_features) is None or tower.own is None or tower.knows is None:
             return None
-        encoded = given.features.encode(table, new, device)
+        encoded = given.features.encode(table, new, run)
         own = np.vstack((tower.own, given.vectors(encoded)))
         knows = np.append(tower.knows, encoded.known)
         return replace(self, encoder=replace(tower, own=own, knows=knows))
@@ -114,10 +116,10 @@ class TwoTowers(Embedding):
         if tower.learnt is None:
             log.warning(
                 "The changed rows count in filters, but not yet in scores: this model was saved "
-                "by recsmith 0.2.1 or earlier. An update with new events, or a fit, takes them in."
+                "without what they need. An update with new events, or a fit, takes them in."
             )
             return self
-        encoded = given.features.encode(changes.table, changes.ids, changes.device)
+        encoded = given.features.encode(changes.table, changes.ids, changes.run)
         sums, at = given.vectors(encoded), changes.positions
         sums[at < len(tower.learnt)] += tower.learnt[at[at < len(tower.learnt)]]
         if changes.role == "item":
@@ -134,10 +136,6 @@ class TwoTowers(Embedding):
         tied = self.encoder.table is self.item_vectors
         encoder = replace(self.encoder, table=vectors) if tied else self.encoder
         return replace(self, encoder=encoder, item_vectors=vectors)
-
-    def _told(self, histories: CSR) -> CSR:
-        assert self.encoder.table is not None
-        return histories.resized(len(self.encoder.table))
 
 
 def _with_rows(array: Array, positions: Indices, rows: Array) -> Array:

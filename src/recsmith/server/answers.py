@@ -10,7 +10,8 @@ from recsmith.data.taking import listed
 from recsmith.recommender import Recommender
 from recsmith.recommender.answers import ListOptions, most_alike, ranked
 from recsmith.recommender.explaining import Explanation, explained
-from recsmith.runtime.clock import check_time
+from recsmith.recommender.query import Query
+from recsmith.runtime.executor import Executor
 from recsmith.server import schemas
 from recsmith.server.metrics import FALLBACKS
 
@@ -19,7 +20,9 @@ Json = dict[str, Any]
 HISTORY_ITEMS_AT_ONCE = 50_000
 
 
-def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping) -> Json:
+def lists(
+    model: Recommender, users: Any, histories: Any, shape: schemas.Shaping, executor: Executor
+) -> Json:
     options = ListOptions(
         shape.k,
         shape.allow,
@@ -30,7 +33,7 @@ def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping
         shape.diversity,
         shape.cap,
     )
-    asked, found = ranked(model, users, histories, options)
+    asked, found = ranked(model, users, histories, options, executor)
     answers = []
     for row, fallback in enumerate(found.fallback.tolist()):
         positions = found.items[row, : np.count_nonzero(found.items[row] >= 0)]
@@ -46,34 +49,34 @@ def lists(model: Recommender, users: Any, histories: Any, shape: schemas.Shaping
     return {"lists": answers, "unknown_items": asked.unknown, **warnings}
 
 
-def one_list(model: Recommender, asked: schemas.Recommend) -> Json:
-    answer = lists(model, *asked.as_batch(), asked)
+def one_list(model: Recommender, asked: schemas.Recommend, executor: Executor) -> Json:
+    answer = lists(model, *asked.as_batch(), asked, executor)
     (first,) = answer.pop("lists")
     return {**first, **answer}
 
 
-def batch(model: Recommender, asked: schemas.RecommendBatch) -> Json:
+def batch(model: Recommender, asked: schemas.RecommendBatch, executor: Executor) -> Json:
     users, histories = asked.users, asked.histories
     if not histories or (users is not None and len(users) != len(histories)):
-        return lists(model, users, histories, asked)
+        return lists(model, users, histories, asked, executor)
     # No kernel looks at the clock, so long histories are ranked a few at a time.
     chunks = np.cumsum([len(each) for each in histories]) // HISTORY_ITEMS_AT_ONCE
     found, unknown = [], []
     for start, stop in pairwise([0, *(np.flatnonzero(np.diff(chunks)) + 1), len(histories)]):
-        check_time()
-        part = lists(model, users and users[start:stop], histories[start:stop], asked)
+        executor.check_time()
+        part = lists(model, users and users[start:stop], histories[start:stop], asked, executor)
         found += part["lists"]
         unknown += part["unknown_items"]
     return {**part, "lists": found, "unknown_items": list(dict.fromkeys(unknown))}
 
 
-def similar(model: Recommender, asked: schemas.Similar) -> Json:
-    (items,), (scores,) = most_alike(model, model.known_items([asked.item]), asked.k)
+def similar(model: Recommender, asked: schemas.Similar, executor: Executor) -> Json:
+    (items,), (scores,) = most_alike(model, model.known_items([asked.item]), asked.k, executor)
     return {"items": _items(model, items[items >= 0], "score", scores[items >= 0])}
 
 
-def explanation(model: Recommender, asked: schemas.Explain) -> Json:
-    query = model.query(*asked.as_batch())
+def explanation(model: Recommender, asked: schemas.Explain, executor: Executor) -> Json:
+    query = Query(model, *asked.as_batch(), executor)
     found = explained(model.ranker, query.request, model.known_items([asked.item]))
     return {
         "score": float(found.scores[0]),
@@ -84,7 +87,7 @@ def explanation(model: Recommender, asked: schemas.Explain) -> Json:
     }
 
 
-def search(model: Recommender, asked: schemas.Search) -> Json:
+def search(model: Recommender, asked: schemas.Search, executor: Executor) -> Json:
     """The most popular items whose title or ID holds every word."""
     import pyarrow.compute as pc
 
@@ -94,7 +97,7 @@ def search(model: Recommender, asked: schemas.Search) -> Json:
     ]
     matches = np.ones(len(model.items), bool)
     for word in asked.text.split():
-        check_time()
+        executor.check_time()
         found = (
             pc.match_substring(each, word, ignore_case=True).fill_null(False) for each in fields
         )

@@ -24,9 +24,9 @@ from xxhash import xxh3_64_hexdigest
 from recsmith.errors import StoreError
 from recsmith.runtime.files import replacing, writing
 from recsmith.runtime.options import log
-from recsmith.store.classes import FORMAT
 from recsmith.store.lineage import Lineage
-from recsmith.store.tree import Reader, Writer
+from recsmith.store.migrations import FORMAT, read_content
+from recsmith.store.tree import Writer
 
 MANIFEST = "model.json"
 LOCK = ".recsmith-lock"
@@ -92,6 +92,7 @@ def load(folder: Path) -> dict[str, Any]:
             LookupError,
             TypeError,
             RecursionError,
+            AttributeError,
             pa.ArrowException,
         ) as error:
             if (
@@ -163,7 +164,7 @@ def _read(folder: Path, manifest: dict[str, Any]) -> dict[str, Any]:
     body = {"arrays": manifest["arrays"], "content": manifest["content"]}
     if _digest(body) != manifest["checksum"] or not ARRAYS.fullmatch(body["arrays"]):
         raise ValueError(f"{MANIFEST} has been changed")
-    content: dict[str, Any] = Reader(folder / body["arrays"]).decode(body["content"])
+    content = read_content(manifest["format"], folder / body["arrays"], body["content"])
     lineage = Lineage()
     lineage.record(folder, body["arrays"])
     return content | {"lineage": lineage}

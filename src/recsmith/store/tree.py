@@ -1,7 +1,7 @@
 """A tree of values as JSON, with each of its arrays in a file of its own."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from xxhash import xxh3_64
 
 from recsmith.errors import StoreError
 from recsmith.runtime.files import replacing
-from recsmith.store.classes import constructed, is_storable
+from recsmith.store.tags import tag_of
 
 # A file this large is not read through on loading while it is untouched since it was written.
 LARGE_BYTES = 8 << 20
@@ -32,14 +32,14 @@ class Writer:
                 self._written[key] = value, self._write(value)
             return self._written[key][1]
         if hasattr(value, "_fields") or is_dataclass(value):
-            if not is_storable(value):
+            if (tag := tag_of(value)) is None:
                 raise StoreError(
-                    f"A {type(value).__name__} cannot be saved; end the model in one of "
-                    "recsmith's scorers."
+                    f"A {type(value).__name__} cannot be saved; derive the model from rs.Model, "
+                    "and end it in one of recsmith's scorers or a registered one."
                 )
             names = getattr(value, "_fields", None) or [each.name for each in fields(value)]
             return {
-                "class": type(value).__name__,
+                "class": tag,
                 **self.encode({n: getattr(value, n) for n in names}),
             }
         if isinstance(value, dict):
@@ -68,8 +68,10 @@ class Writer:
 
 
 class Reader:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    """`construct` makes an object of a tag and its fields."""
+
+    def __init__(self, folder: Path, construct: Callable[[str, dict[str, Any]], Any]) -> None:
+        self.folder, self.construct = folder, construct
         self._read: dict[str, Any] = {}
 
     def decode(self, node: Any) -> Any:
@@ -79,7 +81,7 @@ class Reader:
             return node
         if "fields" in node:
             values = {name: self.decode(each) for name, each in node["fields"].items()}
-            return constructed(node["class"], values) if "class" in node else values
+            return self.construct(node["class"], values) if "class" in node else values
         name = Path(node.get("file") or node["column"]).name
         if name not in self._read:
             self._read[name] = _mapped(self.folder / name, node)

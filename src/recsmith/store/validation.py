@@ -1,7 +1,7 @@
 """Checks that the arrays of a loaded model fit together, because the kernels check no bounds.
 
 Index arrays are read through, and of dense weights only the shape is read. Classes are told by
-their stored names, so that a model imports only the modules that it uses.
+their tags, so that a model imports only the modules that it uses.
 """
 
 from dataclasses import fields, is_dataclass
@@ -12,24 +12,28 @@ import pyarrow as pa
 
 from recsmith.kernels.csr import CSR
 from recsmith.scoring.scorer import Scorer
+from recsmith.store.tags import tag_of
 
 FLOATS = (np.float32, np.float64)
 
 
 def validate(model: Any) -> None:
     """Raises ValueError, or TypeError or AttributeError where a part is of the wrong class."""
-    _walk(model, set())
-    audience, n_users, n_items = model.audience, len(model.users), len(model.items)
-    _require(len(audience.views) == len(audience.weightings) > 0, "the weightings")
-    _sparse(audience.views[0], (n_users, n_items), "the histories")
-    _sparse(audience.dislikes, (n_users, n_items), "the dislikes")
-    if (data := model.data) is not None:
-        _require(len(data.users) <= n_users and len(data.items) <= n_items, "the log's IDs")
-    _ranker(model.ranker, audience.views)
+    validate_parts(model)
+    n_users, n_items = len(model.users), len(model.items)
+    _require(len(model.data.users) <= n_users and len(model.data.items) <= n_items, "the log's IDs")
+    for history in filter(None, (model.history, model.history.dislikes)):
+        _sparse(history.entries, (n_users, n_items), "the histories")
+    _require(len(model.ranker.popularity) == n_items, "the popularities")
+    _ranker(model.ranker, n_users, n_items)
+
+
+def validate_parts(value: Any) -> None:
+    """Checks each part that can be judged without knowing where it stands."""
+    _walk(value, set())
 
 
 def _walk(value: Any, seen: set[Any]) -> None:
-    """Checks each part that can be judged without knowing where it stands."""
     if is_dataclass(value):
         value_of = {each.name: getattr(value, each.name) for each in fields(value)}
         _walk(value_of, seen)
@@ -40,17 +44,20 @@ def _walk(value: Any, seen: set[Any]) -> None:
         seen.add(id(value))
         value.validate(full=True)
     part: Any = value
-    match type(part).__name__:
-        case "CSR" if (key := tuple(map(id, part))) not in seen:
+    match tag_of(part):
+        case "csr" if (key := tuple(map(id, part))) not in seen:
             seen.add(key)
             _rows(part)
-        case "Ids":
+        case "ids":
             _dense(part.hashes, (len(part.values),), "the hashes of IDs", (np.uint64,))
             if part.sorter is not None:
                 _indices(part.sorter, len(part), len(part), "the order of IDs", np.int64)
-        case "Catalogue" if part.attributes.num_columns:
+        case "catalogue" if part.attributes.num_columns:
             _require(part.attributes.num_rows == len(part.ids), "the attributes")
-        case "Interactions":
+        case "history":
+            _indices(part.positions, len(part.items), len(part.log), "the events of histories")
+            _events(part.log, 2**31, 2**31)
+        case "interactions":
             _events(part.events, len(part.users), len(part.items))
             _events(part.dislikes, len(part.users), len(part.disliked_items))
 
@@ -70,54 +77,50 @@ def _events(events: Any, n_users: int, n_items: int) -> None:
     _indices(events.item, len(events), n_items, "the items of events")
     for column in (events.time, events.weight, events.rating):
         _optional(column, (len(events),), "the columns of events")
+    for column in (events.step, events.basket):
+        _optional(column, (len(events),), "the columns of events", (np.int32,))
 
 
-def _ranker(ranker: Any, views: tuple[CSR, ...]) -> None:
-    scorer, (n_users, n_items) = ranker.scorer, views[0].shape
-    _dense(ranker.popularity, (n_items,), "the popularities")
-    for factors in (ranker.trend, ranker.negative_trend):
-        _optional(factors, (n_items,), "the trend factors")
-    if type(scorer).__name__ != "Mixture":
-        _require(len(views) == 1, "the histories")
-        return _scorer(scorer, n_users, n_items)
-    _require(len(scorer.members) == len(scorer.weights) == len(views) - 1 > 0, "the members")
-    for member, view in zip(scorer.members, views[1:], strict=True):
-        # A member may know fewer items than the blend, and more users who are only listed.
-        _require(view.n_rows >= n_users and view.width <= n_items, "the members' histories")
-        _ranker(member, (view,))
-    return None
+def _ranker(ranker: Any, n_users: int, max_items: int) -> None:
+    (n_items,) = _dense(ranker.popularity, (None,), "the popularities")
+    _require(n_items <= max_items, "the popularities")
+    for factors in ranker.trend or ():
+        _dense(factors, (n_items,), "the trend factors")
+    _scorer(ranker.scorer, n_users, n_items)
+    for member in ranker.scorer.members:  # it may know fewer items
+        _ranker(member, n_users, n_items)
 
 
 def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
     _require(isinstance(scorer, Scorer), "the scorer's fields")
     name = f"the arrays of {type(scorer).__name__}"
-    match type(scorer).__name__:
-        case "SameForAll":
+    match tag_of(scorer):
+        case "same-for-all":
             _dense(scorer.values, (n_items,), name)
-        case "OwnItems":
+        case "own-items":
             _dense(scorer.popularity, (n_items,), name)
-        case "DenseWeights":
+        case "dense-weights":
             _dense(scorer.weights, (n_items, n_items), name)
             _optional(scorer.bias, (n_items,), name)
-        case "SparseWeights":
+        case "sparse-weights":
             _sparse(scorer.weights, (n_items, n_items), name)
-        case "FactoredWeights":
+        case "factored-weights":
             _sparse(scorer.outputs, _dense(scorer.inputs, (n_items, None), name), name)
             _dense(scorer.scale, (n_items,), name)
             _dense(scorer.own, (n_items,), name)
-        case "ContentNeighbours":
+        case "content-neighbours":
             n_sparse, n_dense = _feature_widths(scorer.features)
             _sparse(scorer.weights, (n_items, n_items), name)
             _sparse(scorer.encoded.sparse, (n_items, n_sparse), name)
             _dense(scorer.encoded.dense, (n_items, n_dense), name)
             _require(scorer.k > 0, name)
-        case "ThroughNeighbours":
+        case "through-neighbours":
             _sparse(scorer.weights, (n_users, n_items), name)
             _sparse(scorer.neighbours.columns, (n_items, n_users), name)
             _dense(scorer.neighbours.sizes, (n_users,), name)
             _optional(scorer.neighbours.rarity, (n_items,), name)
             _require(scorer.neighbours.k > 0, name)
-        case "Embedding" | "TwoTowers":
+        case "embedding" | "two-towers":
             width = _encoder(scorer.encoder, n_users, n_items)
             _dense(scorer.item_vectors, (n_items, width), name)
             _optional(scorer.bias, (n_items,), name)
@@ -131,29 +134,32 @@ def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
 def _encoder(encoder: Any, n_users: int, n_items: int) -> int | None:
     """Returns the length of its vectors, as do `_tower` and `_layers`. None is any length."""
     name = f"the arrays of {type(encoder).__name__}"
-    match type(encoder).__name__:
-        case "Layers":
+    match tag_of(encoder):
+        case "layers":
             _optional(encoder.user_vectors, (n_users, _layers(encoder.layers[:1], n_items)), name)
             return _layers(encoder.layers, n_items)
-        case "Variational":
+        case "variational":
             hidden = _encoder(encoder.trunk, n_users, n_items)
             width = _layers([encoder.mean], hidden)
             _require(_layers([encoder.log_variance], hidden) == width, name)
             return _layers(encoder.later, width)
-        case "LeastSquares":
+        case "least-squares":
             _, width = _dense(encoder.item_vectors, (n_items, None), name)
             _dense(encoder.spectrum, (width,), name)
             _dense(encoder.known, (n_users, width), name)
             _dense(encoder.totals, (n_users,), name)
             return width
-        case "UserTower":
+        case "user-tower":
             width = None if encoder.sequence is None else encoder.sequence.design.width
             if encoder.own is not None:
-                _, width = _dense(encoder.own, (n_users, width), name)
+                # An ensemble's member may also know users who are only listed.
+                n_known, width = _dense(encoder.own, (None, width), name)
+                _require(n_known >= n_users, name)
+                _optional(encoder.knows, (n_known,), name, (np.bool_,))
             if encoder.table is not None:  # items that were added later may have no row
                 n_rows, width = _dense(encoder.table, (None, width), name)
                 _require(0 < n_rows <= n_items, name)
-            _optional(encoder.knows, (n_users,), name, (np.bool_,))
+            _require(encoder.own is not None or encoder.knows is None, name)
             return _tower(encoder.tower, width)
     raise ValueError(f"{type(encoder).__name__} is no encoder")
 
@@ -178,10 +184,10 @@ def _feature_widths(features: Any) -> tuple[int, int]:
     """How many sparse and how many dense numbers a row is encoded as."""
     name, n_sparse, n_dense = "the features", 0, 0
     for column in features.columns:
-        match type(column).__name__:
-            case "Terms":
+        match tag_of(column):
+            case "terms":
                 n_sparse += _dense(column.rarity, (len(column.vocabulary),), name)[0]
-            case "Numbers":
+            case "numbers":
                 n_sparse += _dense(column.knots, (None,), name)[0]
             case _:
                 n_dense += _dense(column.mean, (None,), name)[0]

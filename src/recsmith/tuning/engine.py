@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from recsmith.errors import TrainingError
-from recsmith.runtime.clock import seconds_left
-from recsmith.runtime.cluster import Cluster, current_cluster, on_this_machine
+from recsmith.runtime.cluster import Cluster
+from recsmith.runtime.executor import Executor
 from recsmith.tuning.journal import Journal
 from recsmith.tuning.search import Asked, Search
 from recsmith.tuning.trial import Attempt, Outcome, Trial, TrialRunner
@@ -20,10 +20,14 @@ class Engine:
     """`listeners` hear of each trial once it is finished and in the journal."""
 
     def __init__(
-        self, runner: TrialRunner, journal: Journal, listeners: Sequence[Listener] = ()
+        self,
+        runner: TrialRunner,
+        journal: Journal,
+        executor: Executor,
+        listeners: Sequence[Listener] = (),
     ) -> None:
         self.runner, self.journal, self.listeners = runner, journal, list(listeners)
-        self.cluster = current_cluster()
+        self.executor, self.cluster = executor, executor.cluster
         self._placed = self.cluster and self.cluster.put(runner)
 
     def drive(self, pick: Pick) -> None:
@@ -36,8 +40,8 @@ class Engine:
     def step(self, search: Search, seconds: float) -> None:
         """One trial, on this machine."""
         asked = search.ask()
-        with on_this_machine():
-            self._finish(search, asked, self.runner.run(_attempt(search, asked, seconds)))
+        outcome = self.runner.run(_attempt(search, asked, seconds), self.executor.local())
+        self._finish(search, asked, outcome)
 
     def _drive_cluster(self, cluster: Cluster, pick: Pick) -> None:
         running: dict[Future[bytes], tuple[Search, Asked]] = {}
@@ -45,7 +49,7 @@ class Engine:
             while True:
                 while len(running) < cluster.slots and (choice := pick()):
                     search, asked = choice[0], choice[0].ask()
-                    attempt = _attempt(search, asked, choice[1])
+                    attempt = _attempt(search, asked, min(choice[1], self.executor.seconds_left()))
                     running[cluster.submit(_run_elsewhere, self._placed, attempt, gpu=True)] = (
                         search,
                         asked,
@@ -73,11 +77,13 @@ class Engine:
 
 
 def _attempt(search: Search, asked: Asked, seconds: float) -> Attempt:
-    return Attempt(asked.model, search.space.after_fit, search.best, min(seconds, seconds_left()))
+    return Attempt(search.name, asked.model, search.space.after_fit, search.best, seconds)
 
 
 def _run_elsewhere(runner: TrialRunner, attempt: Attempt) -> bytes:
     """As bytes, since arrays would come back from Ray read-only."""
     from ray import cloudpickle
 
-    return bytes(cloudpickle.dumps(runner.run(attempt), protocol=4))
+    return bytes(
+        cloudpickle.dumps(runner.run(attempt, Executor(runner.context.run.trial_cpus)), protocol=4)
+    )

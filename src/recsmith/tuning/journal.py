@@ -43,8 +43,8 @@ class Journal:
         return sum(search.seconds for search in searches)
 
     def write(self, search: Search, asked: Asked, trial: Trial) -> None:
-        """A trial that failed may do better another time."""
-        if self.path is not None and trial.quality is not None:
+        """A trial that failed may do better another time, and a user's object may have changed."""
+        if self.path is not None and trial.quality is not None and trial.model.savable:
             try:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 with self.path.open("a") as file:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from recsmith.arrays import Doubles
-from recsmith.data.recency import Weighting
 from recsmith.evaluation.evaluator import Evaluator
+from recsmith.runtime.executor import Executor
 from recsmith.scoring.ranker import Ranker
 
 FIRST_USERS, GROWTH = 1000, 2.5
@@ -18,13 +18,16 @@ class Pruner:
         self.evaluator, self.k = evaluator, k
         self.leader: Doubles | None = None
 
-    def quality(self, ranker: Ranker, weightings: tuple[Weighting, ...]) -> float:
+    def quality(self, ranker: Ranker, executor: Executor) -> float:
         """Mean NDCG. An estimate, where the first users put it clearly behind the leader."""
         users, values, stop = len(self.evaluator.users), np.empty(0), FIRST_USERS
         while len(values) < users:
             stop = users if self.leader is None or 1.5 * stop > users else stop
             values = np.append(
-                values, self.evaluator.ndcg(ranker, weightings, self.k, len(values), stop)
+                values,
+                self.evaluator.ndcg(
+                    ranker, self.k, executor, np.arange(len(values), stop, dtype=np.int32)
+                ),
             )
             if self.leader is not None and stop < users:
                 gaps = values - self.leader[:stop]

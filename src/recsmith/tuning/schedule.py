@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from recsmith.experiment.blending import BLENDED
-from recsmith.runtime.clock import seconds_left
 from recsmith.tuning.engine import Engine
 from recsmith.tuning.search import Search
 
@@ -23,13 +21,18 @@ class Schedule:
     """Every model gets its defaults first. The rest of the time goes to those near the lead.
 
     `growth` is how much longer a fit takes on the training data than on its validation part, and
-    `final_growth` the same for all the data.
+    `final_growth` the same for all the data. The best `n_candidates` may go into an ensemble.
     """
 
     def __init__(
-        self, searches: Sequence[Search], engine: Engine, growth: float, final_growth: float
+        self,
+        searches: Sequence[Search],
+        engine: Engine,
+        growth: float,
+        final_growth: float,
+        n_candidates: int = 0,
     ) -> None:
-        self.searches, self.engine = searches, engine
+        self.searches, self.engine, self.n_candidates = searches, engine, n_candidates
         self.growth, self.final_growth = growth, final_growth
         self._allowed: dict[Search, float] = {}  # the seconds of its latest trial
 
@@ -54,16 +57,18 @@ class Schedule:
         self._mark_unfinished(self._is_settled)
 
     def free_seconds(self) -> float:
-        """What is left once time is set aside for the blend, the test and the final fit."""
+        """What is left once time is set aside for an ensemble, the test and the final fit."""
         ranked = sorted((s for s in self.searches if s.best), key=lambda s: -s.quality)
         reserve = 0.0
         for place, search in enumerate(ranked):
             assert search.best is not None
             fit, rank = search.best.refit_seconds, search.best.rank_seconds
             reserve += fit * self.growth + 2 * rank
-            if place < BLENDED:
-                reserve += 5 * rank + (fit * self.final_growth if place < BLENDED - 1 else 0)
-        return seconds_left() - reserve
+            if place < self.n_candidates:
+                reserve += 5 * rank
+            if place < max(1, self.n_candidates - 1):  # it may be part of what is shipped
+                reserve += fit * self.final_growth
+        return self.engine.executor.seconds_left() - reserve
 
     def _first_trial(self) -> Choice:
         waiting = [search for search in self.searches if not search.started]

@@ -11,6 +11,7 @@ import optuna
 
 from recsmith.errors import RecsmithError
 from recsmith.models.base import Model
+from recsmith.runtime.executor import Executor
 from recsmith.scoring.ranker import Ranker
 from recsmith.tuning.space import Space
 from recsmith.tuning.trial import Outcome, Trial, TrialRunner
@@ -48,7 +49,7 @@ class Search:
 
     @property
     def name(self) -> str:
-        return self.space.start.name
+        return self.space.name
 
     @property
     def seconds(self) -> float:
@@ -112,10 +113,10 @@ class Search:
         ticket = self._study.ask()
         self.tell(self._asked(self.space.suggest(ticket), ticket), Outcome(trial))
 
-    def ranker(self, runner: TrialRunner) -> Ranker:
+    def ranker(self, runner: TrialRunner, executor: Executor) -> Ranker:
         """Of the best trial, which is fitted again if it was that of an earlier run."""
         assert self.best is not None
-        self._ranker = self._ranker or runner.refit(self.best.model)
+        self._ranker = self._ranker or runner.refit(self.best.model, executor)
         return self._ranker
 
     def importances(self) -> dict[str, float]:

@@ -24,6 +24,7 @@ MIN_DAYS_FOR_TIME = 2
 class Space:
     """Optuna searches `fitted`. `after_fit` is searched around each good fit, at little cost."""
 
+    name: str
     start: Model
     fitted: dict[str, Range | Choice]
     after_fit: dict[str, Choice]
@@ -36,8 +37,14 @@ class Space:
         repeats: bool,
         ranges: Ranges | None = None,
         grid: Ranges | None = None,
+        name: str | None = None,
+        tuned: bool = True,
     ) -> "Space":
-        """A setting that was given stays fixed, unless `ranges` names it."""
+        """A setting that was given stays fixed, unless `ranges` names it.
+
+        So does every setting of a model that is not `tuned`.
+        """
+        label = name or model.name
         declared, ranges, data = settings_of(type(model)), ranges or {}, split.train
         for name in {*ranges, *(grid or ())} - declared.keys():
             raise SettingError(f"{model.name} has no setting {name!r}; {suggest(name, declared)}")
@@ -48,10 +55,10 @@ class Space:
                 raise SettingError(
                     "A grid takes lists of values; give no (low, high) range beside it."
                 )
-            return Space(model, given, {}, grid=True)
+            return Space(label, model, given, {}, grid=True)
         timed = data.timeline is not None and data.timeline.days >= MIN_DAYS_FOR_TIME
         useful = {None: True, "time": timed and not model.weighting.ratings, "repeats": repeats}
-        fixed = model.without_effect(split) | model.fixed
+        fixed = model.without_effect(split) | model.fixed if tuned else set(declared)
         fitted: dict[str, Range | Choice] = {}
         after_fit = {}
         for name, each in declared.items():
@@ -62,7 +69,7 @@ class Space:
                     after_fit[name] = each.search
                 else:
                     fitted[name] = each.search
-        return Space(model, fitted, after_fit)
+        return Space(label, model, fitted, after_fit)
 
     @property
     def size(self) -> float:

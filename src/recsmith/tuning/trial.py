@@ -7,7 +7,8 @@ from recsmith.errors import RecsmithError, SettingError, TooLargeError, as_failu
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.models.base import FitCache, FitContext, Fitted, Model
 from recsmith.models.settings import Choice
-from recsmith.runtime.clock import PAUSES, OutOfTimeError, check_time, now, time_limit
+from recsmith.runtime.clock import PAUSES, OutOfTimeError, now
+from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
 from recsmith.tuning.pruner import Pruner
@@ -45,6 +46,7 @@ class Trial:
 class Attempt(NamedTuple):
     """`after_fit` has the settings to climb without fitting again, and `best` the trial to beat."""
 
+    name: str  # of the search
     model: Model
     after_fit: dict[str, Choice]
     best: Trial | None
@@ -76,18 +78,17 @@ class TrialRunner:
         self.evaluator, self.k, self.shape, self.by_ratings = evaluator, k, shape, by_ratings
         run = _for_ray(run) if run.engine == "ray" else run
         self.context = FitContext(
-            evaluator.split.train, run, evaluator.repeats, FitCache(), evaluator, k
+            evaluator.split.train, run, evaluator.repeats, SERIAL, FitCache(), evaluator, k
         )
         self._pruners: dict[str, Pruner] = {}
 
-    def run(self, attempt: Attempt) -> Outcome:
+    def run(self, attempt: Attempt, executor: Executor) -> Outcome:
         """One that fails or runs out of time is recorded as such."""
         model, started = attempt.model, now()
         try:
             with PAUSES.stopped():  # importing PyTorch is no cost of any one trial
                 model.require_extras()
-            with time_limit(attempt.seconds):
-                return self._try(attempt, started)
+            return self._try(attempt, executor.within(attempt.seconds), started)
         except OutOfTimeError:
             return Outcome(
                 Trial(model, None, now() - started, error="Out of time.", cut_short=True)
@@ -97,20 +98,25 @@ class TrialRunner:
                 self.context = replace(self.context, cache=FitCache())  # make room for the next
             return Outcome(Trial(model, None, now() - started, error=str(failure)), failure=failure)
 
-    def refit(self, model: Model) -> Ranker:
-        return model.ranker(model.fit_to(self.context)[1].scorer, self.context.data)
+    def refit(self, model: Model, executor: Executor) -> Ranker:
+        fitted = model.fit_to(replace(self.context, executor=executor))
+        return model.ranker(fitted.scorer, self.context.data)
 
-    def _try(self, attempt: Attempt, started: float) -> Outcome:
-        check_time()
+    def _try(self, attempt: Attempt, executor: Executor, started: float) -> Outcome:
+        executor.check_time()
         model, best = attempt.model.resolved(self.shape, self.context.run), attempt.best
-        _, fitted = model.fit_to(replace(self.context, rival=best.curve if best else {}))
+        rival = best.curve if best else {}
+        fitted = model.fit_to(replace(self.context, executor=executor, rival=rival))
         fit_seconds = now() - started
-        quality, to_beat = self._quality(model, fitted), -1 if best is None else best.quality or 0
+        quality, to_beat = (
+            self._quality(attempt.name, model, fitted, executor),
+            -1 if best is None else best.quality or 0,
+        )
         rank_seconds = now() - started - fit_seconds
         if fitted.curve:  # a second fit stops at the best epoch, and checks none
             fit_seconds *= fitted.found["epochs"] / max(fitted.curve)
         if quality >= NEAR_BEST * to_beat:
-            model, quality = self._polish(model, fitted, quality, attempt.after_fit)
+            model, quality = self._polish(model, fitted, quality, attempt, executor)
         trial = Trial(
             model.as_fitted(fitted),
             quality,
@@ -126,18 +132,20 @@ class TrialRunner:
         )
 
     def _polish(
-        self, model: Model, fitted: Fitted, quality: float, choices: dict[str, Choice]
+        self, model: Model, fitted: Fitted, quality: float, attempt: Attempt, executor: Executor
     ) -> tuple[Model, float]:
         """Climb along each setting that needs no new fit, until no neighbouring value is better."""
         seen = {model}
 
         def better_neighbour() -> tuple[Model, float] | None:
-            for name, choice in choices.items():
+            for name, choice in attempt.after_fit.items():
                 at = choice.values.index(getattr(model, name))
                 for value in (*choice.values[at + 1 : at + 3], *choice.values[max(at - 1, 0) : at]):
                     if (other := replace(model, **{name: value})) not in seen:
                         seen.add(other)
-                        if (reached := self._quality(other, fitted)) > quality:
+                        if (
+                            reached := self._quality(attempt.name, other, fitted, executor)
+                        ) > quality:
                             return other, reached
             return None
 
@@ -148,16 +156,21 @@ class TrialRunner:
             pass  # what was reached stands
         return model, quality
 
-    def _quality(self, model: Model, fitted: Fitted) -> float:
+    def _quality(self, name: str, model: Model, fitted: Fitted, executor: Executor) -> float:
         ranker = model.ranker(fitted.scorer, self.context.data)
         if self.by_ratings:
-            return self.evaluator.quality(ranker, model.weightings, self.k, by_ratings=True)
-        pruner = self._pruners.setdefault(model.name, Pruner(self.evaluator, self.k))
-        return pruner.quality(ranker, model.weightings)
+            return self.evaluator.rating_quality(ranker)
+        pruner = self._pruners.setdefault(name, Pruner(self.evaluator, self.k))
+        return pruner.quality(ranker, executor)
 
 
 def _for_ray(run: Run) -> Run:
     """A folder is not on every node. Ray shows all GPUs to a task that has reserved none."""
     if not run.trial_gpus and run.device.startswith("cuda"):
         raise SettingError("Trials on Ray use only the GPUs that they reserve; add --trial-gpus.")
-    return replace(run, checkpoints=None, device=run.device if run.trial_gpus else "cpu")
+    return replace(
+        run,
+        checkpoints=None,
+        threads=run.trial_cpus,
+        device=run.device if run.trial_gpus else "cpu",
+    )

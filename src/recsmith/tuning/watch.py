@@ -25,7 +25,7 @@ def watching(searches: Sequence[Search], k: int, show: bool) -> Iterator[Callabl
 
 def _log_trial(search: Search, k: int) -> None:
     trial = search.trials[-1]
-    start = f"{trial.model.name}, trial {len(search.trials)}"
+    start = f"{search.name}, trial {len(search.trials)}"
     if trial.quality is None:
         log.info("%s: %s", start, trial.error)
     elif trial is search.best:

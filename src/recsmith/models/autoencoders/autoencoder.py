@@ -6,7 +6,7 @@ squared error counts only where there is one.
 
 from dataclasses import dataclass, replace
 
-from recsmith.data.recency import Weighting
+from recsmith.data.weighting import Weighting
 from recsmith.errors import SettingError
 from recsmith.models.autoencoders.denoising import AutoencoderModel
 from recsmith.models.settings import as_tuple, inherited, layer_sizes, one_of, setting

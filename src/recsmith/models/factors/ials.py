@@ -17,9 +17,9 @@ from recsmith.kernels.csr import CSR
 from recsmith.kernels.least_squares import Penalty, improve_rows, solved_rows
 from recsmith.models.base import FitContext, Fitted, Model
 from recsmith.models.settings import log_range, one_of, setting
-from recsmith.runtime.clock import with_deadline
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.threads import blas_threads, in_blocks
+from recsmith.runtime.threads import blas_threads
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import LeastSquares
 
@@ -50,19 +50,20 @@ class IALS(Model):
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         size = 4.0 * self.factors * (2 * x.n_rows + x.width + 8 * self.factors)
         require_memory(size, f"iALS with {self.factors:,} factors", "use fewer factors")
-        penalty, by_item = self._penalty(x), x.transposed()
+        penalty, by_item, pool = self._penalty(x), x.transposed(), context.executor
         items = np.random.default_rng(context.run.seed).standard_normal(
             (x.width, self.factors), np.float32
         )
         items *= INITIAL_LENGTH / np.sqrt(self.factors)
         users = np.zeros((x.n_rows, self.factors), np.float32)
         with blas_threads(1):  # its idle threads would spin on the cores of our kernels
-            for _ in with_deadline(range(self.epochs), self.epochs):
-                improve_rows(x, items, _rotate(items, users), penalty, users, STEPS_PER_EPOCH)
-                improve_rows(by_item, users, _rotate(users, items), penalty, items, STEPS_PER_EPOCH)
-            spectrum = _rotate(items)
+            for _ in pool.loop(range(self.epochs)):
+                for rows, own, others in (x, users, items), (by_item, items, users):
+                    spectrum = _rotate(pool, others, own)
+                    improve_rows(rows, others, spectrum, penalty, own, STEPS_PER_EPOCH, pool)
+            spectrum = _rotate(pool, items)
         encoder = LeastSquares(
-            items, spectrum, penalty, solved_rows(x, items, spectrum, penalty), x.row_sums()
+            items, spectrum, penalty, solved_rows(x, items, spectrum, penalty, pool), x.row_sums()
         )
         return Fitted(Embedding(encoder, items))
 
@@ -73,10 +74,10 @@ class IALS(Model):
         return Penalty(self.unobserved, self.l2 / mean, self.scaling)
 
 
-def _rotate(vectors: Floats, *partners: Floats) -> Floats:
+def _rotate(pool: Executor, vectors: Floats, *partners: Floats) -> Floats:
     """Rotate all in place, which changes no score, until `vectors` has a diagonal Gram matrix."""
     gram = sum(
-        in_blocks(
+        pool.map(
             lambda a, b: (vectors[a:b].T @ vectors[a:b]).astype(np.float64), len(vectors), 4096
         )
     )
@@ -88,5 +89,5 @@ def _rotate(vectors: Floats, *partners: Floats) -> Floats:
         def turn(start: int, stop: int, each: Floats = each) -> None:
             each[start:stop] = each[start:stop] @ axes
 
-        in_blocks(turn, len(each), 4096)
+        pool.map(turn, len(each), 4096)
     return np.asarray(np.maximum(spectrum, 0))

@@ -8,7 +8,6 @@ from recsmith.arrays import Array
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted, Model
 from recsmith.models.settings import log_range, setting
-from recsmith.runtime.clock import check_time
 from recsmith.runtime.memory import require_memory
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Layer, Layers
@@ -39,7 +38,7 @@ class PureSVD(Model):
         tall = tall if side == x.width else tall.T.tocsr()
 
         def gram_times(vector: Array) -> Array:
-            check_time()
+            context.executor.check_time()
             return np.asarray(tall.T @ (tall @ vector))
 
         if side <= max(256, 3 * factors):

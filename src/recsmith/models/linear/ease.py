@@ -18,12 +18,13 @@ from recsmith.data.interactions import Interactions
 from recsmith.errors import TooLargeError
 from recsmith.kernels import ridge as solvers
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.host_algebra import HOST
+from recsmith.kernels.host_algebra import HostAlgebra
 from recsmith.kernels.ridge_update import System, updated_weights
 from recsmith.models.base import FitContext, Fitted, Model
 from recsmith.models.linear.gram import Solver, gram_of
 from recsmith.models.settings import Range, log_range, one_of, setting
 from recsmith.runtime.devices import resolve_device, run_on_device
+from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.runtime.memory import fits, require_memory
 from recsmith.runtime.options import Run
 from recsmith.scoring.linear import DenseWeights, FactoredWeights, SparseWeights
@@ -92,7 +93,7 @@ class EASE(Model):
             except TooLargeError:
                 if self.solver == "exact":
                     raise
-        return self._sparse(*system)
+        return self._sparse(*system, context.executor)
 
     def _system(self, x: CSR, data: Interactions) -> System:
         ridge = np.full(x.width, self.l2)
@@ -110,7 +111,9 @@ class EASE(Model):
         before = earlier.data
         moves = data.users.locate(before.users), data.items.locate(before.items)
         old = self._system(self.weighting.matrix(before), before)
-        found = updated_weights(scorer.weights, earlier.state[DIAGONAL], old, system, *moves)
+        found = updated_weights(
+            scorer.weights, earlier.state[DIAGONAL], old, system, *moves, context.executor
+        )
         return found and Fitted(
             DenseWeights(found[0]), "EASE was updated exactly.", state={DIAGONAL: found[1]}
         )
@@ -119,20 +122,20 @@ class EASE(Model):
         """None where the solver is auto and this would take too long."""
         x, ridge, scale = system
         if device != "cpu":
-            return _on_gpu(x, ridge, scale, device)
+            return _on_gpu(x, ridge, scale, device, context.executor)
         if self.solver == "auto" and _operations(x.shape) > MAX_EXACT_OPERATIONS:
             return None
         if _has_few_users(x.shape):
-            scorer = FactoredWeights(*solvers.factored_weights(x, ridge, scale))
+            scorer = FactoredWeights(*solvers.factored_weights(x, ridge, scale, context.executor))
             return Fitted(scorer, f"EASE took the exact solver, over its {x.n_rows:,} users.")
         gram = partial(gram_of, x, (self.weighting, self.user_norm), context)
-        weights, diagonal = solvers.dense_weights(gram, ridge, scale, HOST)
+        weights, diagonal = solvers.dense_weights(gram, ridge, scale, HostAlgebra(context.executor))
         dense = DenseWeights(weights.astype(np.float32, copy=False))
         return Fitted(dense, "EASE took the exact solver.", state={DIAGONAL: diagonal})
 
-    def _sparse(self, x: CSR, ridge: Doubles, scale: Doubles) -> Fitted:
+    def _sparse(self, x: CSR, ridge: Doubles, scale: Doubles, executor: Executor) -> Fitted:
         kept = self._kept(x.width)
-        weights = solvers.sparse_weights(x, ridge, kept)
+        weights = solvers.sparse_weights(x, ridge, kept, executor)
         if self.item_norm:
             weights = weights.scale_rows(scale).scale_columns(1 / scale)
         return Fitted(
@@ -161,18 +164,18 @@ def _fits_gpu(n_items: int, given: str) -> bool:
         return False
     from recsmith.kernels.device_algebra import DeviceAlgebra
 
-    return 4.0 * n_items**2 <= DeviceAlgebra(device).available_bytes()
+    return 4.0 * n_items**2 <= DeviceAlgebra(device, SERIAL).available_bytes()
 
 
-def _on_gpu(x: CSR, ridge: Doubles, scale: Doubles, device: str) -> Fitted:
+def _on_gpu(x: CSR, ridge: Doubles, scale: Doubles, device: str, executor: Executor) -> Fitted:
     """The weights come back to the host, so the model is like any other."""
     from recsmith.kernels.device_algebra import DeviceAlgebra, full_precision, to_host
 
     require_memory(4.0 * x.width**2, f"Exact EASE on {x.width:,} items", solvers.TOO_LARGE)
-    algebra = DeviceAlgebra(device)
+    algebra = DeviceAlgebra(device, executor)
     with full_precision():
         weights, diagonal = solvers.dense_weights(
             partial(algebra.lower_gram, x), ridge, scale, algebra
         )
     note = f"EASE took the exact solver, on {device}."
-    return Fitted(DenseWeights(to_host(weights)), note, state={DIAGONAL: diagonal})
+    return Fitted(DenseWeights(to_host(weights, executor)), note, state={DIAGONAL: diagonal})

@@ -21,5 +21,5 @@ def gram_of(
     """A lower triangle that the caller may overwrite. `key` must tell one x from another."""
     # The kept one, this copy and the best trial's weights must leave room for the other models.
     if context.cache is None or precision is not np.float32 or not fits(4 * 4.0 * x.width**2):
-        return lower_gram(x, precision)
-    return context.cache.get("gram", key, lambda: lower_gram(x)).copy()
+        return lower_gram(x, context.executor, precision)
+    return context.cached("gram", key, lambda: lower_gram(x, context.executor)).copy()

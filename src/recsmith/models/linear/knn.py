@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from recsmith.data.catalogue import has_features
-from recsmith.data.recency import Weighting
 from recsmith.data.split import Split
+from recsmith.data.weighting import Weighting
 from recsmith.errors import DataError
 from recsmith.features.table import Features
 from recsmith.kernels.csr import CSR
@@ -63,7 +63,7 @@ class ItemKNN(NeighbourModel):
 
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         items = x.transposed()
-        return Fitted(SparseWeights(self.index(items, x).nearest(items)))
+        return Fitted(SparseWeights(self.index(items, x).nearest(items, context.executor)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,11 +96,9 @@ class ContentKNN(Model):
 
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         table, items = context.data.catalogue, self.weighting.scope(context.data).items
-        device = context.run.device
-        features = context.cached(
-            "terms", None, lambda: Features.learn(table, items, "item", device)
-        )
-        encoded = context.cached("content", None, lambda: features.encode(table, items, device))
+        run = context.run
+        features = context.cached("terms", None, lambda: Features.learn(table, items, "item", run))
+        encoded = context.cached("content", None, lambda: features.encode(table, items, run))
         if not encoded.known.any():
             raise DataError("No two items have a feature in common; give --items more columns.")
-        return Fitted(ContentNeighbours.of(features, encoded, self.neighbours))
+        return Fitted(ContentNeighbours.of(features, encoded, self.neighbours, context.executor))

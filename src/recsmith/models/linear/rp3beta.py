@@ -36,7 +36,9 @@ class RP3Beta(Model):
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         by_item = x.transposed()
         divisor = Divisor.of(np.ones(x.width), by_item.row_sums() ** self.beta)
-        weights = strongest(self._steps(by_item), self._steps(x), self.neighbours, divisor)
+        weights = strongest(
+            self._steps(by_item), self._steps(x), self.neighbours, divisor, context.executor
+        )
         return Fitted(SparseWeights(_shares(weights) if self.normalise else weights))
 
     def _steps(self, rows: CSR) -> CSR:

@@ -11,13 +11,13 @@ import numpy as np
 from recsmith.arrays import Doubles, Floats, Indices
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.descent import descend
-from recsmith.kernels.host_algebra import HOST
+from recsmith.kernels.host_algebra import HostAlgebra
 from recsmith.kernels.neighbourhoods import neighbourhoods
 from recsmith.kernels.regressions import regress
 from recsmith.models.base import FitContext, Fitted, Model
 from recsmith.models.linear.gram import Solver, gram_of
 from recsmith.models.settings import log_range, setting
-from recsmith.runtime.cluster import spread
+from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.runtime.memory import fits, require_memory
 from recsmith.runtime.options import Run
 from recsmith.scoring.linear import SparseWeights
@@ -61,21 +61,20 @@ class SLIM(Model):
                 8.0 * x.width**2, f"Exact SLIM on {x.width:,} items", "use solver=sparse"
             )
             return Fitted(SparseWeights(self._on_whole_gram(x, context)))
-        weights = regress(x, neighbourhoods(x, most, 3 * most, self.l1), self._on_local_gram, most)
+        groups = neighbourhoods(x, most, 3 * most, context.executor, self.l1)
+        weights = regress(x, groups, self._on_local_gram, most, context.executor)
         return Fitted(
             SparseWeights(weights), f"SLIM chose among each item's {most} strongest neighbours."
         )
 
     def _on_whole_gram(self, x: CSR, context: FitContext) -> CSR:
-        gram = _mirrored(gram_of(x, (self.weighting, 0.0), context))
-        earlier = context.cache.swap("slim", None) if context.cache else None
-
+        gram = _mirrored(gram_of(x, (self.weighting, 0.0), context), context.executor)
+        latest: list[CSR] = context.cached("slim", None, list)  # each trial starts from the last
         blocks: dict[int, CSR] = {}
-        spread(self._on_block, (gram, earlier), x.width, 32, blocks.__setitem__)
-        by_target = CSR.stacked([blocks[start] for start in sorted(blocks)])
-        if context.cache is not None:
-            context.cache.swap("slim", by_target)  # the next trial starts from here
-        return by_target.transposed()
+        shared = gram, latest.pop() if latest else None
+        context.executor.spread(self._on_block, shared, x.width, 32, blocks.__setitem__)
+        latest.append(CSR.stacked([blocks[start] for start in sorted(blocks)]))
+        return latest[0].transposed()
 
     def _on_block(self, shared: tuple[Floats, CSR | None], start: int, stop: int) -> CSR:
         gram, earlier = shared
@@ -87,10 +86,16 @@ class SLIM(Model):
 
     def _on_local_gram(self, gram: Doubles, items: Indices, targets: int) -> Floats:
         weights = np.zeros((targets, len(items)), np.float32)
-        descend(_mirrored(gram.astype(np.float32)), len(items) - targets, self.l1, self.l2, weights)
+        descend(
+            _mirrored(gram.astype(np.float32), SERIAL),
+            len(items) - targets,
+            self.l1,
+            self.l2,
+            weights,
+        )
         return weights
 
 
-def _mirrored(lower: Floats) -> Floats:
-    HOST.mirror(lower, np.ones(len(lower)), np.ones(len(lower)))
+def _mirrored(lower: Floats, executor: Executor) -> Floats:
+    HostAlgebra(executor).mirror(lower, np.ones(len(lower)), np.ones(len(lower)))
     return lower

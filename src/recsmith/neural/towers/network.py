@@ -176,7 +176,7 @@ class TwoTowerNetwork(Network):
         bias = 0 if self.item_bias is None else self.item_bias.weight.detach()[:, 0]
 
         def score(request: Request) -> Tensor:
-            users = host.encoder.encode(request.histories, request.users)
+            users = host.encoder.encode(request)
             return torch.from_numpy(users).to(device) @ items.T + bias
 
         return OnDevice(score, host.logits)

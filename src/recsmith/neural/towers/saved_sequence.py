@@ -24,7 +24,7 @@ class SavedSequence(SequenceReader):
     design: SequenceDesign
     weights: dict[str, Floats]
 
-    def last_states(self, histories: CSR, table: Floats) -> Floats:
+    def last_states(self, histories: CSR, table: Floats, threads: int) -> Floats:
         encoder = self._encoder
         import torch
 
@@ -32,7 +32,7 @@ class SavedSequence(SequenceReader):
 
         states = np.empty((histories.n_rows, table.shape[1]), np.float32)
         chunks = np.minimum(histories.lengths, self.design.length).cumsum() // EVENTS_AT_ONCE
-        with torch.no_grad(), torch_threads():
+        with torch.no_grad(), torch_threads(threads):
             for rows in np.split(np.arange(histories.n_rows), np.flatnonzero(np.diff(chunks)) + 1):
                 batch = Batch.of(histories.take(rows), torch.from_numpy(rows))
                 states[rows] = encoder.last_states(batch, torch.from_numpy(table)).numpy()

@@ -91,9 +91,9 @@ class _Attention(nn.Module):
     def __init__(self, design: SequenceDesign) -> None:
         super().__init__()
         width, self.heads = design.width, design.heads
-        self.ask = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.answer = nn.Sequential(nn.Linear(width, width), nn.Dropout(design.dropout))
-        self.think = nn.Sequential(
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.out_proj = nn.Sequential(nn.Linear(width, width), nn.Dropout(design.dropout))
+        self.feed_forward = nn.Sequential(
             nn.LayerNorm(width),
             nn.Linear(width, 2 * width),
             nn.ReLU(),
@@ -103,10 +103,10 @@ class _Attention(nn.Module):
 
     def forward(self, states: Tensor, windows: Windows) -> Tensor:
         # There are no complex numbers in bfloat16.
-        parts = self.ask(states).to(states.dtype).view(len(states), 3, self.heads, -1, 2)
+        parts = self.qkv(states).to(states.dtype).view(len(states), 3, self.heads, -1, 2)
         turned = torch.view_as_real(torch.view_as_complex(parts) * _turns(windows, parts.shape[3]))
-        states = states + self.answer(windows.along(_attend, turned.flatten(3)))
-        result: Tensor = states + self.think(states)
+        states = states + self.out_proj(windows.along(_attend, turned.flatten(3)))
+        result: Tensor = states + self.feed_forward(states)
         return result
 
 
@@ -130,10 +130,10 @@ class _Recurrence(nn.Module):
         super().__init__()
         cell, width = nn.GRU if design.kind == "gru" else nn.LSTM, design.width
         self.cell = cell(width, width, batch_first=True)
-        self.answer = nn.Sequential(nn.Linear(width, width), nn.Dropout(design.dropout))
+        self.out_proj = nn.Sequential(nn.Linear(width, width), nn.Dropout(design.dropout))
 
     def forward(self, states: Tensor, windows: Windows) -> Tensor:
-        result: Tensor = states + self.answer(
+        result: Tensor = states + self.out_proj(
             windows.along(lambda each: self.cell(each)[0], states)
         )
         return result

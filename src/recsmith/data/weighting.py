@@ -1,0 +1,138 @@
+"""From events to the numbers that models read: weighted matrices, trend and recent popularity."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recsmith.arrays import Array, Floats
+from recsmith.data.history import History
+from recsmith.data.interactions import Interactions
+from recsmith.data.timeline import DAY, Timeline
+from recsmith.errors import DataError
+from recsmith.kernels.csr import CSR
+from recsmith.kernels.topk import Scales
+
+# Older events still order a dormant user's list, and their products stay normal floats.
+MAX_HALVINGS = 40
+FALLBACK_DAYS = 7.0
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """How events become matrix entries. A pair counts once, as its latest event, unless its
+    events have weights or `counts_repeats` is set; then they add up.
+    """
+
+    half_life: float | None = None
+    counts_repeats: bool = False
+    ratings: bool = False  # the entries are the ratings, low ones too
+    ordered: bool = False  # the entries number each user's items, from 1 for the earliest
+    new_items: bool = False  # listed items that have no event get columns too
+    new_users: bool = False  # and listed users who have no event get rows
+    now: float = 0.0  # ages count back from this; a later event has the age 0
+    top_rating: float = 0.0  # what an event with no rating counts as
+
+    def fitted(self, data: Interactions) -> "Weighting":
+        """With `now` and `top_rating` of a training log."""
+        now = _timeline(data, "half_life").now(self.half_life) if self.half_life else 0.0
+        if not self.ratings:
+            return replace(self, now=now)
+        if data.events.rating is None:
+            raise DataError("Learning ratings needs ratings; name their column with --rating-col.")
+        return replace(self, top_rating=float(data.events.rating.max()))
+
+    def scope(self, data: Interactions) -> Interactions:
+        """The log with all the users and items that the matrix has."""
+        return data.widened(self.new_items, self.new_users)
+
+    def matrix(self, data: Interactions) -> CSR:
+        """Users x items of the `scope` of a training log."""
+        scope = self.scope(data)
+        is_plain = not (self.half_life or self.counts_repeats or self.ratings or self.ordered)
+        if is_plain and data.events.weight is None:
+            return scope.pairs
+        return self.fitted(data).weigh(scope.histories(scope.users, scope.items))
+
+    def weigh(self, history: History) -> CSR:
+        """A row for each of a batch of users."""
+        if self.ratings:
+            ratings = self._mean_ratings(history)
+            return (
+                ratings.union(self._mean_ratings(history.dislikes)) if history.dislikes else ratings
+            )
+        if self.ordered:  # an item had twice stands where it was had last
+            numbers, rows = np.empty(len(history.items), np.float32), history.entries.row_numbers()
+            order = history.order(self.column(history, "time"))
+            numbers[order] = np.arange(1, len(rows) + 1) - history.indptr[rows]
+            return history.matrix(numbers)
+        decay, weights = self._decay(history), self.column(history, "weight")
+        if weights is None:
+            return history.matrix(decay, self.counts_repeats)
+        bare, decay = np.isnan(weights), np.ones_like(weights) if decay is None else decay
+        matrix = history.matrix(np.where(bare, self.counts_repeats, weights) * decay, add=True)
+        if self.counts_repeats or not np.count_nonzero(bare):
+            return matrix
+        return matrix.with_values(np.maximum(matrix.values, history.matrix(bare * decay).values))
+
+    def column(self, history: History, name: str) -> Array | None:
+        return history.column(name)
+
+    def _decay(self, history: History) -> Floats | None:
+        if self.half_life is None or (time := self.column(history, "time")) is None:
+            return None
+        halvings = np.minimum(np.fmax((self.now - time) / (DAY * self.half_life), 0), MAX_HALVINGS)
+        return np.asarray(np.exp2(-halvings, dtype=np.float32))
+
+    def _mean_ratings(self, history: History) -> CSR:
+        """A pair rated twice has the mean. An entry of 0 would be no entry."""
+        counts = history.matrix(add=True)
+        if (ratings := self.column(history, "rating")) is None:
+            return counts.with_values(np.full(len(counts.values), self.top_rating))
+        means = history.matrix(ratings, add=True).values / counts.values
+        return counts.with_values(
+            np.where(means == 0, 1e-6, np.nan_to_num(means, nan=self.top_rating))
+        )
+
+
+def trend_factors(data: Interactions, power: float, days: float) -> Scales | None:
+    """f = ((recent buyers + 1) / (all buyers + 10)) ^ power for each item.
+
+    A negative score would fall with f, so its factor is 2 m^2 / (m + f), with m the median of f.
+    Dividing by f would do too, but such scores would then drown a blend's other members.
+    """
+    if power == 0:
+        return None
+    recent = data.counts_since(_days_ago(data, days, "trend"))
+    factors = ((recent + 1) / (data.item_counts + 10)) ** power
+    median = np.median(factors)
+    return Scales(
+        factors.astype(np.float32), (2 * median**2 / (median + factors)).astype(np.float32)
+    )
+
+
+def popularity(data: Interactions, days: float) -> Floats:
+    """Buyers in the last `days`."""
+    return _buyers_since(data, _days_ago(data, days, "days"))
+
+
+def recent_popularity(data: Interactions) -> Floats:
+    """For someone of whom nothing is known: a week, or longer if that holds few of the events."""
+    if (timeline := data.timeline) is None:
+        return data.item_counts.astype(np.float32)
+    return _buyers_since(data, min(_days_ago(data, FALLBACK_DAYS, "days"), timeline.end))
+
+
+def _buyers_since(data: Interactions, start: float) -> Floats:
+    """Buyers of all time break ties, as a fraction."""
+    fraction = data.item_counts / (data.item_counts.max() + 1)
+    return np.asarray(data.counts_since(start) + fraction, np.float32)
+
+
+def _days_ago(data: Interactions, days: float, setting: str) -> float:
+    return _timeline(data, setting).now(days) - days * DAY
+
+
+def _timeline(data: Interactions, setting: str) -> Timeline:
+    if data.timeline is None:
+        raise DataError(f"The setting {setting} needs times; name their column with --time-col.")
+    return data.timeline

@@ -1,0 +1,179 @@
+"""From a question in the user's own IDs to a `Request` by position."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recsmith.arrays import Array, Mask
+from recsmith.data.history import History
+from recsmith.data.ids import id_text
+from recsmith.data.interactions import Events
+from recsmith.data.item_lists import as_list, by_key, listed_events
+from recsmith.errors import SettingError, some
+from recsmith.kernels.csr import CSR
+from recsmith.recommender.parts import Parts
+from recsmith.runtime.executor import SERIAL, Executor
+from recsmith.scoring.scorer import Request
+
+if TYPE_CHECKING:
+    from recsmith.data.item_lists import ItemList
+
+
+class Query:
+    """Starts as whom to rank for, and narrows by one filter after another."""
+
+    def __init__(
+        self, parts: Parts, users: Any, histories: Any, executor: Executor = SERIAL
+    ) -> None:
+        self.parts, self.items = parts, parts.items
+        self.unknown: list[Any] = []
+        self.warnings: list[str] = []
+        self.names, later = None if users is None else _names(users), None  # no names: every user
+        if is_frame(histories):
+            self.names, later = self._read_frame(histories)
+        elif histories is not None:
+            self.names, lists = _paired(self.names, histories)
+            later = self._read_lists(lists)
+        if self.names is None:
+            positions = parts.users.natural_order().astype(np.int32)
+        elif users is None:
+            positions = np.full(len(self.names), -1, np.int32)
+        else:
+            positions = parts.users.find(self.names)
+        if later is None:
+            history = parts.history.take(positions)
+        elif users is None:
+            history = later
+        else:
+            history = parts.history.take(positions).appended(later)
+        self.request = Request(history, positions, history.disliked(), executor=executor)
+
+    def _read_lists(self, lists: list[Any]) -> History:
+        """A dict's values are ratings if the log has those, or weights; below 0 is a dislike."""
+        events, self.unknown = listed_events(lists, self.items)
+        shape, min_rating = (len(lists), len(self.items)), self.parts.data.report.min_rating
+        if (values := events.weight) is None:
+            return History.of_new(events, shape)
+        if min_rating is None:
+            low, kept = values < 0, ~(values <= 0)
+        else:
+            low = values < np.float32(min_rating)
+            events, kept = replace(events, weight=None, rating=values), ~low
+        return _with_dislikes(events.select(kept), events.select(low), shape)
+
+    def _read_frame(self, frame: Any) -> tuple[list[Any], History]:
+        from recsmith.io.histories import read_histories
+
+        found, log = read_histories(frame, self.parts.data)
+        names = keys = found
+        if self.names is not None:  # a frame with no users is the history of the one that is named
+            names, is_bare = self.names, len(self.names) == 1 and found == [0]
+            keys = found if is_bare else _require_among(found, names)
+        for ids in (log.items, log.disliked_items.subset(np.unique(log.dislikes.item))):
+            self.unknown += ids.listed(np.flatnonzero(self.items.locate(ids) < 0))
+        events, dislikes = log.events_among(self.items), log.dislikes_among(self.items)
+        history = _with_dislikes(events, dislikes, (len(log.users), len(self.items)))
+        return names, history.take(log.users.find(keys))
+
+    def labels(self, rows: Array) -> Any:
+        """Who each of `rows` is for: a known user by their ID, others as the caller named them."""
+        positions = self.request.users
+        if self.names is None or not np.count_nonzero(positions < 0):
+            return self.parts.users.labels(positions[rows])
+        import pandas as pd
+
+        names = list(self.names)
+        for at in np.flatnonzero(positions >= 0):
+            names[at] = self.parts.users.values[positions[at]].as_py()
+        # Beside a None, pandas would make floats of whole numbers.
+        return pd.Series(names, dtype=None if len(set(map(type, names))) == 1 else object).values[
+            rows
+        ]
+
+    def block(self, rows: CSR) -> None:
+        self.request = self.request._replace(blocked=rows.union(self.request.blocked))
+
+    def allow_only(self, allowed: Mask) -> None:
+        earlier = self.request.allowed
+        self.request = self.request._replace(allowed=allowed & earlier if len(earlier) else allowed)
+
+    def exclude(self, lists: dict[str, Any] | list[Any]) -> None:
+        rows, _ = self._rows(lists)
+        if isinstance(lists, dict):
+            self.block(rows)
+        else:
+            self.allow_only(rows.column_counts() == 0)
+
+    def allow(self, lists: dict[str, Any] | list[Any], report_unknown: bool = False) -> None:
+        """Under lists by user, a user who has none is allowed nothing."""
+        rows, unknown = self._rows(lists)
+        if report_unknown:
+            self.unknown = list(dict.fromkeys([*self.unknown, *unknown]))
+        if not isinstance(lists, dict):
+            self.allow_only(rows.column_counts() > 0)
+            return
+        if (earlier := self.request.candidates) is not None:
+            rows = rows.select(earlier.find(rows.row_numbers(), rows.indices) >= 0)
+        self.request = self.request._replace(candidates=rows)
+
+    def _rows(self, lists: dict[str, Any] | list[Any]) -> tuple[CSR, list[Any]]:
+        each = [lists]
+        if isinstance(lists, dict):
+            names = self.labels(np.arange(len(self.request.users)))
+            each = [lists.get(id_text(name), ()) for name in names]
+        events, unknown = listed_events([*map(as_list, each)], self.items)
+        return events.pairs((len(each), len(self.items))), unknown
+
+
+def _with_dislikes(events: Events, dislikes: Events, shape: tuple[int, int]) -> History:
+    """A dislike outweighs any other event of its pair."""
+    history = History.of_new(events, shape)
+    if len(dislikes) == 0:
+        return history
+    disliked = History.of_new(dislikes, shape)
+    return history.without(disliked.pairs())._replace(dislikes=disliked)
+
+
+def _names(users: Any) -> list[Any]:
+    if isinstance(users, Mapping) or is_frame(users):
+        raise SettingError("users is a list of IDs; pass a dict or a frame of items as histories.")
+    return as_list(users)
+
+
+def _require_among(keys: Iterable[Any], names: list[Any]) -> list[Any]:
+    if others := sorted({*map(id_text, keys)} - {*map(id_text, names)}):
+        raise SettingError(f"There is a history for {some(others)}, who is not among users.")
+    return names
+
+
+def _paired(names: list[Any] | None, histories: Any) -> tuple[list[Any], list[Any]]:
+    """Each row's name and history. A dict of histories is matched to users by its keys."""
+    histories = by_key(histories)
+    if isinstance(histories, Mapping) and names is None:
+        names, histories = list(histories), histories.values()
+    elif isinstance(histories, Mapping) and names is not None:
+        by_name = {id_text(name): each for name, each in histories.items()}
+        histories = [by_name.get(id_text(name), ()) for name in _require_among(by_name, names)]
+    histories = as_list(histories)
+    if not all(hasattr(each, "__iter__") and not isinstance(each, str) for each in histories):
+        raise SettingError('histories is a list of lists of items, such as [["a", "b"]].')
+    if names is not None and len(histories) != len(names):
+        raise SettingError("Given both users and histories, there must be one history a user.")
+    return list(range(len(histories))) if names is None else names, histories
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__")
+
+
+def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:
+    """The lists by the text of each user's ID, or the one list for everyone."""
+    if is_frame(given):
+        from recsmith.io.read_lists import read_item_list
+
+        return read_item_list(given)
+    if isinstance(given := by_key(given), Mapping):
+        return {id_text(user): items for user, items in given.items()}
+    return as_list(given)
