@@ -188,16 +188,16 @@ def test_only_loopback_is_open_without_a_token(saved, client, cli, monkeypatch):
 def test_a_damaged_model_is_refused_and_the_old_one_goes_on(model, log, tmp_path, caplog):
     model.save(folder := tmp_path / "model")
     client = client_of(folder)
-    watched = client.app.state.watched
+    reloader = client.app.state.reloader
     before = client.post("/recommend", json={"user": "u1"}).json()
     rs.fit(rs.Popular, log).save(folder)
     next(folder.glob("arrays-*/*.npy")).write_bytes(b"damaged")
-    watched.look()
+    reloader.poll()
     assert client.post("/recommend", json={"user": "u1"}).json() == before
     assert client.get("/health").json()["refused"]
     assert "is damaged" in caplog.text
     rs.fit(rs.Popular, log).save(folder)
-    watched.look()
+    reloader.poll()
     assert client.get("/health").json().items() >= {"model": "popular", "refused": False}.items()
 
 

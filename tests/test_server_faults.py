@@ -1,5 +1,6 @@
 """The server while its folder is overwritten, under load, and when it is told to stop."""
 
+import asyncio
 import errno
 import json
 import os
@@ -20,7 +21,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import recsmith as rs
-from recsmith.server import answers, posts, queues, schemas
+from recsmith.server import answers, middleware, queues, schemas
 from recsmith.server.app import create_app
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals and unlinked mappings")
@@ -95,14 +96,14 @@ def test_it_answers_while_its_folder_is_cut_short_and_copied_over(workers, built
 
 
 def test_a_refusal_names_the_served_folder_and_is_retried_ever_less(served, built, monkeypatch):
-    watched, loads = create_app(served).state.watched, []
+    reloader, loads = create_app(served).state.reloader, []
     shutil.copy(built / "ials" / "model.json", served)
     with pytest.raises(rs.StoreError, match=f"at {served} is damaged"):
         create_app(served)
-    monkeypatch.setattr("recsmith.server.watched.load_copy", lambda *_: loads.append(1) or 1 / 0)
+    monkeypatch.setattr("recsmith.server.reloader.load_copy", lambda *_: loads.append(1) or 1 / 0)
     for step in range(400):
         monkeypatch.setattr(time, "monotonic", lambda step=step: step / 4)
-        watched.look()
+        reloader.poll()
     assert 5 < len(loads) < 12
 
 
@@ -111,7 +112,7 @@ def test_with_no_room_for_a_copy_it_serves_in_place_and_says_so(served, monkeypa
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(shutil, "copyfile", full)
-    assert create_app(served).state.watched.served.model.name == "ease"
+    assert create_app(served).state.reloader.served.model.name == "ease"
     assert "No space left" in caplog.text
 
 
@@ -130,12 +131,11 @@ def test_large_requests_are_shed_and_delay_no_others(limit, blocked_batches, cli
     if limit == "count":
         monkeypatch.setitem(queues.MAX_QUEUED, schemas.Cost.LARGE, 2)
     elif limit == "bytes":
-        monkeypatch.setattr(queues, "MAX_QUEUED_BYTES", 2 * len(body))
+        monkeypatch.setattr(middleware, "MAX_HELD_BYTES", 2 * len(body))
     with ThreadPoolExecutor(6) as pool:
         sent = [pool.submit(client.post, "/recommend/batch", content=body) for _ in range(6)]
         if limit == "wait":
-            waiting = next(r.app.queues for r in client.app.routes if r.path == "/recommend")
-            wait_until(lambda: waiting.n_bytes == 6 * len(body))
+            wait_until(lambda: client.app.state.queues._n_queued[schemas.Cost.LARGE] == 6)
         else:
             wait_until(lambda: sum(each.done() for each in sent) == 4)
         assert client.get("/health").is_success
@@ -169,7 +169,7 @@ def test_an_ordinary_burst_is_answered(client):
     ids=str,
 )
 def test_too_much_work_is_refused(path, body, client, monkeypatch):
-    monkeypatch.setattr(posts, "MAX_WORK_SECONDS", -1)
+    monkeypatch.setattr("recsmith.server.app.MAX_WORK_SECONDS", -1)
     response = client.post(path, json=body)
     assert (response.status_code, "lower k" in response.text) == (422, True)
     described = client.get("/openapi.json").json()["paths"][path]["post"]["responses"]
@@ -189,9 +189,9 @@ def test_a_batch_in_chunks_is_the_same(client, monkeypatch):
 async def test_a_stalled_body_is_timed_out(served, monkeypatch, anyio_backend):
     async def stalling():
         yield b"{"
-        await posts.asyncio.sleep(60)
+        await asyncio.sleep(60)
 
-    monkeypatch.setattr(posts, "MAX_STALL_SECONDS", 0.01)
+    monkeypatch.setattr(middleware, "MAX_STALL_SECONDS", 0.01)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(create_app(served))) as web:
         assert (await web.post("http://localhost/recommend", content=stalling())).status_code == 408
 

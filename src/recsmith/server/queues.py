@@ -8,33 +8,36 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from fastapi import HTTPException
+
 from recsmith.runtime.clock import now
 from recsmith.server.schemas import Cost
 
 T = TypeVar("T")
 
 MAX_WAIT_SECONDS = 15
-MAX_QUEUED_BYTES = 64 << 20
+# A medium body moves a request to the next queue, and a large one to the last.
+MEDIUM_BODY_BYTES, LARGE_BODY_BYTES = 16 << 10, 128 << 10
 # Threads take turns with the event loop at the GIL, so each further one slows every answer.
 N_THREADS = {Cost.PLAIN: 2, Cost.SMALL: 2, Cost.LARGE: 1}
 MAX_QUEUED = {Cost.PLAIN: 1024, Cost.SMALL: 1024, Cost.LARGE: 64}
 
+BUSY = "The server is busy or stopping; send the request again."
 
-class OverloadedError(Exception):
+
+class OverloadedError(HTTPException):
     """The request was not worked on, and may be sent again."""
+
+    def __init__(self) -> None:
+        super().__init__(503, BUSY, {"Retry-After": "1"})
 
 
 class Queues:
-    """Is used from the event loop alone. `n_bytes` counts bodies from their first byte on."""
+    """Is used from the event loop alone."""
 
     def __init__(self) -> None:
-        self.n_bytes = 0
         self._n_queued = dict.fromkeys(Cost, 0)
         self._pools = {cost: ThreadPoolExecutor(N_THREADS[cost], "recsmith") for cost in Cost}
-
-    def require_room(self) -> None:
-        if self.n_bytes > MAX_QUEUED_BYTES:
-            raise OverloadedError
 
     async def run(self, cost: Cost, work: Callable[[], T]) -> T:
         if self._n_queued[cost] >= MAX_QUEUED[cost]:

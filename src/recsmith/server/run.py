@@ -32,7 +32,32 @@ def serve(
     token: str | None = None,
     no_token: bool = False,
 ) -> None:
-    """Serve a saved model until stopped. Any address but loopback needs `token` or `no_token`."""
+    """Serve a saved model over HTTP until the process is stopped.
+
+    A new model that is saved to the same folder takes over without a restart.
+
+    Args:
+        model: The folder of a saved model.
+        host: The address to listen on. Any but loopback needs `token` or `no_token`.
+        port: The port to listen on; 0 takes a free one, which is logged.
+        workers: The number of processes. They share one copy of the model in memory.
+        token: A secret that requests must send as `Authorization: Bearer TOKEN`.
+        no_token: Answer anyone who can reach the address, under any host name.
+
+    Returns:
+        None, once the server has stopped.
+
+    Raises:
+        MissingExtraError: The `serve` extra is not installed.
+        SettingError: `workers` or `token` is invalid, `host` needs a token, or the address cannot
+            be listened on.
+        StoreError: The folder holds no model, or a damaged one.
+
+    Example:
+        ```python
+        rs.serve("run/model", port=8000, workers=4)
+        ```
+    """
     require_extra("serve", "The server")
     require_count("workers", workers)
     gc.disable()  # collecting while the libraries load would delay the first answer by a tenth
@@ -63,7 +88,7 @@ def _serve(
     import uvicorn
 
     from recsmith.server.app import create_app
-    from recsmith.server.gate import is_loopback
+    from recsmith.server.middleware import is_loopback
 
     if token is not None and not (
         token.isascii() and token.isprintable() and token.split() == [token]
@@ -81,7 +106,7 @@ def _serve(
         shown = f"[{host}]" if ":" in host else host
         log.info(
             "Serving %r at http://%s:%d",
-            app.state.watched.served.model,
+            app.state.reloader.served.model,
             shown,
             listener.getsockname()[1],
         )
@@ -95,7 +120,7 @@ def _serve(
         if shared is None:
             uvicorn.Server(uvicorn.Config(app, **options)).run([listener])
         else:
-            del app.state.watched.served  # or this mapping would keep a replaced copy on the disk
+            del app.state.reloader.served  # or this mapping would keep a replaced copy on the disk
             factory = partial(_app_in_worker, Path(model).expanduser(), token, not no_token, shared)
             config = uvicorn.Config(factory, factory=True, workers=workers, **options)
             _supervise(config, listener, shared)

@@ -5,8 +5,6 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-MAX_BODY_BYTES = 4 << 20
-TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MB; send less at once."
 MAX_K, MAX_HISTORY, MAX_BATCH, MAX_LISTED, MAX_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
 MAX_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.
