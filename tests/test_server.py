@@ -120,7 +120,9 @@ def test_the_other_routes(client, model):
         ("/recommend", {"user": "x" * 5_000_000}, 413, "4 MB"),
         ("/recommend/batch", {"users": [1] * 1001}, 422, "users: .* 1000"),
         ("/recommend/batch", {"users": [1], "histories": []}, 422, "one history a user"),
+        ("/recommend/batch", {"users": ["x" * 200_000]}, 422, "users.0: .* 1000"),
         ("/similar", {"item": "what"}, 422, "'what'"),
+        ("/similar", [], 422, "The body: .* an object"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -132,8 +134,15 @@ def test_a_refusal_names_its_cause(client, path, body, status, cause):
     )
 
 
-def test_a_body_of_no_stated_length_is_limited_too(client):
-    assert client.post("/recommend", content=iter([b" " * 5_000_000])).status_code == 413
+def test_a_body_is_refused_on_its_stated_length_alone(client):
+    response = client.post("/search", content=b"{}", headers={"content-length": "5000000"})
+    assert response.status_code == 413
+
+
+@pytest.mark.parametrize("label", ["application/x-www-form-urlencoded", "text/plain"])
+def test_a_body_is_json_whatever_its_label(client, label):
+    response = client.post("/recommend", content='{"user": "u1"}', headers={"content-type": label})
+    assert response.json() == client.post("/recommend", json={"user": "u1"}).json()
 
 
 WORDS = st.sampled_from(
@@ -175,14 +184,23 @@ def test_only_loopback_is_open_without_a_token(saved, client, cli, monkeypatch):
     assert client.get("/health", headers={"host": "rebound.example"}).status_code == 403
     assert client_of(saved, local=False).get("/health", headers={"host": "shop.example"}).is_success
     guarded = client_of(saved, token="secret")
-    statuses = [
-        guarded.post("/recommend", json={"user": "u1"}, headers=headers).status_code
-        for headers in ({}, {"authorization": "Bearer wrong"}, {"authorization": "Bearer secret"})
-    ]
-    assert statuses == [401, 401, 200]
     assert (guarded.get("/metrics").status_code, guarded.get("/health").status_code) == (401, 200)
     assert "--token" in cli("serve", saved, "--host", "0.0.0.0").err
     assert "token must be" in cli("serve", saved, "--token", "").err
+
+
+@pytest.mark.parametrize("path", VALID)
+def test_every_query_needs_the_exact_token(saved, path):
+    guarded = client_of(saved, token="secret")
+    assert guarded.post(path, content=b"{").status_code == 401  # before the body is looked at
+    statuses = [
+        guarded.post(path, json=VALID[path], headers={"authorization": f"Bearer {t}"}).status_code
+        for t in ("wrong", "secre", "secrets", "secret")
+    ]
+    assert statuses == [401, 401, 401, 200]
+    described = guarded.get("/openapi.json").json()["paths"]
+    assert described[path]["post"]["security"] == [{"token": []}]
+    assert "security" not in described["/health"]["get"]
 
 
 def test_a_damaged_model_is_refused_and_the_old_one_goes_on(model, log, tmp_path, caplog):
@@ -199,6 +217,15 @@ def test_a_damaged_model_is_refused_and_the_old_one_goes_on(model, log, tmp_path
     rs.fit(rs.Popular, log).save(folder)
     reloader.poll()
     assert client.get("/health").json().items() >= {"model": "popular", "refused": False}.items()
+
+
+def test_putting_the_served_model_back_ends_a_refusal(model, tmp_path):
+    model.save(folder := tmp_path / "model")
+    client, manifest = client_of(folder), folder / "model.json"
+    for content, refused in ((b"damaged", True), (manifest.read_bytes(), False)):
+        manifest.write_bytes(content)
+        client.app.state.reloader.poll()
+        assert client.get("/health").json()["refused"] is refused
 
 
 def test_workers_pick_up_new_models_with_no_failed_request(model, log, tmp_path):

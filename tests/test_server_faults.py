@@ -186,14 +186,26 @@ def test_a_batch_in_chunks_is_the_same(client, monkeypatch):
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
-async def test_a_stalled_body_is_timed_out(served, monkeypatch, anyio_backend):
-    async def stalling():
-        yield b"{"
-        await asyncio.sleep(60)
+@pytest.mark.parametrize(
+    ("limit", "value", "pause", "status"),
+    [
+        ("MAX_STALL_SECONDS", 0.01, 60, 408),
+        ("MAX_UPLOAD_SECONDS", 0.01, 0.01, 408),
+        ("MAX_BODY_BYTES", 50, 0, 413),
+    ],
+)
+async def test_a_body_in_pieces_is_limited(
+    limit, value, pause, status, served, monkeypatch, anyio_backend
+):
+    async def pieces():
+        for _ in range(10):
+            yield b" " * 10
+            await asyncio.sleep(pause)
 
-    monkeypatch.setattr(middleware, "MAX_STALL_SECONDS", 0.01)
+    monkeypatch.setattr(middleware, limit, value)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(create_app(served))) as web:
-        assert (await web.post("http://localhost/recommend", content=stalling())).status_code == 408
+        response = await web.post("http://localhost/recommend", content=pieces())
+    assert (response.status_code, list(response.json())) == (status, ["detail"])
 
 
 @pytest.mark.parametrize(("workers", "stuck"), [(1, False), (2, False), (2, True)])

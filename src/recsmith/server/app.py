@@ -113,9 +113,12 @@ class JsonRequest(Request):
     async def json(self) -> Any:
         """Python's own parser would let lone surrogates into IDs, and has no limit on nesting."""
         try:
-            return from_json(await self.body())
+            parsed = from_json(await self.body())
         except ValueError as error:
             raise HTTPException(422, f"The body: Invalid JSON: {error}.") from None
+        if not isinstance(parsed, dict):
+            raise HTTPException(422, "The body: Input should be an object.")
+        return parsed
 
 
 class JsonRoute(APIRoute):
