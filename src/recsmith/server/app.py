@@ -21,15 +21,9 @@ from recsmith.errors import RecsmithError
 from recsmith.recommender import Recommender
 from recsmith.runtime.clock import OutOfTimeError, time_limit
 from recsmith.server import answers, metrics, middleware, schemas
-from recsmith.server.queues import (
-    BUSY,
-    LARGE_BODY_BYTES,
-    MEDIUM_BODY_BYTES,
-    OverloadedError,
-    Queues,
-)
+from recsmith.server.queues import BUSY, OverloadedError, Queues
 from recsmith.server.reloader import ModelReloader
-from recsmith.server.schemas import Cost, Refusal
+from recsmith.server.schemas import LARGE_BODY_BYTES, MEDIUM_BODY_BYTES, Cost, Refusal
 
 Asked = TypeVar("Asked", bound=schemas.Asking)
 

@@ -9,16 +9,16 @@ import secrets
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException
 from fastapi.responses import JSONResponse
-from prometheus_client import Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsmith.server.metrics import REQUESTS
-from recsmith.server.queues import LARGE_BODY_BYTES, OverloadedError
+from recsmith.server.queues import OverloadedError
+from recsmith.server.schemas import LARGE_BODY_BYTES
 
 WITHOUT_TOKEN = {"/", "/health", "/openapi.json"}
 MAX_BODY_BYTES, MAX_HELD_BYTES = 4 << 20, 64 << 20
@@ -48,7 +48,7 @@ class MetricsMiddleware:
             return await self.app(scope, receive, send_noting_status)
         finally:
             path = scope["path"] if scope["path"] in self.paths else "other"
-            _timer(path, status).observe(time.perf_counter() - started)
+            REQUESTS.labels(path, status).observe(time.perf_counter() - started)
 
 
 class AuthMiddleware:
@@ -127,8 +127,3 @@ def _names_loopback(host: bytes) -> bool:
     with suppress(ValueError):
         return is_loopback(urlsplit("//" + host.decode()).hostname or "")
     return False
-
-
-@cache
-def _timer(path: str, status: int) -> Histogram:
-    return REQUESTS.labels(path, status)

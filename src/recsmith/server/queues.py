@@ -16,8 +16,6 @@ from recsmith.server.schemas import Cost
 T = TypeVar("T")
 
 MAX_WAIT_SECONDS = 15
-# A medium body moves a request to the next queue, and a large one to the last.
-MEDIUM_BODY_BYTES, LARGE_BODY_BYTES = 16 << 10, 128 << 10
 # Threads take turns with the event loop at the GIL, so each further one slows every answer.
 N_THREADS = {Cost.PLAIN: 2, Cost.SMALL: 2, Cost.LARGE: 1}
 MAX_QUEUED = {Cost.PLAIN: 1024, Cost.SMALL: 1024, Cost.LARGE: 64}

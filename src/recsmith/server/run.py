@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import re
 import signal
 import socket
 import sys
@@ -21,6 +22,13 @@ from recsmith.server import shutdown
 # The event loop waits this long for the GIL at each step while a thread works. Python's is 0.005.
 SWITCH_SECONDS = 0.0005
 MAX_UNREAD_SECONDS = 60
+UVICORN_OPTIONS: dict[str, Any] = {
+    "log_level": "warning",
+    "access_log": False,
+    "ws": "none",
+    "proxy_headers": False,
+    "timeout_graceful_shutdown": shutdown.GRACE_SECONDS,
+}
 
 
 def serve(
@@ -60,69 +68,41 @@ def serve(
     """
     require_extra("serve", "The server")
     require_count("workers", workers)
-    gc.disable()  # collecting while the libraries load would delay the first answer by a tenth
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(SWITCH_SECONDS)
-    try:
-        with ExitStack() as stack:
-            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-                # uvicorn handles the signal while it runs, and passes it on when it has stopped.
-                stack.enter_context(shutdown.on_sigterm(shutdown.exit_now))
-            shared = stack.enter_context(shutdown.temporary_folder()) if workers > 1 else None
-            _serve(model, host, port, workers, token, no_token, shared)
-    finally:
-        sys.setswitchinterval(usual)
-        gc.enable()
-        gc.unfreeze()
-
-
-def _serve(
-    model: str | os.PathLike[str],
-    host: str,
-    port: int,
-    workers: int,
-    token: str | None,
-    no_token: bool,
-    shared: Path | None,
-) -> None:
-    import uvicorn
-
-    from recsmith.server.app import create_app
-    from recsmith.server.middleware import is_loopback
-
-    if token is not None and not (
-        token.isascii() and token.isprintable() and token.split() == [token]
-    ):
+    if token is not None and not re.fullmatch("[!-~]+", token):
         raise SettingError("The token must be one or more ASCII characters, with no space.")
-    if not (is_loopback(host) or token or no_token):
-        raise SettingError(
-            f"On {host}, others could read what every user has; set --token (or RECSMITH_TOKEN), "
-            "or pass --no-token."
-        )
-    app = create_app(model, token, not no_token, shared)
-    gc.freeze()  # and no later collection walks those, which would stall a request
-    gc.enable()
-    with _listening(host, port) as listener:
-        shown = f"[{host}]" if ":" in host else host
-        log.info(
-            "Serving %r at http://%s:%d",
-            app.state.reloader.served.model,
-            shown,
-            listener.getsockname()[1],
-        )
-        options: dict[str, Any] = {
-            "log_level": "warning",
-            "access_log": False,
-            "ws": "none",
-            "proxy_headers": False,
-            "timeout_graceful_shutdown": shutdown.GRACE_SECONDS,
-        }
+    with ExitStack() as stack:
+        stack.callback(gc.unfreeze)
+        stack.callback(gc.enable)
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        gc.disable()  # collecting while the libraries load would delay the first answer by a tenth
+        sys.setswitchinterval(SWITCH_SECONDS)
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            # uvicorn handles the signal while it runs, and passes it on when it has stopped.
+            stack.enter_context(shutdown.on_sigterm(shutdown.exit_now))
+
+        import uvicorn
+
+        from recsmith.server.app import create_app
+        from recsmith.server.middleware import is_loopback
+
+        if not (is_loopback(host) or token or no_token):
+            raise SettingError(
+                f"On {host}, others could read what every user has; set --token (or "
+                "RECSMITH_TOKEN), or pass --no-token."
+            )
+        shared = stack.enter_context(shutdown.temporary_folder()) if workers > 1 else None
+        app = create_app(model, token, not no_token, shared)
+        gc.freeze()  # no later collection walks what is loaded, which would stall a request
+        gc.enable()
+        listener = stack.enter_context(_listening(host, port))
+        shown, port = f"[{host}]" if ":" in host else host, listener.getsockname()[1]
+        log.info("Serving %r at http://%s:%d", app.state.reloader.served.model, shown, port)
         if shared is None:
-            uvicorn.Server(uvicorn.Config(app, **options)).run([listener])
+            uvicorn.Server(uvicorn.Config(app, **UVICORN_OPTIONS)).run([listener])
         else:
             del app.state.reloader.served  # or this mapping would keep a replaced copy on the disk
             factory = partial(_app_in_worker, Path(model).expanduser(), token, not no_token, shared)
-            config = uvicorn.Config(factory, factory=True, workers=workers, **options)
+            config = uvicorn.Config(factory, factory=True, workers=workers, **UVICORN_OPTIONS)
             _supervise(config, listener, shared)
 
 

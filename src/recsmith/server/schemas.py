@@ -10,6 +10,8 @@ MAX_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.
 MAX_EXPLAINED, MAX_RERANKED = 200, 2000
 MAX_SMALL_BATCH = 16
+# A medium body raises a request's cost by one step, and a large one to the highest.
+MEDIUM_BODY_BYTES, LARGE_BODY_BYTES = 16 << 10, 128 << 10
 
 Text = Annotated[str, Field(max_length=1000)]
 Id = Text | int
