@@ -5,13 +5,13 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-MAX_BODY_BYTES = 4 << 20
-TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MB; send less at once."
 MAX_K, MAX_HISTORY, MAX_BATCH, MAX_LISTED, MAX_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
 MAX_ANSWERED = 100_000
 # Each item of these is explained or reranked on its own.
 MAX_EXPLAINED, MAX_RERANKED = 200, 2000
 MAX_SMALL_BATCH = 16
+# A medium body raises a request's cost by one step, and a large one to the highest.
+MEDIUM_BODY_BYTES, LARGE_BODY_BYTES = 16 << 10, 128 << 10
 
 Text = Annotated[str, Field(max_length=1000)]
 Id = Text | int
