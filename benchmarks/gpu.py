@@ -18,6 +18,7 @@ import recsmith as rs
 from recsmith.kernels.device_algebra import DeviceAlgebra
 from recsmith.kernels.ridge import dense_weights
 from recsmith.models.base import FitContext
+from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.options import Run
 
 L2, BATCH = 500, 500
@@ -41,7 +42,7 @@ def fit(model, data):
 
 
 def ease(data):
-    x, algebra = data.pairs, DeviceAlgebra("cuda")
+    x, algebra = data.pairs, DeviceAlgebra("cuda", SERIAL)
     ridge, scale = np.full(x.width, float(L2)), np.ones(x.width)
     solve = partial(dense_weights, partial(algebra.lower_gram, x), ridge, scale, algebra)
     yield "recsmith, weights left on the GPU", seconds(solve)

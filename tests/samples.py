@@ -101,12 +101,14 @@ def matrix_of(data):
 
 def scores_of(recommender, histories=None):
     """All scores of the known users, or of dense histories, by position."""
-    views, users = recommender.audience.views, np.arange(len(recommender.users), dtype=np.int32)
+    request = Request(
+        recommender.history,
+        np.arange(len(recommender.users), dtype=np.int32),
+        recommender.history.pairs(),
+    )
     if histories is not None:
-        views = (CSR.from_dense(histories.astype(np.float32)),) * len(views)
-        users = np.full(len(histories), -1, np.int32)
-    ranker = recommender.ranker
-    return ranker.scorer.trended_scores(Request(views, users, views[0]), ranker.trend)
+        request = Request.of_matrix(CSR.from_dense(histories.astype(np.float32)))
+    return recommender.ranker.scores(request)
 
 
 def weights_of(recommender):

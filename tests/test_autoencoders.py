@@ -78,7 +78,7 @@ def test_served_scores_equal_the_trained_networks(model, log, device):
     users = np.where(np.arange(x.n_rows) % 2, np.arange(x.n_rows), -1).astype(np.int32)
     expected = network.scores(Batch.of(x, torch.from_numpy(users).long().to(device))).cpu()
     for scorer in (network.scorer(), network.on_device()):
-        assert_allclose(scorer.scores(Request((x,), users, x)), expected, rtol=1e-3, atol=1e-4)
+        assert_allclose(scorer.scores(Request.of_matrix(x, users)), expected, rtol=1e-3, atol=1e-4)
 
 
 @every_device

@@ -92,7 +92,7 @@ def test_lists_are_the_scores_in_order(kind):
 def test_some_columns_of_the_scores_are_those_of_all(kind, log):
     few = log[log["user"].isin(["u1", "u2", "u3", "u4", "u5"])]
     recommender = rs.fit(rs.EASE(l2=3), few) if kind == "few users" else fitted(kind)
-    request = Query(recommender.audience, recommender.items, None, None).request
+    request = recommender.ranker.prepared(Query(recommender, None, None).request)
     scorer, items = recommender.ranker.scorer, np.array([9, 0, 4], np.int32)
     np.testing.assert_allclose(
         scorer.scores_of(request, items), scorer.scores(request)[:, items], rtol=1e-3, atol=1e-5

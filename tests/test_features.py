@@ -8,6 +8,7 @@ from samples import GROUPS, planted_items
 import recsmith as rs
 from recsmith.features import pretrained
 from recsmith.features.table import Features
+from recsmith.runtime.options import Run
 
 N = range(60)
 COLUMNS = {
@@ -28,7 +29,7 @@ COLUMNS = {
 def encoded(table, log, **options):
     data = rs.read(log, items=table, **options)
     ids = data.catalogue.ids
-    both = Features.learn(data.catalogue, ids, "item").encode(data.catalogue, ids)
+    both = Features.learn(data.catalogue, ids, "item", Run()).encode(data.catalogue, ids, Run())
     return np.hstack((both.sparse.to_dense(), both.dense))[
         ids.find(table["item"] if hasattr(table, "columns") else planted_items()["item"])
     ]

@@ -13,9 +13,10 @@ import recsmith as rs
 from recsmith.kernels import regressions
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.device_algebra import DeviceAlgebra
-from recsmith.kernels.host_algebra import HOST
+from recsmith.kernels.host_algebra import HostAlgebra
 from recsmith.kernels.inverse import invert_negated
 from recsmith.kernels.topk import Scales
+from recsmith.runtime.executor import SERIAL
 from recsmith.scoring import embedding
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Layer, Layers
@@ -59,8 +60,8 @@ def test_every_scorer_ranks_like_a_stable_sort(seed, items, k, density, masked, 
     allowed = rng.random(items) < 0.6 if masked else EVERYTHING
     trend = Scales(*rng.choice([0.5, 1, 2], (2, items)).astype(np.float32)) if trended else None
     rows = [CSR.from_dense(each.astype(np.float32)) for each in (histories, blocked, candidates)]
-    request = Request(
-        (rows[0],), np.full(6, -1, np.int32), rows[1], allowed, rows[2] if listed else None
+    request = Request.of_matrix(rows[0])._replace(
+        blocked=rows[1], allowed=allowed, candidates=rows[2] if listed else None
     )
     scores = histories @ weights
     scores *= np.where(scores > 0, *trend) if trended else 1
@@ -86,7 +87,7 @@ def test_a_score_that_is_not_finite_is_an_error(bad, others):
     own = CSR.from_pairs([0], [0], (1, 200))
     for scorer in scorers(weights):
         with pytest.raises(rs.TrainingError, match="NaN or infinite"):
-            top(scorer, Request((own,), np.array([-1], np.int32), own), 3)
+            top(scorer, Request.of_matrix(own), 3)
 
 
 @given(seeds, st.integers(1, 9), st.integers(1, 300), st.integers(0, 60), st.booleans())
@@ -113,7 +114,7 @@ def test_rows_agree_with_dense_arithmetic(seed, height, width, size, add):
 
 ALGEBRAS = pytest.mark.parametrize(
     ("algebra", "convert"),
-    [(HOST, np.array), (DeviceAlgebra("cpu"), torch.tensor)],
+    [(HostAlgebra(SERIAL), np.array), (DeviceAlgebra("cpu", SERIAL), torch.tensor)],
     ids=["blas", "pytorch"],
 )
 

@@ -9,6 +9,7 @@ from samples import run_python
 
 import recsmith as rs
 from recsmith.runtime import clock, memory
+from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.terminal import aligned
 
 
@@ -70,8 +71,8 @@ def test_bad_budgets(budget):
 def test_a_hopeless_loop_is_given_up_long_before_its_limit(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(clock.time, "monotonic", lambda: now[0])
-    with clock.time_limit(100), pytest.raises(clock.OutOfTimeError):
-        for _ in clock.with_deadline(range(1000), 1000):
+    with pytest.raises(clock.OutOfTimeError):
+        for _ in SERIAL.within(100).loop(range(1000)):
             now[0] += 1
     assert now[0] < 5
 
@@ -89,10 +90,10 @@ def test_compiling_counts_against_no_time_limit(monkeypatch):
         now[0] += 100
         return lambda: 1
 
-    with clock.time_limit(10):
-        numba.njit(lambda: marker())()
-        assert now[0] >= 100
-        assert clock.seconds_left() == pytest.approx(10)
+    executor = SERIAL.within(10)
+    numba.njit(lambda: marker())()
+    assert now[0] >= 100
+    assert executor.seconds_left() == pytest.approx(10)
 
 
 def test_text_cannot_drive_the_terminal():

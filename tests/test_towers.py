@@ -90,7 +90,7 @@ def test_the_served_scores_are_the_networks(described, settings):
     )
     expected = network.scores(Batch.of(x, torch.from_numpy(users).long()))
     for scorer in (network.scorer(), network.on_device()):
-        np.testing.assert_allclose(scorer.scores(Request((x,), users, x)), expected, atol=2e-4)
+        np.testing.assert_allclose(scorer.scores(Request.of_matrix(x, users)), expected, atol=2e-4)
 
 
 def contest(seed=0):

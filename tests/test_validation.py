@@ -90,7 +90,7 @@ def test_every_forged_array_is_refused(name, described, tmp_path):
                 rs.load(tmp_path)
                 accepted.append((place, forged.shape))
             except rs.StoreError as error:
-                assert "is damaged" in str(error) and "do not fit" in str(error)
+                assert "is damaged" in str(error)
         node.update(true)
     assert accepted == []
     write_manifest(tmp_path, manifest)

@@ -19,7 +19,9 @@ from starlette.requests import ClientDisconnect
 
 from recsmith.errors import RecsmithError
 from recsmith.recommender import Recommender
-from recsmith.runtime.clock import OutOfTimeError, time_limit
+from recsmith.runtime.clock import OutOfTimeError
+from recsmith.runtime.executor import Executor
+from recsmith.runtime.threads import thread_count
 from recsmith.server import answers, metrics, middleware, schemas
 from recsmith.server.queues import BUSY, OverloadedError, Queues
 from recsmith.server.reloader import ModelReloader
@@ -190,15 +192,15 @@ def page() -> Response:
 
 
 async def _answer(
-    request: Request, asked: Asked, work: Callable[[Recommender, Asked], answers.Json]
+    request: Request, asked: Asked, work: Callable[[Recommender, Asked, Executor], answers.Json]
 ) -> Response:
     """Run `work` where its cost belongs. FastAPI does not validate a finished `Response` again."""
     reloader: ModelReloader = request.app.state.reloader
     queues: Queues = request.app.state.queues
 
     def respond() -> Response:
-        with time_limit(MAX_WORK_SECONDS):
-            answer = work(reloader.served.model, asked)
+        executor = Executor(thread_count()).within(MAX_WORK_SECONDS)
+        answer = work(reloader.served.model, asked, executor)
         return Response(to_json(answer), media_type="application/json")
 
     n_bytes = len(await request.body())

@@ -17,6 +17,7 @@ from xxhash import xxh3_64_hexdigest
 
 from recsmith.errors import RecsmithError, StoreError
 from recsmith.recommender import Recommender, load
+from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.options import log
 from recsmith.server import answers, schemas
 from recsmith.server.metrics import RELOADS
@@ -93,13 +94,13 @@ class ModelReloader:
     def _open(self, newest: bool) -> Served:
         """It has to answer once before it is served, which also loads its kernels."""
         model, version = load_copy(self.folder, self.shared, newest)
-        (user,) = model.users.listed(model.audience.views[0].indptr.searchsorted([1]) - 1)
+        (user,) = model.users.listed(model.history.indptr.searchsorted([1]) - 1)
         asked = schemas.Recommend.model_construct(user=user)
-        answers.one_list(model, asked)
+        answers.one_list(model, asked, SERIAL)
         if len(model.items) > 100_000:  # never quick, and a second answer would delay the start
             return Served(model, version, False)
         started = time.thread_time()
-        answers.one_list(model, asked)
+        answers.one_list(model, asked, SERIAL)
         return Served(model, version, time.thread_time() - started < QUICK_SECONDS)
 
 
