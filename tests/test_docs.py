@@ -1,5 +1,6 @@
 """The examples run, and the generated page is current."""
 
+import inspect
 import re
 import subprocess
 import sys
@@ -28,6 +29,32 @@ def test_a_network_of_ones_own_is_compared_with_the_baselines_and_loads_without_
     output = run_example("own_network.py", tmp_path)
     assert all(name in output for name in ("my-model", "ease", "popular"))
     assert len(rs.load(tmp_path / "my-model").recommend(["C0001"])) == 10
+
+
+def test_a_closed_form_model_takes_under_30_lines_and_loads_without_its_class(tmp_path):
+    assert "ridge" in run_example("own_model.py", tmp_path)
+    assert len((ROOT / "examples" / "own_model.py").read_text().splitlines()) < 30
+    assert len(rs.load(tmp_path / "ridge").recommend(["C0001"])) == 10
+
+
+def test_a_model_of_implicit_is_compared(tmp_path):
+    pytest.importorskip("implicit")
+    assert re.search(r"als-16 +0\.\d+ +0\.\d+", run_example("enter_implicit.py", tmp_path))
+
+
+def public_functions():
+    methods = [*vars(rs.Recommender).items(), *vars(rs.Verdict).items()]
+    found = [getattr(rs, name) for name in rs.__all__] + [rs.split.auto, *rs.split.KINDS.values()]
+    found += [each for name, each in methods if not name.startswith("_") and name != "with_refit"]
+    return filter(inspect.isfunction, found)
+
+
+def test_public_functions_document_their_parameters_and_result_with_an_example():
+    for function in public_functions():
+        signature, text = inspect.signature(function), function.__doc__
+        assert ">>>" in text, function
+        assert all(f"{n}:" in text for n in signature.parameters if n != "self"), function
+        assert signature.return_annotation is None or re.search("Returns:|Yields:", text), function
 
 
 def test_the_linear_autoencoder_starts_to_overfit(tmp_path):

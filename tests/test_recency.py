@@ -93,7 +93,7 @@ def test_a_stray_early_date_is_not_all_that_trains(log):
 )
 def test_trend_never_lowers_a_trending_item(data, model):
     plain, trended = (rs.fit(type(model)(**model.settings | {"trend": t}), data) for t in (0, 1))
-    before, after, factors = scores_of(plain)[0], scores_of(trended)[0], trended.ranker.trend
+    before, after, factors = scores_of(plain)[0], scores_of(trended)[0], trended.ranker.trend[0]
     ahead = (before[:, None] > before) & (factors[:, None] > factors)
     assert (ahead & (before[:, None] < 0)).any()
     assert (after[:, None] > after)[ahead].all()

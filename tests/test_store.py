@@ -1,9 +1,11 @@
 import errno
+import inspect
 import json
 import mmap
 import os
 import shutil
 import threading
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from pandas.testing import assert_frame_equal
 from samples import planted_items, quick, run_python
 
 import recsmith as rs
+from recsmith.store.tags import CLASSES
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -155,3 +158,38 @@ def test_a_model_of_each_released_format_still_opens(archive, tmp_path):
     lists = loaded.recommend(["u1", "u2", "nobody"], [[], ["i7"], []], k=5)
     assert_frame_equal(lists, pd.read_parquet(tmp_path / "lists.parquet"), rtol=1e-3)
     assert loaded.model.name == "blend"
+
+
+def test_the_tags_of_the_format_stay_and_each_names_its_class():
+    """A line may be added here, but none may change: saved models depend on it."""
+    saved = json.loads((SAVED / "format-3-fields.json").read_text())
+    found = {}
+    for tag, path in CLASSES.items():
+        module, _, name = path.rpartition(".")
+        found[tag] = set(
+            inspect.signature(getattr(import_module(f"recsmith.{module}"), name)).parameters
+        )
+    assert all(set(names) <= found[tag] for tag, names in saved.items())
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """Models of generated data that each release saved, with the lists that 0.2.1 gave."""
+    shutil.unpack_archive(SAVED / "single" / "models.zip", folder := tmp_path_factory.mktemp("old"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "name", ["1-plain", "1-blend", "1-ratings", "1-weights", "2-blend", "2-sequence"]
+)
+def test_a_released_model_gives_the_same_lists_and_updates_as_before(name, released, tmp_path):
+    rs.load(released / name).save(tmp_path)
+    rows = {"user": ["u1", "z"], "item": ["i45", "i1"], "time": [1_717_280_000] * 2}
+    for loaded in map(rs.load, (released / name, tmp_path)):
+        lists = loaded.recommend(["u1", "u2", "x"], [[], ["i0", "i40"], ["i2"]], k=5)
+        assert_frame_equal(lists, pd.read_parquet(released / f"{name}.parquet"), rtol=1e-3)
+    if name in ("1-plain", "2-blend", "2-sequence"):
+        assert not loaded.update(rows).recommend("z")["fallback"].any()
+    else:
+        with pytest.raises(rs.SettingError, match="fit it once more"):
+            loaded.update(rows)

@@ -118,17 +118,6 @@ def test_an_update_brings_its_titles_and_keeps_the_others(log):
     assert "i0" in updated.recommend("nobody", k=100, where="shelf=a")["item"].tolist()
 
 
-def test_a_model_saved_without_its_events_is_updated_where_that_can_be_right(log):
-    plain, timed = (
-        replace(rs.fit(m, log), data=None, state={}) for m in (rs.EASE(), rs.EASE(trend=1))
-    )
-    np.testing.assert_allclose(
-        scores_of(plain.update(NEWS)), scores_of(rs.fit(rs.EASE, pd.concat([log, NEWS]))), atol=1e-6
-    )
-    with pytest.raises(rs.SettingError, match="fit it once more"):
-        timed.update(NEWS)
-
-
 def test_rows_with_no_time_count_once_however_time_moves_on(log):
     bare = {"user": ["u1"], "item": ["fresh"]}
     later = rs.fit(rs.BuyAgain, log).update(bare).update(NEWS[2:])

@@ -27,10 +27,20 @@ LARGEST_WEIGHT = 1e12  # its square, summed over users, still fits in float32
 class Interactions:
     """What `read` returns: the events, and the IDs that their positions stand for.
 
-    Every one of `items` has an event. `dislikes` are low ratings, by position in `disliked_items`:
-    those are never recommended to that user, and teach only models of ratings. `catalogue` and
-    `people` are the tables of items and of users. `pruned` holds the events that `core` removed:
-    no model learns from them, but their users have still had those items.
+    Attributes:
+        users: The IDs of the users.
+        items: The IDs of the items that have an event.
+        events: The interactions, by position in those.
+        dislikes: The low ratings, by position in `disliked_items`. Such an item is never
+            recommended to that user, and they teach only models of ratings.
+        catalogue: The table of items.
+        people: The table of users.
+        report: What reading did with every row.
+        pruned: The events that were too few to keep. No model learns from them, but their users
+            have still had those items.
+
+    Example:
+        >>> n_users, n_items = rs.read("orders.csv").shape
     """
 
     users: Ids

@@ -23,10 +23,17 @@ from recsmith.runtime.options import require_count
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
-    """A model is fitted on `train` and judged on `test`.
+    """A model is fitted on `train` and measured on `test`. `rs.split` has the ways to make one.
 
-    `revealed` holds the histories of test users whom the model is not fitted on. With
-    `candidates`, a user's test items are ranked among those alone.
+    Attributes:
+        train: The `Interactions` to fit on.
+        test: The held-out ones.
+        protocol: What was held out, in words.
+        revealed: The histories of test users whom the model is not fitted on.
+        candidates: The only items that each user's test items are ranked among.
+
+    Example:
+        >>> rs.evaluate("ease", rs.split.by_time(data))
     """
 
     train: Interactions

@@ -56,10 +56,7 @@ class Weighting:
     def weigh(self, history: History) -> CSR:
         """A row for each of a batch of users."""
         if self.ratings:
-            ratings = self._mean_ratings(history)
-            return (
-                ratings.union(self._mean_ratings(history.dislikes)) if history.dislikes else ratings
-            )
+            return self._mean_ratings(history)
         if self.ordered:  # an item had twice stands where it was had last
             numbers, rows = np.empty(len(history.items), np.float32), history.entries.row_numbers()
             order = history.order(self.column(history, "time"))
@@ -85,13 +82,14 @@ class Weighting:
 
     def _mean_ratings(self, history: History) -> CSR:
         """A pair rated twice has the mean. An entry of 0 would be no entry."""
-        counts = history.matrix(add=True)
-        if (ratings := self.column(history, "rating")) is None:
-            return counts.with_values(np.full(len(counts.values), self.top_rating))
-        means = history.matrix(ratings, add=True).values / counts.values
-        return counts.with_values(
-            np.where(means == 0, 1e-6, np.nan_to_num(means, nan=self.top_rating))
-        )
+        sums = counts = CSR.empty(*history.entries.shape)
+        for part in filter(None, (history, history.dislikes)):
+            ratings = self.column(part, "rating")
+            ratings = np.full(len(part.items), np.nan, np.float32) if ratings is None else ratings
+            sums = part.matrix(ratings, add=True).union(sums, add=True)
+            counts = part.matrix(add=True).union(counts, add=True)
+        means = np.nan_to_num(sums.values / counts.values, nan=self.top_rating)
+        return sums.with_values(np.where(means == 0, 1e-6, means))
 
 
 def trend_factors(data: Interactions, power: float, days: float) -> Scales | None:

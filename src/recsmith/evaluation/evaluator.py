@@ -27,9 +27,19 @@ DEFAULT_K = (10, 20)
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`metrics` and `per_user` are of the users who have a history.
+    """How good a model's lists were.
 
-    Those who have none get the fallback from every model, and are summed up in `cold_metrics`.
+    Attributes:
+        metrics: The means over the users who have a history, keyed like "ndcg@10".
+        per_user: A frame with a row for each of those users.
+        cold_metrics: The means over the users who have none, and so get the fallback.
+        users: How many have a history.
+        cold_users: How many have none.
+        fit_seconds: The time of the fit.
+        rank_seconds: The time of making the lists.
+
+    Example:
+        >>> rs.evaluate("ease", split).metrics["recall@20"]
     """
 
     metrics: dict[str, float]

@@ -77,7 +77,21 @@ def spread(items: Indices, shares: Doubles, catalogue: Mask) -> dict[str, float]
 
 
 def rating_errors(predicted: ArrayLike, actual: ArrayLike) -> dict[str, float]:
-    """RMSE and MAE of predicted ratings."""
+    """The errors of predicted ratings.
+
+    Args:
+        predicted: A rating for each pair.
+        actual: The true ones.
+
+    Returns:
+        "rmse" and "mae".
+
+    Raises:
+        DataError: They differ in number, there are none, or one is not finite.
+
+    Example:
+        >>> rs.rating_errors([4.2, 3.0], [5, 3])
+    """
     ours, theirs = np.asarray(predicted, np.float64), np.asarray(actual, np.float64)
     if ours.shape != theirs.shape or ours.size == 0 or not np.isfinite(ours - theirs).all():
         raise DataError("Rating errors need one finite prediction for each of one or more ratings.")

@@ -27,12 +27,27 @@ def evaluate(
     repeats: bool | None = None,
     **run: Unpack[RunOptions],
 ) -> Evaluation:
-    """Every metric at each k. Data that is not yet split gets `split.auto`.
+    """Fit a model on a split's training part, and measure its lists on the test part.
 
-    With `repeats`, items that a user already has may be recommended and count as hits.
+    Args:
+        model: A model, its class or its name, or any object with `fit(X)` and `score(X)`. A
+            `Recommender`, or the path of a saved one, is measured as it is.
+        split: A `Split`, or data for `split.auto`. For a `Recommender`, data that is not split is
+            all for testing.
+        k: The lengths of list to measure.
+        repeats: Whether items that a user already has may be recommended and count as hits.
+        **run: The run options, such as `seed`, `threads` and `device`.
 
-    A `Recommender`, or the path of a saved one, is judged as it is, and refused if it has seen the
-    test events. Data that is not split is then all for testing.
+    Returns:
+        The `Evaluation`, with every metric at each k.
+
+    Raises:
+        DataError: The data cannot be read or split, or a `Recommender` has seen the test events.
+        SettingError: The model or an option is unknown.
+        TrainingError: The model gave scores that cannot be trusted.
+
+    Example:
+        >>> rs.evaluate(rs.EASE(), split, k=10).metrics["ndcg@10"]
     """
     ks, options = cutoffs(k), Run.of(run)
     if is_saved(model):

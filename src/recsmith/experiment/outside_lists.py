@@ -26,11 +26,26 @@ ALL_ITEMS = Weighting(new_items=True)
 def evaluate_lists(
     lists: Any, split: Split, k: int | Iterable[int] = DEFAULT_K, *, repeats: bool = False
 ) -> Evaluation:
-    """Judge lists made elsewhere from `split.train`: a file or frame of user and item.
+    """Measure lists that another library made from `split.train`.
 
-    Their order is by a column of ranks, else by falling scores, else that of the rows. Items that
-    no model could list are skipped, and the rest move up: those unknown, listed twice, rated low,
-    had already (unless `repeats`), or outside the split's candidates. A user with no list scores 0.
+    Items that no model could list are skipped, and the rest move up: those unknown, listed twice,
+    rated low, had already (unless `repeats`), or outside the split's candidates.
+
+    Args:
+        lists: A file or frame of user and item. Their order is by a column of ranks, else by
+            falling scores, else that of the rows. A user with no list scores 0.
+        split: The `Split`.
+        k: The lengths of list to measure.
+        repeats: Whether items that a user already has may be recommended and count as hits.
+
+    Returns:
+        The `Evaluation`.
+
+    Raises:
+        DataError: The lists cannot be read, or are not of the split's users and items.
+
+    Example:
+        >>> rs.evaluate_lists("lists.csv", split)
     """
     ks, evaluator = cutoffs(k), Evaluator(split, repeats)
     return evaluator.evaluate_lists(read_lists(lists, evaluator, ks[-1]), ks)

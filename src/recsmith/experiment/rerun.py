@@ -33,9 +33,24 @@ def rerun(
 ) -> Verdict:
     """Fit and test every model of a saved comparison again, with its settings, split and seeds.
 
-    The data is read from where it was, or is given as a path, a frame or the `Split` itself, and
-    must be the same. The search is not repeated: under a budget, it depends on the machine.
-    `refit` is as in `compare`.
+    The search is not repeated, because under a budget it depends on the machine. Objects that could
+    not be saved are left out.
+
+    Args:
+        results: The folder of the comparison, or its `results.json`.
+        data: A path, a frame or the `Split` itself. By default, it is read from where it was.
+        refit: As in `compare`.
+        **run: The run options, such as `seed`, `threads` and `device`.
+
+    Returns:
+        A new `Verdict`. A warning names any model whose figure has moved.
+
+    Raises:
+        StoreError: There are no results there.
+        DataError: The data is not what was compared.
+
+    Example:
+        >>> rs.rerun("run")
     """
     path = Path(results).expanduser()
     try:

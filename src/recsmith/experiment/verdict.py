@@ -25,7 +25,18 @@ UNSAVED = "The winner has not been saved; a model in this folder is an earlier o
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verdict(Findings):
-    """The findings, and the winner. A failure of its last fit leaves the findings whole."""
+    """What `compare` found. A failure of the last fit leaves the findings whole.
+
+    Attributes:
+        winner: The name of the model that was best on validation.
+        shipped: The row of the winner, or if that cannot be saved, of the best model that can.
+        table: A frame with a row for each contender.
+        recommender: The shipped model, refitted on all the data.
+
+    Example:
+        >>> verdict = rs.compare(split)
+        >>> verdict["ease"].metrics
+    """
 
     run: Run
     journal: Journal | None = None  # is kept until there is a model to show for it
@@ -54,20 +65,51 @@ class Verdict(Findings):
         return page.summary(self)
 
     def html(self, samples: bool = True) -> str:
-        """The report. Without `samples` it holds no user's history and no item's name."""
+        """The report as text.
+
+        Args:
+            samples: Whether to show some users' histories and lists, with the names of items.
+
+        Returns:
+            A whole HTML page.
+
+        Example:
+            >>> page = verdict.html(samples=False)
+        """
         return page.whole(self, samples)
 
     def report(self, path: str | os.PathLike[str], samples: bool = True) -> None:
-        """Write the report, as one file that needs no network."""
+        """Write the report, as one file that needs no network.
+
+        Args:
+            path: The file to write.
+            samples: Whether to show some users' histories and lists, with the names of items.
+
+        Raises:
+            StoreError: The file cannot be written.
+
+        Example:
+            >>> verdict.report("report.html")
+        """
         html = self.html(samples)
         with replacing(Path(path).expanduser()) as file:
             file.write(html.encode(errors="replace"))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `results.json`, `report.html` and then the winner as `model`.
+        """Write `results.json`, `report.html` and then the shipped model as `model`.
 
-        Until the model is in place, the results say so under `unsaved`. Whatever fails, the rest
-        is still written.
+        Until the model is in place, the results say so under `unsaved`. Whatever fails, the rest is
+        still written.
+
+        Args:
+            folder: A new folder, an empty one, or that of an earlier comparison.
+
+        Raises:
+            StoreError: The folder holds something else, or cannot be written.
+            RecsmithError: The last fit failed.
+
+        Example:
+            >>> verdict.save("run")
         """
         folder = Path(folder).expanduser()
         check_target(folder)

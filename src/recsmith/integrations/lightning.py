@@ -42,6 +42,18 @@ class DataModule(LightningDataModule):
 
     The network trains on `split.validation.train` and is validated on the rest of `split.train`.
     With `refit`, it trains on all of `split.train`, and there is no validation.
+
+    Args:
+        split: A `Split`, or data for `split.auto`.
+        refit: Whether to train on all of `split.train`.
+        repeats: Whether items that a user already has may be recommended and count as hits.
+        batch_size: The users in a step, over all devices. By default, the model's own.
+
+    Raises:
+        DataError: The data cannot be read or split.
+
+    Example:
+        >>> data = rs.lightning.DataModule(split)
     """
 
     def __init__(
@@ -85,6 +97,17 @@ class Module(LightningModule):
     """Logs `loss`, and `val_` and `test_` precision, recall and ndcg at `k`.
 
     As in `rs.fit`, what is validated and served is a running average of the weights.
+
+    Args:
+        model: A neural model, its class or its name.
+        data: The `DataModule`.
+        k: The length of the lists that are measured.
+
+    Raises:
+        SettingError: The model is not trained by gradient.
+
+    Example:
+        >>> Trainer(max_epochs=30).fit(rs.lightning.Module(rs.CDAE(), data), data)
     """
 
     epochs: Tensor
@@ -168,7 +191,14 @@ class Module(LightningModule):
         )
 
     def recommender(self) -> Recommender:
-        """An ordinary recsmith model, which keeps no tie to this module."""
+        """The trained network as an ordinary model, which keeps no tie to this module.
+
+        Returns:
+            The `Recommender`.
+
+        Example:
+            >>> module.recommender().save("model")
+        """
         network = copy.deepcopy(self._trained()).cpu()
         fitted = Fitted(
             network.scorer(), found={"epochs": max(1, int(self.epochs))}, state=network.state()

@@ -136,5 +136,20 @@ def track(
     metrics: Mapping[str, float] | None = None,
     curves: Mapping[str, Mapping[int, float]] | None = None,
 ) -> None:
-    """Record a run of your own as `tune` would. `curves` has values by epoch."""
+    """Record a run of your own, as `tune` records a trial.
+
+    Args:
+        tracker: "comet" or "mlflow".
+        name: The name of the run.
+        settings: Its settings.
+        metrics: Its results.
+        curves: For each name, values by epoch.
+
+    Raises:
+        SettingError: The tracker is unknown.
+        MissingExtraError: It is not installed.
+
+    Example:
+        >>> rs.track("mlflow", "my run", {"l2": 5}, {"ndcg@10": 0.31})
+    """
     Trackers([tracker]).record(Record(name, settings, metrics or {}, curves or {}))

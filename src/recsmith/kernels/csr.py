@@ -16,6 +16,15 @@ class CSR(NamedTuple):
     """Compressed sparse rows with fixed types, so that every kernel compiles once.
 
     Making one costs a microsecond where a SciPy matrix costs fifty, which counts when serving.
+
+    Attributes:
+        indptr: Where the entries of each row start, and where the last ones end.
+        indices: The column of each entry.
+        values: The value of each entry.
+        width: The number of columns.
+
+    Example:
+        >>> CSR.from_dense(weights).to_scipy()
     """
 
     indptr: Longs
@@ -72,7 +81,8 @@ class CSR(NamedTuple):
         return CSR.from_lengths(lengths, flat[0][:size], flat[1][:size], width)
 
     @staticmethod
-    def from_dense(matrix: Floats) -> "CSR":
+    def from_dense(matrix: Array) -> "CSR":
+        """The entries that are not 0."""
         present = matrix != 0
         places = np.flatnonzero(present)
         lengths = np.count_nonzero(present, axis=1)

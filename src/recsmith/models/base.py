@@ -167,7 +167,15 @@ class Model(ABC):
 
     @abstractmethod
     def fit(self, x: CSR, context: FitContext) -> Fitted:
-        """Fit to x, the weighted users x items matrix of `context.data`."""
+        """Fit the model. This is the one method that a new model has to write.
+
+        Args:
+            x: The weighted users x items matrix. `x.to_scipy()` gives it as a SciPy array.
+            context: The events, the seed and the threads.
+
+        Returns:
+            A `Fitted` that holds the scorer.
+        """
 
     def fit_to(self, context: FitContext) -> Fitted:
         """Weigh the events, and fit to that matrix."""

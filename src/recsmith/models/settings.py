@@ -18,6 +18,18 @@ Needs = Literal["time", "repeats"] | None
 
 @dataclass(frozen=True)
 class Range:
+    """A search range of numbers.
+
+    Args:
+        low: The least value.
+        high: The greatest.
+        log: Whether to sample evenly on a log scale.
+        step: The distance between values, if not all are allowed.
+
+    Example:
+        >>> Range(0, 0.8, step=0.1)
+    """
+
     low: float
     high: float
     log: bool = False
@@ -36,10 +48,33 @@ class Choice:
 
 
 def log_range(low: float, high: float) -> Range:
+    """A search range that is sampled evenly on a log scale.
+
+    Args:
+        low: The least value, above 0.
+        high: The greatest.
+
+    Returns:
+        The range.
+
+    Example:
+        >>> log_range(1, 5000)
+    """
     return Range(low, high, log=True)
 
 
 def one_of(*values: Any) -> Choice:
+    """A search among listed values.
+
+    Args:
+        *values: Numbers go in rising or falling order.
+
+    Returns:
+        The choice.
+
+    Example:
+        >>> one_of(32, 64, 128)
+    """
     return Choice(values)
 
 
@@ -117,12 +152,36 @@ WORDS = {"none": None, "true": True, "false": False}
 
 
 def setting(default: Any, meaning: str, search: Range | Choice | None = None, **limits: Any) -> Any:
-    """Declare a model's field. `limits` are the remaining fields of `Setting`."""
+    """Declare a setting of a model, as a field of its dataclass.
+
+    Args:
+        default: Its value when none is given.
+        meaning: A sentence for the help and the manual.
+        search: The values that tuning tries. By default, it is not tuned.
+        **limits: `least`, `above` and `below` bound a number. See `Setting` for the rest.
+
+    Returns:
+        The field.
+
+    Example:
+        >>> l2: float = setting(100.0, "The ridge penalty.", log_range(1, 5000), above=0)
+    """
     return field(default=default, metadata={"meaning": meaning, "search": search, **limits})
 
 
 def inherited(default: Any, search: Range | Choice | EllipsisType | None = ...) -> Any:
-    """Give a base class's setting another default, and perhaps another search range."""
+    """Give a base class's setting another default, and perhaps another search range.
+
+    Args:
+        default: The new default.
+        search: The new range, or None not to tune it. By default, as in the base class.
+
+    Returns:
+        The field.
+
+    Example:
+        >>> learning_rate: float = inherited(0.001)
+    """
     return field(default=default, metadata={} if search is ... else {"search": search})
 
 

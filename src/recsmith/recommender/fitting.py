@@ -20,11 +20,27 @@ def fit(
     index: bool | None = None,
     **run: Unpack[RunOptions],
 ) -> Recommender:
-    """Fit a model to `Interactions`, or to anything that `read` takes.
+    """Fit a model to a log.
 
-    With `repeats`, the recommender may list items that a user already has; by default, only
-    buy-again does. `index` says whether to search approximately; by default, past 1 GB of item
-    vectors.
+    Args:
+        model: A model, its class or its name, or any object with `fit(X)` and `score(X)`.
+        data: `Interactions`, or anything that `read` takes.
+        repeats: Whether lists may hold items that a user already has. By default, only for
+            buy-again.
+        index: Whether to search approximately. By default, past 1 GB of item vectors.
+        **run: The run options, such as `seed`, `threads` and `device`.
+
+    Returns:
+        The `Recommender`.
+
+    Raises:
+        DataError: The data cannot be read, or lacks what the model needs.
+        SettingError: The model or an option is unknown.
+        TooLargeError: The fit would not fit in memory.
+        TrainingError: The fit gave numbers that cannot be trusted.
+
+    Example:
+        >>> rec = rs.fit(rs.EASE(l2=200), "orders.csv")
     """
     model, options = as_model(model), Run.of(run)
     if index:

@@ -36,7 +36,19 @@ if TYPE_CHECKING:
 
 
 class Recommender(Parts):
-    """What `fit` and `load` return. It never changes: what adds to it returns a new one."""
+    """A fitted model, as `fit` and `load` return it.
+
+    It never changes: a method that adds to it returns a new one.
+
+    Attributes:
+        name: The model's name.
+        settings: Its settings, as plain values.
+        model: The same as a `Model`, which fits it again.
+        data: The `Interactions` that it was fitted on.
+
+    Example:
+        >>> rs.fit("ease", "orders.csv").recommend(["u1"], k=5)
+    """
 
     def __repr__(self) -> str:
         return f"<Recommender: {self.name}, {len(self.users):,} users x {len(self.items):,} items>"
@@ -57,18 +69,38 @@ class Recommender(Parts):
         reasons: int = 0,
         **run: Unpack[RunOptions],
     ) -> "pd.DataFrame":
-        """The best k items (10, or all `candidates`) for `users`, for `histories`, or for everyone.
+        """The best items for `users`, for `histories`, or for everyone.
 
-        Given both, each history adds to that of its user; a dict of them goes by its keys. A
-        history may be a dict of weights by item, or of ratings for a log that has those.
+        Args:
+            users: One ID or several. Someone unknown gets what is popular now, marked as a
+                fallback.
+            histories: For each visitor a list of items, oldest first, or a dict of weights or
+                ratings by item. Or a frame of events, with the column item and any of user, time,
+                weight, rating and basket. Beside `users`, each adds to the stored history of its
+                user; a dict or a frame of them goes by ID.
+            k: The length of each list: 10, or all `candidates`.
+            allow: The only items that may be listed: one list, or a list by user.
+            exclude: Items that may not be listed, in the same forms.
+            where: One or more conditions on item attributes, such as "price<20".
+            candidates: The items to put in order, in the same forms as `allow`.
+            repeats: Whether items already had may be listed. By default, as the model was fitted.
+            diversity: From 0 to 1, how much to favour items unlike those above them.
+            cap: The most items for each value of a column, as {"brand": 2}.
+            reasons: How many items of the history to name as the reason for each item.
+            **run: The run options, such as `seed`, `threads` and `device`.
 
-        `allow`, `exclude` and `candidates` are one list or a list by user, and `where` is a
-        condition on item attributes. `diversity`, from 0 to 1, favours items unlike those above
-        them, and `cap={"brand": 2}` limits each brand.
+        Returns:
+            A frame of user, item, rank, score, title if there are titles, and fallback. Items that
+            the model does not know are skipped, and listed in `attrs["unknown_items"]`.
 
-        The columns are user, item, rank, score, title if there are titles, fallback, and with
-        `reasons` that many items of the history. Items that the model does not know are skipped and
-        listed in `attrs["unknown_items"]`.
+        Raises:
+            SettingError: An argument is out of range or of the wrong form.
+            DataError: A history cannot be read.
+            TooLargeError: The lists would not fit in memory.
+
+        Example:
+            >>> rec.recommend(["u1"], k=5, where="stock>0")
+            >>> rec.recommend(histories=[["a", "b"]])
         """
         from recsmith.recommender import frames
 
@@ -82,9 +114,23 @@ class Recommender(Parts):
     def similar(
         self, items: Iterable[Any] | Any, k: int = DEFAULT_K, *, threads: int | None = None
     ) -> "pd.DataFrame":
-        """The k items most like each of `items`: query, item, rank, score and perhaps title.
+        """The items most like each of some items.
 
         A model that does not relate items to each other answers by the cosine of their users.
+
+        Args:
+            items: One ID or several.
+            k: The length of each list.
+            threads: CPU threads; all by default.
+
+        Returns:
+            A frame of query, item, rank, score and perhaps title.
+
+        Raises:
+            DataError: The model does not know an item.
+
+        Example:
+            >>> rec.similar(["a"], k=5)
         """
         from recsmith.recommender import frames
 
@@ -93,10 +139,24 @@ class Recommender(Parts):
             return frames.of_similar(self, positions, *most_alike(self, positions, k, executor))
 
     def explain(self, user: Any, item: Any, history: Iterable[Any] | None = None) -> "pd.DataFrame":
-        """What each item of the history adds to the score of `item`, the most first.
+        """What each item of a history adds to the score of `item`.
 
-        `user` may be None beside a `history`. `attrs` has the `score`, and `exact`: whether the
-        contributions are the terms of a sum, and not what leaving each item out would cost.
+        Args:
+            user: An ID, or None beside a `history`.
+            item: The ID of the item to explain.
+            history: Items that add to the user's own.
+
+        Returns:
+            A frame of item and contribution, the largest first. `attrs` has the `score`, and
+            `exact`: whether the contributions are the terms of a sum, and not what leaving each
+            item out would cost.
+
+        Raises:
+            DataError: The model does not know the item.
+            SettingError: There is neither a user nor a history.
+
+        Example:
+            >>> rec.explain("u1", "a")
         """
         from recsmith.recommender import frames
 
@@ -108,10 +168,22 @@ class Recommender(Parts):
         return frames.of_explanation(self, asked, found)
 
     def update(self, events: Any, *, epochs: int | None = None, **options: Any) -> Self:
-        """With the new rows of a log folded in. Rows that the model has already are skipped.
+        """Fold in the new rows of a log. Rows that the model has already are skipped.
 
-        They are read as the first ones were; `options` are those of `read` and of `fit`. A network
-        trains on from its weights, for `epochs` or a fifth of its own.
+        Args:
+            events: Anything that `read` takes. It is read as the first file was.
+            epochs: How long a network trains on from its weights. By default, a fifth of its own.
+            **options: Those of `read`, and the run options.
+
+        Returns:
+            The updated recommender, or this one if nothing is new.
+
+        Raises:
+            DataError: The rows cannot be read as the first ones were.
+            SettingError: An option cannot be changed by an update, or the model kept no events.
+
+        Example:
+            >>> rec.update("today.csv").save("model")
         """
         from recsmith.recommender.updating import updated
 
@@ -120,22 +192,64 @@ class Recommender(Parts):
             return self._child(updated(self, events, options, epochs, run, executor))
 
     def add_items(self, table: Any, *, device: str = "auto", threads: int | None = None) -> Self:
-        """With new or changed rows of the items table, which count at once and with no training.
+        """Add or change rows of the items table, which count at once and with no training.
 
-        `device` is where a pretrained model encodes their texts or images.
+        Args:
+            table: A file or frame like the items table of the fit.
+            device: Where a pretrained model encodes texts or images.
+            threads: CPU threads; all by default.
+
+        Returns:
+            The changed recommender. If the model cannot place new items, it warns.
+
+        Raises:
+            DataError: The table cannot be read, or has none of the model's features.
+
+        Example:
+            >>> rec.add_items("new_items.csv")
         """
-        from recsmith.recommender.newcomers import with_items
+        from recsmith.recommender.updating import with_items
 
         return self._child(with_items(self, table, Run(device=device, threads=threads)))
 
     def add_users(self, table: Any, *, device: str = "auto", threads: int | None = None) -> Self:
-        """The same for rows of the users table."""
-        from recsmith.recommender.newcomers import with_users
+        """Add or change rows of the users table, which count at once and with no training.
+
+        Args:
+            table: A file or frame like the users table of the fit.
+            device: Where a pretrained model encodes texts or images.
+            threads: CPU threads; all by default.
+
+        Returns:
+            The changed recommender. If the model cannot place new users, it warns.
+
+        Raises:
+            DataError: The table cannot be read, or has none of the model's features.
+
+        Example:
+            >>> rec.add_users("new_users.csv")
+        """
+        from recsmith.recommender.updating import with_users
 
         return self._child(with_users(self, table, Run(device=device, threads=threads)))
 
     def indexed(self, recall: float | None = DEFAULT_RECALL, *, threads: int | None = None) -> Self:
-        """With an approximate index that finds this share of the exact top 10. None is exact."""
+        """Search approximately, which is quicker among millions of items.
+
+        Args:
+            recall: The share of the exact top 10 that the index must find. None removes the index.
+            threads: CPU threads; all by default.
+
+        Returns:
+            The recommender with its index.
+
+        Raises:
+            SettingError: The model has no vectors, or `recall` is not between 0 and 1.
+            MissingExtraError: faiss is not installed.
+
+        Example:
+            >>> rec.indexed(0.95).save("model")
+        """
         with running(Run(threads=threads)) as executor:
             return self._child(with_index(self, recall, executor))
 
@@ -146,7 +260,21 @@ class Recommender(Parts):
         return None if index is None else index.recall
 
     def predict(self, users: Iterable[Any], items: Iterable[Any]) -> "pd.DataFrame":
-        """The rating of each pair: user, item, rating, and fallback where either is unknown."""
+        """Predict the ratings of pairs of a user and an item.
+
+        Args:
+            users: The user of each pair.
+            items: The item of each pair.
+
+        Returns:
+            A frame of user, item, rating, and fallback where either is unknown.
+
+        Raises:
+            SettingError: The model predicts no ratings, or the lists differ in length.
+
+        Example:
+            >>> rec.predict(["u1", "u1"], ["a", "b"])
+        """
         from recsmith.recommender import frames
 
         if not vectors.predicts_ratings(self.ranker.scorer):
@@ -157,7 +285,17 @@ class Recommender(Parts):
         return frames.of_ratings(self, users, items)
 
     def item_vectors(self) -> Vectors:
-        """A score is the product of a user's and an item's vector, which holds bias and trend."""
+        """The vectors of all items. A score is the product of a user's vector and an item's.
+
+        Returns:
+            `ids`, and a row of `values` for each, which holds the bias and the trend.
+
+        Raises:
+            SettingError: The model has no vectors.
+
+        Example:
+            >>> ids, values = rec.item_vectors()
+        """
         order = self.items.natural_order()
         scorer = vectors.as_embedding(self.ranker.scorer, self.name)
         return Vectors(
@@ -166,7 +304,22 @@ class Recommender(Parts):
         )
 
     def user_vectors(self, users: Any = None, histories: Any = None) -> Vectors:
-        """For `users`, for `histories`, or for everyone, as in `recommend`."""
+        """The vectors of `users`, of `histories`, or of everyone.
+
+        Args:
+            users: As in `recommend`.
+            histories: As in `recommend`.
+
+        Returns:
+            `ids`, and a row of `values` for each.
+
+        Raises:
+            SettingError: The model has no vectors.
+            DataError: Someone who is asked for has no history that the model can use.
+
+        Example:
+            >>> ids, values = rec.user_vectors(["u1"])
+        """
         encoder = vectors.as_embedding(self.ranker.scorer, self.name).encoder
         ids, request = self._placed(users, histories)
         own = encoder.encode(request)
@@ -175,16 +328,42 @@ class Recommender(Parts):
     def user_distributions(
         self, users: Any = None, histories: Any = None
     ) -> tuple[Vectors, Vectors]:
-        """Mult-VAE's means and standard deviations."""
+        """The normal distributions that a Mult-VAE encodes users as.
+
+        Args:
+            users: As in `recommend`.
+            histories: As in `recommend`.
+
+        Returns:
+            The means and the standard deviations, each in the form of `user_vectors`.
+
+        Raises:
+            SettingError: The model is no Mult-VAE.
+            DataError: Someone who is asked for has no history that the model can use.
+
+        Example:
+            >>> means, deviations = rec.user_distributions(["u1"])
+        """
         encoder = vectors.as_variational(self.ranker.scorer, self.name)
         ids, request = self._placed(users, histories)
         means, deviations = encoder.distribution(request)
         return Vectors(ids, means), Vectors(ids, deviations)
 
     def drawn(self, seed: int, spread: float = 1.0) -> Self:
-        """A Mult-VAE that decodes a draw from each user's distribution: other lists for each seed.
+        """Decode a draw from each user's distribution, and not its mean.
 
-        `spread` multiplies the deviations.
+        Args:
+            seed: Each gives other lists.
+            spread: Multiplies the standard deviations.
+
+        Returns:
+            A recommender that draws.
+
+        Raises:
+            SettingError: The model is no Mult-VAE.
+
+        Example:
+            >>> rec.drawn(seed=1).recommend(["u1"])
         """
         require_count("seed", seed, least=0)
         encoder = replace(
@@ -194,7 +373,21 @@ class Recommender(Parts):
         return replace(self, ranker=replace(self.ranker, scorer=scorer))
 
     def item_item(self, items: Any = None) -> "pd.DataFrame":
-        """A linear model's matrix S, or its rows for some input items. Scores are `history @ S`."""
+        """A linear model's matrix S, for which scores are `history @ S`.
+
+        Args:
+            items: The input items whose rows are wanted. By default, all.
+
+        Returns:
+            A frame with a row for each input item and a column for every item.
+
+        Raises:
+            SettingError: The model is not linear.
+            TooLargeError: The matrix would not fit in memory.
+
+        Example:
+            >>> rec.item_item(["a"])
+        """
         from recsmith.recommender import frames
 
         return frames.of_item_item(self, items)
@@ -202,7 +395,15 @@ class Recommender(Parts):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained folder. A model already there is replaced in one step.
 
-        A changed model is refused if someone else has saved there since the one it was made from.
+        Args:
+            path: A new folder, an empty one, or that of a saved model.
+
+        Raises:
+            StoreError: The folder holds something else or cannot be written, the model cannot be
+                saved, or someone else has saved there since the model that this one was made from.
+
+        Example:
+            >>> rec.save("model")
         """
         content = {each.name: getattr(self, each.name) for each in fields(self)}
         store.save(Path(path).expanduser(), content, content.pop("lineage"))
@@ -236,7 +437,20 @@ class Recommender(Parts):
 
 
 def load(path: str | os.PathLike[str]) -> Recommender:
-    """Open a saved recommender. Its arrays are verified and memory-mapped."""
+    """Open a saved recommender. Its arrays are verified and memory-mapped.
+
+    Args:
+        path: The folder that `save` wrote, in this version or an earlier one.
+
+    Returns:
+        The `Recommender`.
+
+    Raises:
+        StoreError: There is no model there, or it is damaged or from a newer version.
+
+    Example:
+        >>> rec = rs.load("run/model")
+    """
     content = store.load(Path(path).expanduser())
     try:
         model = Recommender(**content)

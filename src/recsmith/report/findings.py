@@ -90,7 +90,14 @@ class Findings:
         return pd.DataFrame(flat).drop(columns=nested).set_index("name")
 
     def sentences(self) -> list[str]:
-        """What to ship, by what margin, at what cost, and whether something cheaper would do."""
+        """What to ship, by what margin, at what cost, and whether something cheaper would do.
+
+        Returns:
+            The verdict, a sentence at a time.
+
+        Example:
+            >>> print(*verdict.sentences(), sep="\n")
+        """
         winner, shipped, metric = self.results[0], self.shipped, self.objective
         said = sentences(self.tested, winner, self.baseline, metric)
         if winner.tests and shipped is not winner:

@@ -20,7 +20,18 @@ SHORTLIST = 2  # times k, which makes up for the rounding within an index
 
 @dataclass(frozen=True, eq=False)
 class Embedding(Scorer):
-    """With `rating_scale`, the lowest, mean and highest rating, scores are predicted ratings."""
+    """Scores that are `encoder(history) @ item_vectors.T + bias`.
+
+    Args:
+        encoder: Turns a history into a vector.
+        item_vectors: A row for each item.
+        bias: A number for each item.
+        logits: Whether the scores are on a log scale.
+        rating_scale: The lowest, mean and highest rating, if the scores are predicted ratings.
+
+    Example:
+        >>> Embedding(Layers((Layer(inputs),)), outputs)
+    """
 
     encoder: Encoder
     item_vectors: Floats

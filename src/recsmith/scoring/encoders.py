@@ -29,7 +29,16 @@ class Encoder(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """activation(x @ weights + bias)"""
+    """activation(x @ weights + bias)
+
+    Args:
+        weights: Inputs x outputs.
+        bias: A number for each output.
+        activation: identity, sigmoid, tanh or relu.
+
+    Example:
+        >>> Layer(weights, bias, "tanh")
+    """
 
     weights: Floats
     bias: Floats | None = None
@@ -41,7 +50,17 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Layers(Encoder):
-    """The first layer takes the history; a known user's own vector is added to its product."""
+    """An encoder of dense layers, of which the first takes the history.
+
+    Args:
+        layers: In the order in which they apply.
+        unit_length: Whether a history is scaled to a length of 1 first.
+        user_vectors: A row for each known user, which is added to the first layer's product.
+        centre: Is taken off the history's values first.
+
+    Example:
+        >>> Layers((Layer(weights, bias, "tanh"),), unit_length=True)
+    """
 
     layers: tuple[Layer, ...]
     unit_length: bool = False

@@ -14,6 +14,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,42 @@ from xxhash import xxh3_64_hexdigest
 from recsmith.errors import StoreError
 from recsmith.runtime.files import replacing, writing
 from recsmith.runtime.options import log
-from recsmith.store.lineage import Lineage
 from recsmith.store.migrations import FORMAT, read_content
 from recsmith.store.tree import Writer
 
 MANIFEST = "model.json"
 LOCK = ".recsmith-lock"
 ARRAYS = re.compile(r"arrays-[0-9a-f]{16}")
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """A set for each ancestor and one for the recommender itself, of the folders and versions
+    that it was loaded from or saved as.
+    """
+
+    generations: list[set[tuple[Path, str]]] = field(default_factory=lambda: [set()])
+
+    def child(self) -> "Lineage":
+        return Lineage([*self.generations, set()])
+
+    def mark_changed(self) -> None:
+        """For a change that came to nothing, and so must not undo another's either."""
+        if len(self.generations) == 1:
+            self.generations.insert(0, set())
+
+    def record(self, folder: Path, version: str) -> None:
+        self.generations[-1].add((folder.resolve(), version))
+
+    def require_current(self, folder: Path, version: str | None) -> None:
+        """A changed model may replace only what it was made from. A whole one replaces any."""
+        place = folder.resolve()
+        known = {v for saves in self.generations for where, v in saves if where == place}
+        if len(self.generations) > 1 and known and version not in (*known, None):
+            raise StoreError(
+                f"The model at {folder} has been replaced since this one was made from it, and "
+                "saving would undo that; load it again and repeat the change, or save elsewhere."
+            )
 
 
 def check_target(folder: Path) -> None:

@@ -56,7 +56,7 @@ def _walk(value: Any, seen: set[Any]) -> None:
             _require(part.attributes.num_rows == len(part.ids), "the attributes")
         case "history":
             _indices(part.positions, len(part.items), len(part.log), "the events of histories")
-            _events(part.log, 2**31, 2**31)
+            _events(part.log, part.entries.n_rows, part.entries.width)
         case "interactions":
             _events(part.events, len(part.users), len(part.items))
             _events(part.dislikes, len(part.users), len(part.disliked_items))
