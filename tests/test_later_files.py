@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import recsmith as rs
-from recsmith.io import numeric_text
 
 
 @pytest.fixture
@@ -46,7 +45,6 @@ def test_a_column_of_a_condition(updated):
     assert "where sent (day first), where price (decimal comma)" in data.report.describe_columns()
 
 
-@pytest.mark.parametrize("block_bytes", [1, 1 << 21])
 @pytest.mark.parametrize(
     ("first", "later", "expected"),
     [
@@ -56,8 +54,7 @@ def test_a_column_of_a_condition(updated):
         ("2,50", "1.5", 1.5),
     ],
 )
-def test_decimal_mark(first, later, expected, block_bytes, updated, monkeypatch):
-    monkeypatch.setattr(numeric_text, "BLOCK_BYTES", block_bytes)
+def test_decimal_mark(first, later, expected, updated):
     data = updated(
         f"user;item;paid\n1;1;{first}\n", f"user;item;paid\n1;2;{later}\n", weight_col="paid"
     )

@@ -17,8 +17,9 @@ from samples import events_of, pairs_of, random_log
 import recsmith as rs
 from recsmith.cli.inputs import named_files
 from recsmith.data import ids
-from recsmith.io import delimited, numeric_text
-from recsmith.io.read_lists import read_item_list
+from recsmith.io import delimited
+from recsmith.io.lists import read_item_list
+from recsmith.runtime import executor
 
 CLEAN = pd.DataFrame(
     {
@@ -340,32 +341,54 @@ def test_long_files_keep_ids_apart_too(odd, read_text):
     assert pairs_of(read_text(frame.to_csv(index=False))) == set(map(tuple, expected.to_numpy()))
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("odd", ["007", "00", "-0", "+7", "0x7", "7e0", "NA", "4294967303", "0"])
+@pytest.mark.parametrize("delimiter", [",", ";", "|", "\t", "::"])
+def test_an_id_among_numbers_keeps_its_spelling(odd, delimiter, read_text, monkeypatch):
+    monkeypatch.setattr(delimited, "SCAN_BYTES", 3)
+    for at in range(8):
+        cells = [odd if n == at else str(n + 7) for n in range(8)]
+        rows = [delimiter.join(cells[n : n + 2]) for n in range(0, 8, 2)]
+        data = read_text("\n".join([f"user{delimiter}item", *rows]), threads=1)
+        assert data.users.listed(data.events.user) == cells[::2]
+        assert data.items.listed(data.events.item) == cells[1::2]
+
+
 @pytest.mark.parametrize(
     "odd",
     [
-        "7,8,4.5,99,x",
-        "7,8,4.5,99",
-        "7,8,4.5,99,x,y",
-        "",
-        '7,8,5,9,"a,b"',
-        "7,8,,9,x",
-        "7,8,-1,9,x",
-        "7,8,5e0,9,x",
-        "7.0,8,5,9,x",
+        *("7,8,4.5,99,x", "7,8,4.5,99", "7,8,4.5,99,x,y", "", "7,8,,9,x", ",8,5,9,x"),
+        *("7,8,-1,9,x", "7,8,5e0,9,x", "7.0,8,5,9,x", " 7,8 , 5,9,x", "7,8,nan,9,x"),
     ],
 )
-def test_the_fast_path_for_numbers_reads_what_the_general_one_does(
-    odd, ending, read_text, monkeypatch
-):
+def test_numbers_are_read_as_their_text_would_be(odd, read_text, monkeypatch):
     rows = [f"{n % 90},{n % 37},{n % 10 / 2 + 0.5},{1_700_000_000 + n}.25,note" for n in range(900)]
-    text = ending.join(["user,item,rating,time,note", *rows[:500], odd, *rows[500:]])
-    general = read_text(text)
-    monkeypatch.setattr(numeric_text, "BLOCK_BYTES", 5000)
-    fast = read_text(text)
-    assert (events_of(fast), fast.report) == (events_of(general), general.report)
-    assert fast.users.to_list() == general.users.to_list()
-    assert sorted(fast.events.rating) == sorted(general.events.rating)
+    text = "\n".join(["user,item,rating,time,note", *rows[:500], odd, *rows[500:]])
+    typed = read_text(text)
+    monkeypatch.setattr(delimited, "_has_leading_zeros", lambda *_: True)
+    plain = read_text(text)
+    assert (events_of(typed), typed.report) == (events_of(plain), plain.report)
+    assert typed.users.to_list() == plain.users.to_list()
+    assert typed.events.rating.tolist() == plain.events.rating.tolist()
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("last", ['1,f,"cut', "1,f", '1,f,"a ""b""",,'])
+def test_rows_of_any_width_are_mended_or_counted(ending, last, read_text):
+    rows = ["user,item,note", *["1,a,x"] * 5, "1", '1,"b,c"', "1,d,x, ,", "1,e,x,,y", last]
+    data = read_text(ending.join(rows))
+    assert data.items.listed(data.events.item) == [*"aaaaa", "b,c", "d", "f"]
+    assert data.report.rows == 10
+    assert data.report.dropped == {"with more cells than there are columns": 1, "with no item": 1}
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log [1].parquet"])
+def test_one_thread_starts_no_other(name, tmp_path, monkeypatch, cli):
+    WRITERS.get(name, CLEAN.to_csv)(tmp_path / name)
+    monkeypatch.setattr(executor, "ThreadPoolExecutor", None)
+    assert_is_clean(rs.read(tmp_path / name, threads=1))
+    assert cli("inspect", name, "--threads", 1).code == 0
+    with pytest.raises(rs.SettingError, match="threads"):
+        rs.read(tmp_path / name, threads=0)
 
 
 texts = st.text(
@@ -427,9 +450,10 @@ def test_the_title_column_can_be_named_or_ignored():
 @pytest.mark.parametrize("threads", [1, 2])
 def test_mended_rows_keep_their_place(note, threads, read_text, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 512)
-    monkeypatch.setattr(delimited, "thread_count", lambda: threads)
     ends = ["", f",{note}", f",{note},", f",{note}\n", f",{note}\nu,broken,a,b", f",{note}", ",x"]
-    data = read_text("user,item,note\n" + "".join(f"u,{n}{ends[n % 7]}\n" for n in range(700)))
+    data = read_text(
+        "user,item,note\n" + "".join(f"u,{n}{ends[n % 7]}\n" for n in range(700)), threads=threads
+    )
     assert data.items.listed(data.events.item) == [str(n) for n in range(700)]
     assert data.report.dropped["with more cells than there are columns"] == 100
 

@@ -6,8 +6,8 @@ import pytest
 
 import recsmith as rs
 from recsmith.features.numbers import Numbers
+from recsmith.io.catalogue import merged, read_more
 from recsmith.io.conditions import Condition
-from recsmith.io.read_catalogue import read_more
 
 LOG = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "c"]})
 
@@ -63,7 +63,9 @@ def test_several_tables_are_joined(tmp_path):
 def test_added_rows_match_the_earlier_columns(is_read_alone):
     items = table(item=["a", "b"], title=["A", "B"], in_stock=[5, 5])
     rows = {"item": ["a"], "In Stock": [0], "description": ["Long"]}
-    items = items.merged(table(**rows) if is_read_alone else read_more(rows, "item", "item", items))
+    items = merged(
+        items, table(**rows) if is_read_alone else read_more(rows, "item", "item", items)
+    )
     assert cells(items, "in_stock") == {"a": 0, "b": 5}
     assert cells(items, "title") == {"a": "A", "b": "B"}
     assert cells(items, "description") == {"a": "Long", "b": None}
@@ -72,7 +74,7 @@ def test_added_rows_match_the_earlier_columns(is_read_alone):
 def test_titles_keep_their_column():
     items = table(item=["a"], description=["Tea"])
     rows = {"item": ["a"], "name": ["n"], "Description": ["Jam"]}
-    assert cells(items.merged(read_more(rows, "item", "item", items)), "title") == {"a": "Jam"}
+    assert cells(merged(items, read_more(rows, "item", "item", items)), "title") == {"a": "Jam"}
 
 
 @pytest.mark.parametrize(
@@ -88,7 +90,7 @@ def test_titles_keep_their_column():
 def test_values_are_added_to_lists(first, added, expected):
     items = table(item=["a"], tag=[first])
     more = read_more({"item": ["b"] * len(added), "tag": added}, "item", "item", items)
-    assert cells(items.merged(more), "tag") == {"a": [str(first[0])], "b": expected}
+    assert cells(merged(items, more), "tag") == {"a": [str(first[0])], "b": expected}
 
 
 def test_added_numbers_keep_the_decimal_mark():

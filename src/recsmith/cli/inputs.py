@@ -67,15 +67,15 @@ def named_files(texts: list[str] | None) -> dict[str, Path]:
     return files
 
 
-def load_data(file: Path, reading: ReadOptions) -> Interactions:
-    data = read_with(file, reading)
+def load_data(file: Path, reading: ReadOptions, threads: int | None) -> Interactions:
+    data = read_with(file, reading, threads=threads)
     log.info("Data: %s.", data.summary())
     return data
 
 
 def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
     protocol = _protocol(options)
-    data = load_data(file, reading)
+    data = load_data(file, reading, run.threads)
     share = {} if options.test_share is None else {"test_share": options.test_share}
     if protocol == "auto" and options.test is None:
         numbered = splits.is_numbered(data) and not share
@@ -115,10 +115,11 @@ def _protocol(options: SplitOptions) -> str:
 def _given(train: Interactions, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
     # The test file is read like the training file, and is not thinned by its own counts.
     alike = replace(reading, min_per_user=0, min_per_item=0, items=None, users=None, kinds=None)
-    test = read_with(options.test, alike, train.report)
+    test = read_with(options.test, alike, train.report, run.threads)
     candidates = options.candidates and read_with(
         options.candidates,
         ReadOptions(user_col=reading.user_col, item_col=reading.item_col),
         train.report,
+        run.threads,
     )
     return splits.given(train, test, candidates=candidates, seed=run.seed)

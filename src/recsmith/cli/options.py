@@ -129,12 +129,12 @@ def expanding(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
-        from recsmith.runtime.threads import limit_threads
+        from recsmith.runtime.threads import limit_blas
 
         threads = values.get("threads")
         for name, group in groups.items():
             values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
-        with limit_threads(threads):
+        with limit_blas(threads):
             command(**values)
 
     run.__signature__ = signature.replace(parameters=[*own, *flags])  # type: ignore[attr-defined]

@@ -9,10 +9,10 @@ import pandas as pd
 from recsmith.arrays import Indices
 from recsmith.data.interactions import Events, Interactions
 from recsmith.errors import DataError, SettingError
+from recsmith.io.catalogue import merged, read_more
 from recsmith.io.columns import IGNORE
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_rows
-from recsmith.io.read_catalogue import read_more
 from recsmith.runtime.options import require_known
 
 # These are of the first file as a whole, and do not say how to read more rows.
@@ -21,13 +21,15 @@ NOT_KEPT = {"min_per_user", "min_per_item", "header"}
 FIT_ONLY = {"kinds", "text_model", "image_model"}
 
 
-def appended(data: Interactions, source: Any, given: dict[str, Any]) -> Interactions:
+def appended(
+    data: Interactions, source: Any, given: dict[str, Any], threads: int | None = None
+) -> Interactions:
     """`data` itself if there is nothing new. `given` overrides how `data` was read."""
     require_known(given, ReadOptions)
     _refuse_unused(data, source, ReadOptions(**given))
     fresh = source
     if not isinstance(source, Interactions):
-        fresh = read_rows(source, options_like(data, given), data.report)
+        fresh = read_rows(source, options_like(data, given), data.report, threads)
     new = _new_rows(fresh, data if data.pruned is None else data.joined(data.pruned))
     if len(new.events) or len(new.dislikes):
         data = _with_pruned(data, new).joined(new)
@@ -41,6 +43,8 @@ def appended(data: Interactions, source: Any, given: dict[str, Any]) -> Interact
 def options_like(data: Interactions, given: dict[str, Any]) -> ReadOptions:
     """Those with which more rows of a log are read."""
     options = {n: v for n, v in data.report.options.items() if n not in NOT_KEPT} | given
+    if "basket_col" not in given:  # the report still names it, for the rows that have it
+        options.pop("basket_col", None)
     if data.events.time is None:
         options["time_col"] = IGNORE
     return ReadOptions(**options)
@@ -48,10 +52,28 @@ def options_like(data: Interactions, given: dict[str, Any]) -> ReadOptions:
 
 def _new_rows(fresh: Interactions, log: Interactions) -> Interactions:
     users, low = log.users.locate(fresh.users), log.disliked_items.locate(fresh.disliked_items)
-    likes = _unseen(fresh.events, users, log.items.locate(fresh.items), log.events)
+    kept = _unseen(fresh.events, users, log.items.locate(fresh.items), log.events)
     dislikes = _unseen(fresh.dislikes, users, low, log.dislikes)
-    likes, dislikes = (_with_columns_of(log, each, users) for each in (likes, dislikes))
-    return replace(fresh, events=likes, dislikes=dislikes).compacted()
+    kept, dislikes = (_with_columns_of(log, each, users) for each in (kept, dislikes))
+    kept, dislikes = _with_new_baskets(log, kept, dislikes)
+    return replace(fresh, events=kept, dislikes=dislikes).compacted()
+
+
+def _with_new_baskets(log: Interactions, *parts: Events) -> list[Events]:
+    """With codes past the log's own. Where the rows name no baskets, each is one of its own."""
+    if log.events.basket is None:
+        return [replace(part, basket=None) for part in parts]
+    known = (log.events.basket, log.dislikes.basket)
+    first = 1 + max(int(codes.max(initial=-1)) for codes in known if codes is not None)
+    starts = np.cumsum([0, *map(len, parts)])
+    codes = [
+        np.arange(start, start + len(part)) if part.basket is None else part.basket
+        for part, start in zip(parts, starts, strict=False)
+    ]
+    return [
+        replace(part, basket=(first + own).astype(np.int32))
+        for part, own in zip(parts, codes, strict=True)
+    ]
 
 
 def _with_pruned(data: Interactions, new: Interactions) -> Interactions:
@@ -60,11 +82,11 @@ def _with_pruned(data: Interactions, new: Interactions) -> Interactions:
         return data
     has_user = data.users.extended(new.users).locate(pruned.users) >= 0
     items = data.items.extended(new.items)
-    likes, dislikes = (
+    kept, dislikes = (
         has_user[events.user] & (items.locate(ids) >= 0)[events.item]
         for events, ids in ((pruned.events, pruned.items), (pruned.dislikes, pruned.disliked_items))
     )
-    back, rest = pruned.select(likes, dislikes), pruned.select(~likes, ~dislikes)
+    back, rest = pruned.select(kept, dislikes), pruned.select(~kept, ~dislikes)
     return replace(data.joined(back), pruned=rest)
 
 
@@ -75,8 +97,9 @@ def _refuse_unused(data: Interactions, source: Any, options: ReadOptions) -> Non
             raise SettingError(f"An update cannot change {flag}; fit the model again with it.")
         if isinstance(source, Interactions) and name not in ("items", "users", *FIT_ONLY):
             raise SettingError(f"These rows have been read already; give {name} to read.")
-        if name == "time_col" and value != IGNORE and data.events.time is None:
-            raise SettingError(f"The model has no times to add to; fit it again with {flag}.")
+        role = name.removesuffix("_col")
+        if role in ("time", "basket") and value != IGNORE and getattr(data.events, role) is None:
+            raise SettingError(f"The model has no {role}s to add to; fit it again with {flag}.")
 
 
 def _with_columns_of(data: Interactions, fresh: Events, users: Indices) -> Events:
@@ -121,7 +144,7 @@ def _with_tables(data: Interactions, fresh: Interactions, given: dict[str, Any])
         elif earlier and added and not added.kinds:  # a log's own titles replace none that is known
             added = added.among(added.ids.subset(np.flatnonzero(earlier.ids.locate(added.ids) < 0)))
         if added is not None and len(added.ids):
-            merged = earlier.merged(added) if earlier else added
-            if not (earlier and merged.attributes.equals(earlier.attributes)):
-                data = replace(data, **{name: merged})
+            table: Any = merged(earlier, added) if earlier else added
+            if not (earlier and table.attributes.equals(earlier.attributes)):
+                data = replace(data, **{name: table})
     return data

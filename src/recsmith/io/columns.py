@@ -110,8 +110,10 @@ def assign_roles(
     for role in wanted:
         if role in given or role in roles:
             continue
-        # A weight may be taken from the rating or the quantity, which keep their own meaning.
-        taken = [name for other, name in roles.items() if other != "weight" or role == "time"]
+        # A weight may be taken from the rating or the quantity, which keep their own meaning,
+        # and so does any column that tells the baskets.
+        shared = ("basket",) if role == "time" else ("basket", "weight")
+        taken = [name for other, name in roles.items() if other not in shared]
         guessed = [guesses[role]] if role in guesses else []
         if role == "time" and not guessed:
             guessed = [name for name in dated if not OTHER_DATES.search(plain(name))]

@@ -14,8 +14,7 @@ from recsmith.arrays import Mask
 from recsmith.data import tags
 from recsmith.data.report import ColumnFormat
 from recsmith.errors import SettingError
-from recsmith.io.labels import as_text, encode
-from recsmith.io.numbers import read_numbers
+from recsmith.io.cells import as_text, encode, read_numbers
 from recsmith.io.times import parse_time, read_times
 from recsmith.runtime.options import log
 

@@ -1,31 +1,37 @@
-"""CSV and its relatives. Every cell is read as text, and every row is accounted for."""
+"""CSV and its relatives. A sample gives the delimiter and the header, and Arrow parses the rest.
+
+No type is inferred, since that would merge 007 with 7, and every row is accounted for.
+"""
 
 import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from recsmith.arrays import Array
 from recsmith.errors import DataError
 from recsmith.io.columns import is_usual, plain
-from recsmith.io.layout import (
+from recsmith.io.table import (
     MAX_TITLE_ROWS,
     SAMPLE_ROWS,
+    Columns,
     Header,
     Layout,
+    Table,
+    Types,
     find_layout,
     named_header,
 )
-from recsmith.io.numeric_text import numeric_table
-from recsmith.io.table import Columns, Table
-from recsmith.runtime.threads import in_blocks, thread_count
+from recsmith.runtime.executor import Executor
 
 # Stands in for MovieLens's "::", since parsers split on one character.
 UNIT_SEPARATOR = "\x1f"
@@ -33,9 +39,11 @@ UNIT_SEPARATOR = "\x1f"
 DELIMITERS = ("\t", UNIT_SEPARATOR, ";", "|", ",", " ")
 SAMPLE_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
+SCAN_BYTES = 1 << 19  # stays in the CPU's cache
+MAX_RAGGED_ROW = 1 << 17
 
 
-def delimited_table(text: pa.Buffer, header: Header, hints: Collection[str]) -> Table:
+def delimited_table(text: pa.Buffer, header: Header, hints: Collection[str], threads: int) -> Table:
     """`text` is UTF-8."""
     head = text[:SAMPLE_BYTES].to_pybytes()
     if b"\0" in head:
@@ -47,7 +55,7 @@ def delimited_table(text: pa.Buffer, header: Header, hints: Collection[str]) -> 
         )
     sample = [line.decode() for line in lines[: 2 * SAMPLE_ROWS]]
     delimiter = max(DELIMITERS, key=partial(_fit, sample, hints))
-    rows, ends = _parse(sample, delimiter)
+    rows, ends = _sample_rows(sample, delimiter)
     layout = find_layout(rows, header, hints)
     body = text[sum(map(len, lines[: ends[layout.start - 1]])) if layout.start else 0 :]
     if delimiter == UNIT_SEPARATOR:
@@ -55,23 +63,22 @@ def delimited_table(text: pa.Buffer, header: Header, hints: Collection[str]) -> 
     # Arrow sees a quote only at a cell's start.
     if any(f'{delimiter} "' in line for line in sample):
         body = pa.py_buffer(re.sub(rf'(?<=[{delimiter}]) +"'.encode(), b'"', body.to_pybytes()))
-    return Table(layout.names, partial(_load, body, delimiter, layout), False, layout.guesses)
-
-
-def _reader(lines: "Sequence[str] | io.TextIOBase", delimiter: str, strict: bool = False) -> Any:
-    quoting: Any = csv.QUOTE_NONE if delimiter == UNIT_SEPARATOR else csv.QUOTE_MINIMAL
-    spaced = delimiter != " "
-    return csv.reader(
-        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=strict
+    return Table(
+        layout.names, partial(_load, body, delimiter, layout, threads), False, layout.guesses
     )
 
 
-def _parse(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+def _sample_rows(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line on which each ends."""
     if delimiter == UNIT_SEPARATOR:
         lines = [line.replace("::", delimiter) for line in lines]
     # Python's parser refuses very long cells, whose ends say nothing about the layout.
-    reader = _reader([line[: csv.field_size_limit() // 2] for line in lines], delimiter)
+    reader = csv.reader(
+        [line[: csv.field_size_limit() // 2] for line in lines],
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if delimiter == UNIT_SEPARATOR else csv.QUOTE_MINIMAL,
+        skipinitialspace=delimiter != " ",
+    )
     rows, ends = [], []
     try:
         for row in islice(reader, SAMPLE_ROWS):
@@ -84,7 +91,7 @@ def _parse(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[
 
 def _fit(lines: Sequence[str], hints: Collection[str], delimiter: str) -> tuple[float, ...]:
     """How well a delimiter explains the lines: by a header of known names, then by even rows."""
-    rows = [row for row in _parse(lines, delimiter)[0] if row]
+    rows = [row for row in _sample_rows(lines, delimiter)[0] if row]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0, 0, -(delimiter != ",")
@@ -96,7 +103,8 @@ def _fit(lines: Sequence[str], hints: Collection[str], delimiter: str) -> tuple[
             return 0, 0, -1  # the header of a list, whose items may hold spaces
         return (
             0,
-            evenness > 0.9 and all(len(_parse(lines[-1:], d)[0][0]) < 2 for d in DELIMITERS[:-1]),
+            evenness > 0.9
+            and all(len(_sample_rows(lines[-1:], d)[0][0]) < 2 for d in DELIMITERS[:-1]),
             -1,
         )
     return has_header, evenness, 0
@@ -106,89 +114,127 @@ def _load(
     body: pa.Buffer,
     delimiter: str,
     layout: Layout,
+    threads: int,
     wanted: Sequence[str],
-    numeric: Collection[str] = (),
+    types: Types | None = None,
 ) -> Columns:
-    if (parsed := numeric_table(body, delimiter, layout.names, wanted, numeric)) is not None:
-        return Columns.of(parsed)
-    schema = pa.schema([(name, pa.string()) for name in wanted])
     if len(body) == 0:
-        return Columns.of(schema.empty_table())
-    quoted = delimiter != UNIT_SEPARATOR and _count(body, '"') > 0
-    read = partial(_read_csv, body, delimiter, quoted, layout.names, schema)
-    table, ragged = read(thread_count() > 1)
-    if quoted and _count(body[:-1], "\n") + 1 > len(table) + len(ragged):
-        _check_quotes(body, delimiter, layout)
-    if any(len(row.text) > csv.field_size_limit() for row in ragged):
-        raise DataError(_too_long(csv.field_size_limit()))
+        return Columns.of(pa.schema([(name, pa.string()) for name in wanted]).empty_table())
+    quoted = delimiter != UNIT_SEPARATOR and _count(body, '"', threads) > 0
+    parse = partial(_parse, delimiter=delimiter, quoted=quoted)
+    if types and not quoted and not _has_leading_zeros(body, delimiter, threads):
+        with suppress(DataError):  # some cell is not such a number, or some row is ragged
+            return Columns.of(parse(body, layout.names, wanted, threads > 1, types)[0])
+    table, ragged = parse(body, layout.names, wanted, threads > 1)
+    if quoted and _count(body[:-1], "\n", threads) + 1 > len(table) + len(ragged):
+        _check_quotes(body, delimiter, layout.start)
+    if not ragged:
+        return Columns.of(table)
+    if any(len(row.text) > MAX_RAGGED_ROW for row in ragged):
+        raise _too_long(MAX_RAGGED_ROW)
     if any(row.number is None for row in ragged):  # Arrow numbers rows only without threads
-        table, ragged = read(False)
-    # Writers often leave out empty cells at the end of a row, or add some.
-    width, places = len(layout.names), [layout.names.index(name) for name in wanted]
-    rows = [row + [""] * width for row in _reader([row.text for row in ragged], delimiter)]
-    whole = [at for at, row in enumerate(rows) if not "".join(row[width:]).strip()]
-    if whole:
-        mended = pa.table([[rows[n][at] for n in whole] for at in places], schema=schema)
-        skipped = np.array([row.number - 1 for row in ragged])
-        numbers = np.append(np.delete(np.arange(len(table) + len(ragged)), skipped), skipped[whole])
-        table = pa.concat_tables([table, mended]).take(np.argsort(numbers, kind="stable"))
-    return Columns.of(table, {"with more cells than there are columns": len(ragged) - len(whole)})
+        table, ragged = parse(body, layout.names, wanted)
+    n_rows = len(table) + len(ragged)
+    regular = np.delete(np.arange(1, n_rows + 1), [row.number - 1 for row in ragged])
+    tables, numbers = zip((table, regular), *_mended(ragged, parse, layout, wanted), strict=True)
+    table = pa.concat_tables(tables).take(np.argsort(np.concatenate(numbers), kind="stable"))
+    return Columns.of(table, {"with more cells than there are columns": n_rows - len(table)})
 
 
-def _read_csv(
-    body: pa.Buffer,
+def _mended(
+    ragged: list[Any], parse: Any, layout: Layout, wanted: Sequence[str]
+) -> Iterator[tuple[pa.Table, Array]]:
+    """Rows that only lack their last cells or have empty ones too many, and their numbers."""
+    by_width = defaultdict(list)
+    for row in ragged:
+        by_width[row.actual_columns].append(row)
+    for width, rows in by_width.items():
+        extra = [f" {at}" for at in range(len(layout.names), width)]  # no name starts with a space
+        text = pa.py_buffer("\n".join(row.text for row in rows).encode() + b"\n")
+        table, _ = parse(text, [*layout.names[:width], *extra], [*wanted, *extra])
+        whole = np.ones(len(rows), bool)
+        for name in extra:
+            whole &= np.asarray(pc.equal(pc.utf8_trim_whitespace(table[name]), ""))
+        yield table.select(wanted).filter(whole), np.array([row.number for row in rows])[whole]
+
+
+def _parse(
+    text: pa.Buffer,
+    names: list[str],
+    wanted: Sequence[str],
+    threaded: bool = False,
+    types: Types | None = None,
+    *,
     delimiter: str,
     quoted: bool,
-    names: list[str],
-    schema: pa.Schema,
-    threaded: bool,
 ) -> tuple[pa.Table, list[Any]]:
-    """The rows that have a cell for each name, and the others."""
+    """The rows that have a cell for each name, and the others. With `types` there may be none."""
     ragged: list[Any] = []
+
+    def set_aside(row: Any) -> str:
+        ragged.append(row)
+        return "error" if types else "skip"
+
     try:
         table = arrow_csv.read_csv(
-            body,
+            text,
             arrow_csv.ReadOptions(use_threads=threaded, block_size=BLOCK_BYTES, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if quoted else False,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=lambda row: ragged.append(row) or "skip",  # type: ignore[func-returns-value]
+                invalid_row_handler=set_aside,
             ),
             arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=schema, include_columns=schema.names
+                check_utf8=False,
+                column_types={**dict.fromkeys(wanted, pa.string()), **(types or {})},
+                null_values=[],
+                include_columns=wanted,
+                include_missing_columns=True,
             ),
         )
     except pa.ArrowInvalid as error:  # with all cells as text, a row's length is the one cause
-        raise DataError(_too_long(BLOCK_BYTES)) from error
+        raise _too_long(BLOCK_BYTES) from error
     return table, ragged
 
 
-def _too_long(limit: int) -> str:
-    return f"A row is longer than {limit >> 10:,} KB; look for an unclosed quote, or use Parquet."
-
-
-def _count(text: pa.Buffer, character: str) -> int:
-    codes = np.frombuffer(text, np.uint8)
-    return sum(
-        in_blocks(
-            lambda a, b: int(np.count_nonzero(codes[a:b] == ord(character))),
-            len(codes),
-            BLOCK_BYTES,
-        )
+def _too_long(limit: int) -> DataError:
+    return DataError(
+        f"A row is longer than {limit >> 10:,} KB; look for an unclosed quote, or use Parquet."
     )
 
 
-def _check_quotes(body: pa.Buffer, delimiter: str, layout: Layout) -> None:
+def _has_leading_zeros(text: pa.Buffer, delimiter: str, threads: int) -> bool:
+    """Whether some number is written as 007 or 0x7, which as an integer would be the ID 7."""
+    codes = np.frombuffer(text, np.uint8)
+
+    def found(start: int, stop: int) -> bool:
+        block = np.insert(codes[start : stop + 1], 0, codes[start - 1] if start else 0)
+        before, at, after = block[:-2], block[1:-1], block[2:]
+        is_first = (at == ord("0")) & ((before < ord(".")) | (before == ord(delimiter)))
+        return bool((is_first & (after >= ord("0")) & (after != ord(delimiter))).any())
+
+    return any(Executor(threads).map(found, len(codes), SCAN_BYTES))
+
+
+def _count(text: pa.Buffer, character: str, threads: int) -> int:
+    codes = np.frombuffer(text, np.uint8)
+
+    def count(start: int, stop: int) -> int:
+        return int(np.count_nonzero(codes[start:stop] == ord(character)))
+
+    return sum(Executor(threads).map(count, len(codes), BLOCK_BYTES))
+
+
+def _check_quotes(body: pa.Buffer, delimiter: str, lines_above: int) -> None:
     """Some cell spans lines. Make sure that it is meant, and no stray quote swallowed rows."""
-    lines = io.TextIOWrapper(pa.BufferReader(body), "utf-8", newline="")
-    reader, line = _reader(lines, delimiter, strict=True), 0
-    try:
-        for _ in reader:
-            line = reader.line_num
-    except csv.Error:
+    ends = rf"{delimiter}\r\n"
+    cell = rf""""[^"]*+(?:""[^"]*+)*+"|(?!")[^{ends}]*+"""
+    sound = re.match(rf"(?:(?:{cell})(?:[{ends}]|\Z))*+".encode(), memoryview(body))
+    if sound and sound.end() < len(body):
+        line = lines_above + len(body[: sound.end() + 1].to_pybytes().splitlines())
         raise DataError(
-            f"A quote on line {layout.start + line + 1} is not closed where its cell ends; "
+            f"A quote on line {line} is not closed where its cell ends; "
             'close it, or write a quote inside a cell as "".'
-        ) from None
+        )

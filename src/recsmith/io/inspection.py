@@ -15,7 +15,7 @@ from recsmith.data.ids import Ids
 from recsmith.data.interactions import DAY, Interactions
 from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.errors import DataError
-from recsmith.io.numbers import GAP_MARKS
+from recsmith.io.cells import GAP_MARKS
 from recsmith.io.read import read
 from recsmith.io.times import format_time
 
@@ -59,7 +59,7 @@ class Inspection:
         report = ReadReport(self.rows, self.columns, self.dropped, formats=self.formats)
         lines = {
             "Columns": report.describe_columns(),
-            "CSR": f"{self.rows:,} read, {self.events:,} kept",
+            "Rows": f"{self.rows:,} read, {self.events:,} kept",
             "Dropped": report.describe_dropped() or "none",
             "Size": f"{self.users:,} users x {self.items:,} items, {self.pairs:,} distinct pairs",
             "Sparsity": f"{1 - self.density:.3%} of the matrix is empty",
@@ -82,9 +82,28 @@ class Inspection:
         return "\n".join(f"{label:<11} {text}" for label, text in labelled)
 
 
-def inspect(source: Any, **options: Any) -> Inspection:
-    """Describe `Interactions`, or what `read` makes of a source with these options."""
-    data = source if isinstance(source, Interactions) else read(source, **options)
+def inspect(source: Any, *, threads: int | None = None, **options: Any) -> Inspection:
+    """Describe a log: its size, its long tail, what reading dropped, and what looks wrong.
+
+    Args:
+        source: `Interactions`, or anything that `read` takes.
+        threads: CPU threads for reading; all by default.
+        **options: Those of `read`.
+
+    Returns:
+        The figures and warnings. Printed, they are the summary of `recsmith inspect`.
+
+    Raises:
+        DataError: The source cannot be read, could be read in two ways, or leaves no event.
+        SettingError: An option is unknown, or has a value that it cannot take.
+
+    Example:
+        >>> import recsmith as rs
+        >>> found = rs.inspect({"user": [1, 1, 2, 2], "item": ["tea", "tea", "tea", "jam"]})
+        >>> found.events, found.pairs, found.repeat_share
+        (4, 3, 0.25)
+    """
+    data = source if isinstance(source, Interactions) else read(source, threads=threads, **options)
     (users, items), pairs, time = data.shape, len(data.pairs.indices), data.events.time
     counts = np.sort(data.item_counts)[::-1]
     cold_users, cold_items = _cold_shares(data)

@@ -15,7 +15,7 @@ from recsmith.data import tags
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.errors import DataError, SettingError, suggest
 from recsmith.io import columns
-from recsmith.io.numbers import is_text, read_numbers
+from recsmith.io.cells import is_text, read_numbers
 from recsmith.io.options import ReadOptions
 from recsmith.runtime.options import log
 

@@ -39,6 +39,9 @@ class ReadOptions:
     order_col: str | None = option(
         None, "The column that numbers each user's events, if there are no times."
     )
+    basket_col: str | None = option(
+        None, "The column of orders or baskets, whose events have no order among themselves."
+    )
     rating_col: str | None = option(None, "The column of ratings; 'none' ignores it.")
     quantity_col: str | None = option(
         None, "Rows with 0 or less here are returns; 'none' keeps them."

@@ -9,31 +9,53 @@ from recsmith.data.catalogue import Catalogue
 from recsmith.data.interactions import Interactions
 from recsmith.data.report import ReadReport
 from recsmith.errors import DataError
+from recsmith.io.catalogue import read_catalogue, without_stray_rows
+from recsmith.io.events import read_events
 from recsmith.io.kinds import described, given_kinds
 from recsmith.io.options import ReadOptions, absolute_path
-from recsmith.io.read_catalogue import read_catalogue, without_stray_rows
-from recsmith.io.row_reader import RowReader
 from recsmith.io.sources import reading
-from recsmith.runtime.options import log, require_known
+from recsmith.runtime.options import log, require_count, require_known
+from recsmith.runtime.threads import thread_count
 
 
-def read(source: Any, **options: Any) -> Interactions:
-    """Read a log from a path, a pandas, Polars or Arrow frame, or a SciPy sparse matrix.
+def read(source: Any, *, threads: int | None = None, **options: Any) -> Interactions:
+    """Read a log of interactions, with one row for each event.
 
-    The options are the fields of `ReadOptions`. The result's `report` says which columns were
-    used and why rows were dropped.
+    Args:
+        source: A path (delimited text, Parquet, a sheet or JSON), a pandas, Polars or Arrow
+            frame, a dict of columns, or a SciPy sparse matrix of users x items.
+        threads: CPU threads; all by default.
+        **options: The fields of `ReadOptions`, such as `user_col`, `basket_col`, `where`,
+            `min_rating` and `items`. Columns with usual names need none.
+
+    Returns:
+        The events and their IDs. Its `report` says which columns were used, and why rows were
+        dropped.
+
+    Raises:
+        DataError: The source cannot be read, could be read in two ways, or leaves no event.
+        SettingError: An option is unknown, or has a value that it cannot take.
+        TooLargeError: The source does not fit in memory.
+
+    Example:
+        >>> import recsmith as rs
+        >>> data = rs.read({"user": [1, 1, 2], "item": ["tea", "jam", "tea"]})
+        >>> data.shape, len(data)
+        ((2, 2), 3)
     """
     require_known(options, ReadOptions)
-    return read_with(source, ReadOptions(**options))
+    return read_with(source, ReadOptions(**options), threads=threads)
 
 
-def as_interactions(data: Any) -> Interactions:
-    return data if isinstance(data, Interactions) else read(data)
+def as_interactions(source: Any, threads: int | None = None) -> Interactions:
+    return source if isinstance(source, Interactions) else read(source, threads=threads)
 
 
-def read_with(source: Any, options: ReadOptions, earlier: ReadReport | None = None) -> Interactions:
-    """The `earlier` report of a first file settles the columns, formats and lowest like."""
-    data = read_rows(source, options, earlier)
+def read_with(
+    source: Any, options: ReadOptions, earlier: ReadReport | None = None, threads: int | None = None
+) -> Interactions:
+    """The `earlier` report of a first file settles the columns, formats and lowest rating."""
+    data = read_rows(source, options, earlier, threads)
     report = data.report
     if report.rows == 0:
         raise DataError("No rows are there below the header; the data needs a row for each event.")
@@ -45,10 +67,14 @@ def read_with(source: Any, options: ReadOptions, earlier: ReadReport | None = No
     return _with_tables(data, options)
 
 
-def read_rows(source: Any, options: ReadOptions, earlier: ReadReport | None) -> Interactions:
-    """The log alone, which may turn out to have no like."""
+def read_rows(
+    source: Any, options: ReadOptions, earlier: ReadReport | None, threads: int | None = None
+) -> Interactions:
+    """The log without its tables, which may turn out to have no event."""
+    if threads is not None:
+        require_count("threads", threads)
     with reading(source):
-        data = RowReader(source, options, earlier).read()
+        data = read_events(source, options, earlier, thread_count(threads))
     pa.default_memory_pool().release_unused()
     if options.min_per_user > 0 or options.min_per_item > 0:
         data = _core(data, options)

@@ -19,10 +19,8 @@ import pyarrow as pa
 from recsmith.data.ids import id_text
 from recsmith.errors import DataError, RecsmithError, TooLargeError
 from recsmith.io.delimited import SAMPLE_BYTES, delimited_table
-from recsmith.io.layout import SAMPLE_ROWS, Header, find_layout
-from recsmith.io.parquet import is_parquet, parquet_table
-from recsmith.io.table import Table, by_column, dated_fields
-from recsmith.runtime.threads import in_blocks, thread_count
+from recsmith.io.table import SAMPLE_ROWS, Header, Table, by_column, dated_fields, find_layout
+from recsmith.runtime.executor import Executor
 
 SHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
@@ -31,11 +29,18 @@ MAX_NESTING = 500  # far deeper, Arrow's reader crashes before version 27
 NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d\S*)?")
 
+PARQUET_NAME = r"(?i)\.(parquet|pq)(\.(gzip|snappy|zstd))?$"
+PARQUET_MAGIC = rb"PAR1[^\t\n\r -\xff]"  # a text file may start with the ID PAR12
+# These keep removed rows in their folders, and a list of the live files elsewhere.
+TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
 
-def open_table(source: Any, header: Header = None, hints: Collection[str] = ()) -> Table:
+
+def open_table(
+    source: Any, header: Header = None, hints: Collection[str] = (), threads: int = 1
+) -> Table:
     """`hints` are column names that help to find a header."""
     if isinstance(source, str | os.PathLike):
-        return _open_path(Path(source).expanduser(), header, hints)
+        return _open_path(Path(source).expanduser(), header, hints, threads)
     if isinstance(source, Mapping):
         source = pd.DataFrame(source)
     if isinstance(source, pd.DataFrame):
@@ -66,18 +71,18 @@ def reading(source: Any) -> Iterator[None]:
         raise DataError(f"Cannot read {name} ({cause}); check the path and the file.") from error
 
 
-def _open_path(path: Path, header: Header, hints: Collection[str]) -> Table:
+def _open_path(path: Path, header: Header, hints: Collection[str], threads: int) -> Table:
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if path.is_dir() or is_parquet(path):
-        return parquet_table(path)
+    if path.is_dir() or _is_parquet(path):
+        return _parquet_table(path, threads)
     if path.suffix.lower() in SHEETS:
         return _sheet_table(path, header, hints)
     if suffixes & JSON_LINES and ".csv" not in suffixes:
-        return _json_table(_utf8(path))
-    return delimited_table(_utf8(path), header, hints)
+        return _json_table(_utf8(path, threads), threads)
+    return delimited_table(_utf8(path, threads), header, hints, threads)
 
 
-def _utf8(path: Path) -> pa.Buffer:
+def _utf8(path: Path, threads: int) -> pa.Buffer:
     if not path.is_file():  # a pipe; opening a missing file raises the usual error
         raw = pa.py_buffer(path.read_bytes())
     elif path.suffix.lower() in (".gz", ".bz2", ".zst"):
@@ -85,7 +90,10 @@ def _utf8(path: Path) -> pa.Buffer:
     else:
         raw = pa.memory_map(str(path)).read_buffer()
     codes = np.frombuffer(raw, np.uint8)
-    if all(in_blocks(lambda a, b: codes[a:b].max(initial=0) < 128, len(codes), 1 << 24)):
+    if (
+        max(Executor(threads).map(lambda a, b: codes[a:b].max(initial=0), len(codes), 1 << 24))
+        < 128
+    ):
         return raw  # ASCII needs no decoding and no copy
     from bs4.dammit import UnicodeDammit
 
@@ -125,7 +133,7 @@ def _sheet_table(path: Path, header: Header, hints: Collection[str]) -> Table:
     return Table(layout.names, by_column(column), False, layout.guesses, dated)
 
 
-def _json_table(text: pa.Buffer) -> Table:
+def _json_table(text: pa.Buffer, threads: int) -> Table:
     from pyarrow.json import ReadOptions, read_json
 
     if len(text) == 0:
@@ -134,7 +142,7 @@ def _json_table(text: pa.Buffer) -> Table:
     keys = set(re.findall(rb'"([^"]*)"\s*:', text[:SAMPLE_BYTES].to_pybytes()))
     if len(keys) <= MAX_KEYS and _nesting(text) <= MAX_NESTING:
         with suppress(pa.ArrowInvalid):
-            options = ReadOptions(use_threads=thread_count() > 1)
+            options = ReadOptions(use_threads=threads > 1)
             table = read_json(pa.BufferReader(text), options)
             heads = table[:SAMPLE_ROWS].to_pydict()
             dated = [name for name, cells in heads.items() if _are_dates(cells, written=True)]
@@ -215,9 +223,70 @@ def _matrix_table(matrix: Any) -> Table:
     }
     table = pa.table({name: values[stored] for name, values in cells.items()})
     guesses = {"quantity": "value", "rating": "value"}
-    return Table(
-        table.column_names,
-        by_column(table.column),
-        True,
-        guesses,
+    return Table(table.column_names, by_column(table.column), True, guesses)
+
+
+def _is_parquet(path: Path) -> bool:
+    """By its name, so that a damaged part is not skipped, or else by its first bytes."""
+    if re.search(PARQUET_NAME, path.name):
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(re.match(PARQUET_MAGIC, file.read(5)))
+
+
+def _parquet_table(path: Path, threads: int) -> Table:
+    from pyarrow import dataset as ds
+
+    files = _parts(path) if path.is_dir() else [path]
+    path.stat()  # Arrow's own error for a missing file gives no cause
+    paths = [str(file) for file in files]
+    schema = pa.unify_schemas(
+        [_without_dictionaries(ds.dataset(file).schema) for file in paths],
+        promote_options="permissive",
+    )
+    # Folders such as user=007 hold columns too, and are text like any other ID.
+    keys = {part.split("=")[0] for part in files[0].relative_to(path).parts[:-1] if "=" in part}
+    folders = pa.schema([(key, pa.string()) for key in sorted(keys - set(schema.names))])
+    texts = [f.name for f in schema if f.type in (pa.string(), pa.large_string())]
+    coded = pa.dictionary(pa.int32(), pa.string())
+    data = ds.dataset(
+        paths,
+        pa.schema([*(f.with_type(coded) if f.name in texts else f for f in schema), *folders]),
+        ds.ParquetFileFormat(read_options={"dictionary_columns": texts}),
+        partitioning=ds.partitioning(folders, flavor="hive") if folders else None,
+        partition_base_dir=str(path),
+    )
+
+    def column(name: str) -> pa.ChunkedArray:
+        return data.to_table([name], batch_size=1 << 20, use_threads=threads > 1)[name]
+
+    return Table(data.schema.names, by_column(column), dated=dated_fields(schema))
+
+
+def _parts(folder: Path) -> list[Path]:
+    visible = [
+        each
+        for each in sorted(folder.rglob("*"))
+        if not any(part[0] in "._" for part in each.relative_to(folder).parts)
+    ]
+    root = folder.resolve()
+    while "=" in root.name or root.name == "data":  # a part of such a table is no safer to read
+        root = root.parent
+    for each in (folder, root, *filter(Path.is_dir, visible)):
+        for kind, marker in TABLE_FORMATS.items():
+            if any(each.glob(marker)):
+                raise DataError(
+                    f"{each} is a table in the {kind} format, whose files also hold removed "
+                    "rows; export it as plain Parquet, or pass it as a data frame."
+                )
+    if files := [each for each in visible if not each.is_dir() and _is_parquet(each)]:
+        return files
+    raise DataError(f"The folder {folder} holds no Parquet files; name a file in it.")
+
+
+def _without_dictionaries(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(
+        f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in schema
     )

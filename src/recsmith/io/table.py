@@ -1,12 +1,24 @@
-"""What every source is turned into."""
+"""What every source is turned into, and where the table lies in a sheet or a text file."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 import pyarrow as pa
 
 from recsmith.errors import DataError
+from recsmith.io.columns import is_usual, plain, usual
+
+SAMPLE_ROWS = 200
+MAX_TITLE_ROWS = 30
+# Usual names that could as well be an item in a list.
+NOUNS = {"book", "song", "track", "movie", "article", "artist", "title"}
+
+# Whether the first row names the columns. With "named", only known names make it a header.
+Header = bool | Literal["named"] | None
+Types = Mapping[str, pa.DataType]
 
 
 @dataclass(frozen=True)
@@ -28,13 +40,13 @@ class Columns:
 
 
 class Loader(Protocol):
-    def __call__(self, wanted: Sequence[str], /, numeric: Collection[str] = ()) -> Columns:
-        """Text that is only ever read as numbers is named in `numeric`, and may come parsed."""
+    def __call__(self, wanted: Sequence[str], /, types: Types | None = None) -> Columns:
+        """Text may come parsed as these `types` of numbers, where that loses nothing."""
 
 
 def by_column(column: Callable[[str], pa.ChunkedArray]) -> Loader:
     """For a source that can give each column on its own."""
-    return lambda wanted, numeric=(): Columns(column)
+    return lambda wanted, types=None: Columns(column)
 
 
 @dataclass(frozen=True)
@@ -55,3 +67,139 @@ class Table:
 
 def dated_fields(schema: pa.Schema) -> list[str]:
     return [f.name for f in schema if pa.types.is_timestamp(f.type) or pa.types.is_date(f.type)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the table lies among the rows of a sheet or a text file."""
+
+    names: list[str]
+    start: int  # the first row of data
+    guesses: dict[str, str]
+
+
+def find_layout(sample: Sequence[Sequence[str]], header: Header, hints: Collection[str]) -> Layout:
+    """`hints` are names that the header is expected to hold, beside the usual ones."""
+    rows = [[cell.strip() for cell in row] for row in sample]
+    if not any(map(any, rows)):
+        raise DataError("The file is empty; it needs a row for each event.")
+    if header is None and (layout := _list_layout(rows, hints)):
+        return layout
+    width = _most_common([len(row) for row in rows if any(row)])
+    first = None if header is False else named_header(rows, hints, alone=header != "named")
+    if first is None:
+        first = _first_full_row(rows)
+        if header is None:
+            header = _differs(rows[first], rows[first + 1 :])
+        elif header == "named":
+            header = width > 2 and _is_numbering(rows[first])
+        if not header:
+            names = [str(number + 1) for number in range(width)]
+            return Layout(names, first, _guess_roles(names, rows[first:]))
+    names = _distinct([*rows[first], *[""] * (width - len(rows[first]))])
+    return Layout(names, first + 1, {})
+
+
+def named_header(
+    rows: Sequence[Sequence[str]], hints: Collection[str], alone: bool = True
+) -> int | None:
+    """The top row with the most known names: two, or one `alone` in the first full row."""
+    wanted = {plain(hint) for hint in hints if not hint.isdecimal()}
+    known = [
+        len({cell for cell in row if is_usual(cell) or plain(cell) in wanted})
+        for row in rows[:MAX_TITLE_ROWS]
+    ]
+    best = known.index(max(known))
+    is_first = alone and known[best] == 1 and best == _first_full_row(rows)
+    return best if known[best] > 1 or is_first else None
+
+
+def _list_layout(rows: Sequence[Sequence[str]], hints: Collection[str]) -> Layout | None:
+    """A single column below any title rows. In doubt a row is data, so that none is lost."""
+    top = max((at + 1 for at, row in enumerate(rows) if any(row[1:])), default=0)
+    if top > MAX_TITLE_ROWS or (top and named_header(rows[:top], hints, False) is not None):
+        return None
+    cells = [" ".join(row).strip() for row in rows]
+    heads = {"id", *map(plain, hints)}
+    for at, cell in enumerate(cells[:MAX_TITLE_ROWS]):
+        is_known = usual([cell], "item") or usual([cell], "user") or plain(cell) in heads
+        if at >= top and is_known and not cell.isdecimal() and _heads_list(cells, at):
+            return Layout([cell], at + 1, {})
+    start = next(at for at, cell in enumerate(cells) if cell)
+    blank = next((at for at in range(start, len(cells)) if not cells[at]), start)
+    titles, below = cells[start:blank], [cell for cell in cells[blank:] if cell]
+    is_titled = all(" " in title for title in titles) and not any(" " in c for c in below)
+    if is_titled and len(below) > len(titles):
+        start = blank
+    return Layout(["1"], start, {"item": "1"}) if start >= top else None
+
+
+def _heads_list(cells: Sequence[str], at: int) -> bool:
+    """Whether a known name is the header, and not a word in a list that has none."""
+    above, below = ([cell for cell in part if cell] for part in (cells[:at], cells[at + 1 :]))
+    coded = [cell for cell in below if re.search(r"\d", cell)]
+    if (above and not below) or set(map(_shape, above)) & set(map(_shape, coded)):
+        return False
+    word, stands_out = plain(cells[at]), bool(below) and coded == below
+    if not above:
+        return word not in NOUNS or stands_out
+    if not cells[at - 1] or word not in (*NOUNS, "item", "product"):
+        return word not in NOUNS or stands_out or all(" " in cell for cell in above)
+    unspaced = word not in NOUNS and not any(" " in cell for cell in below)
+    return all(" " in cell for cell in above) and (stands_out or unspaced)
+
+
+def _first_full_row(rows: Sequence[Sequence[str]]) -> int:
+    """The first row that is not a title: it is about as full as the rows of the table."""
+    filled = [sum(map(bool, row)) for row in rows]
+    common = _most_common([count for count in filled if count] or [0])
+    return next(at for at, count in enumerate(filled) if count >= min(common, max(2, common - 1)))
+
+
+def _most_common(numbers: list[int]) -> int:
+    counts = Counter(numbers)
+    return max(counts, key=lambda number: (counts[number], number))
+
+
+def _differs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row without known names looks like a header and not like the rows below."""
+    for at, cell in enumerate(row):
+        column = {other[at] for other in below if at < len(other)}
+        if cell and (
+            cell in column or _shape(cell) in {_shape(c) for c in column if re.search(r"\d", c)}
+        ):
+            return False
+    return not all(re.search(r"\d", cell) for cell in row if cell) or _is_numbering(row)
+
+
+def _is_numbering(row: Sequence[str]) -> bool:
+    """The header that pandas writes for columns without names."""
+    return list(row) == list(map(str, range(len(row))))
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    distinct = []
+    for number, name in enumerate(names, 1):
+        seen[name] += 1
+        distinct.append(name if name and seen[name] == 1 else f"{name or 'column'} ({number})")
+    return distinct
+
+
+def _guess_roles(names: list[str], rows: Sequence[Sequence[str]]) -> dict[str, str]:
+    """User and item come first; a rating and a time are known by their values."""
+    guesses = dict(zip(("user", "item"), names, strict=False))
+    patterns = {
+        "rating": r"(10|-?\d)([.,]\d+)?",
+        "time": r"\d{8,19}([.,]\d+)?|.*\d[-/. ]\w+[-/., ]+\d.*",
+    }
+    for at, name in enumerate(names[2:], 2):
+        cells = [row[at] for row in rows if at < len(row) and row[at]]
+        for role, pattern in patterns.items():
+            if sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > 0.95 * len(cells):
+                guesses.setdefault(role, name)
+    return guesses

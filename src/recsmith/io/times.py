@@ -1,5 +1,6 @@
 """Times as people write them, as Unix seconds. A time with no zone is taken as UTC."""
 
+import re
 import warnings
 from contextlib import suppress
 
@@ -7,23 +8,42 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsmith.arrays import Doubles
+from recsmith.arrays import Array, Doubles, Mask
 from recsmith.data.report import ColumnFormat
+from recsmith.data.timeline import DAY, MAX_STRAY_SHARE
 from recsmith.errors import DataError
-from recsmith.io.labels import encode
-from recsmith.io.numbers import (
+from recsmith.io.cells import (
     distinct_texts,
+    encode,
     parse_numbers,
     plain_numbers,
     refuse_unreadable,
 )
-from recsmith.io.numeric_times import to_seconds
-from recsmith.io.zones import split_zone
+from recsmith.io.columns import plain
 
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 NUMERIC_DATE = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d{2})\b[.,]?(.*)$"
 LEADING_WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* +"
 LEADING_CLOCK = r"^(\d?\d:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?),? +(\d[-/.\d]+)$"
+
+UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+SPREADSHEET_DAYS = "spreadsheet days"
+SPREADSHEET_EPOCH = 25_569  # 1970-01-01 as a spreadsheet's day number
+MIN_UNIX, MAX_UNIX = 2.84e8, 4.2e9  # 1979 and 2103
+MAX_SECONDS = 1e11  # past the year 5000
+SAMPLE_SIZE = 50_000
+
+CLOCK = r"\d(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[ap]\.?m\b\.?)?|\d ?[ap]m\b"
+UTC = r"\(?(?<![a-z/])(?:GMT|UTC?|Z)(?![a-z])"
+OFFSET = r"(?P<sign>[-+]) ?(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?(?![\d.:])"
+# Beside an offset, a name adds nothing: +0200 CEST, +01:00[Europe/Paris], +0300 +03.
+NAME = r"\)?(?: *(?:\(.*\)|\[.*\]|[a-z]\D*?(?= \d{4}$|$)|[-+]\d+$))?"
+WITH_OFFSET = re.compile(rf"(?i)(?:(?P<clock>{CLOCK})|{UTC}) *{OFFSET}{NAME}")
+WITHOUT_OFFSET = re.compile(rf"(?i){UTC}(?! *\(?[-+])\)?(?: *(?:\(\D*\)|\[\D*\]))?")
+DATE_WORD = re.compile(
+    r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+    r"|[ap]\.?m|st|nd|rd|th|at|of|on"
+)
 
 
 def read_times(
@@ -125,3 +145,96 @@ def _year_first(
     # The lenient parser would swap a month above 12 with its day.
     dates = dates.mask(month.astype(int) > 12, "day " + day + " of month " + month)
     return dates.reindex(texts.index).fillna(texts)
+
+
+def to_seconds(numbers: Doubles, name: str, form: ColumnFormat) -> Doubles:
+    """Overwrites `numbers`. A unit that another file might not show is noted in `form`."""
+    numbers[np.isinf(numbers)] = np.nan
+    if form.get("unit") in UNITS:  # later relative times may look like any other form
+        return _scaled(numbers, UNITS.index(form["unit"]))
+    sample = numbers[:: (len(numbers) // SAMPLE_SIZE) | 1]
+    sample = sample[np.abs(sample) > 0]  # zero fits every unit
+    if len(sample) == 0:
+        return numbers
+    for pattern, first, last in (("%Y%m%d", 19e6, 21e6), ("%Y%m%d%H%M%S", 19e12, 21e12)):
+        in_range = _mostly((first < sample) & (sample < last))
+        if in_range and _mostly(np.isfinite(_from_digits(sample, pattern, first, last))):
+            return _from_digits(numbers, pattern, first, last)
+    is_dated = "unit" in form or any(word in plain(name) for word in ("date", "time"))
+    if is_dated and _mostly((sample > 30_000) & (sample < 60_000)):
+        form["unit"] = SPREADSHEET_DAYS
+        return np.round((numbers - SPREADSHEET_EPOCH) * DAY)
+    if (seconds := _from_unix(numbers, sample)) is not None:
+        return seconds
+    size = np.quantile(np.abs(sample), 1 - MAX_STRAY_SHARE, method="lower")
+    power = sum(bool(size >= MAX_SECONDS * 1000**n) for n in range(len(UNITS) - 1))
+    form["unit"] = UNITS[power]
+    return _scaled(numbers, power)
+
+
+def _mostly(fits: Mask) -> bool:
+    n_strays = len(fits) - int(fits.sum())
+    return n_strays <= max(1, MAX_STRAY_SHARE * len(fits)) and 2 * n_strays < len(fits)
+
+
+def _from_digits(numbers: Doubles, pattern: str, first: float, last: float) -> Doubles:
+    codes, distinct = pd.factorize(numbers)
+    digits = np.where((first < distinct) & (distinct < last), distinct, 0).astype(np.int64)
+    dates = pd.to_datetime(digits.astype(str), format=pattern, errors="coerce")
+    return np.append((dates - pd.Timestamp(0, unit="s")).total_seconds(), np.nan)[codes]
+
+
+def _from_unix(numbers: Doubles, sample: Doubles) -> Doubles | None:
+    """None unless these are Unix times, of which each may have a unit of its own."""
+    powers = _unix_powers(sample)
+    if not _mostly(powers >= 0):
+        return None
+    usual = int(np.bincount(powers[powers >= 0]).argmax())
+    ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
+    if (_unix_powers(ends) == usual).all():
+        return _scaled(numbers, usual)
+    powers = _unix_powers(numbers)
+    plausible = numbers[powers >= 0]
+    # Relative times fill the span between two units, which a real mix leaves empty.
+    between = (powers < 0) & (plausible.min() < numbers) & (numbers < plausible.max())
+    if between.sum() > ((powers >= 0) & (powers != usual)).sum():
+        return None
+    powers[powers < 0] = usual
+    for power in range(1, len(UNITS)):
+        np.divide(numbers, 1000, out=numbers, where=powers >= power)
+    return numbers
+
+
+def _unix_powers(numbers: Doubles) -> Array:
+    """The position in `UNITS` that makes each a plausible Unix time, or -1."""
+    powers = np.full(len(numbers), -1, np.int8)
+    for power in range(len(UNITS)):
+        powers[(MIN_UNIX * 1000**power <= numbers) & (numbers <= MAX_UNIX * 1000**power)] = power
+    return powers
+
+
+def _scaled(numbers: Doubles, power: int) -> Doubles:
+    for _ in range(power):  # rounds as the times in saved models did, so that repeats are known
+        numbers /= 1000
+    return numbers
+
+
+def split_zone(text: str, name: str) -> tuple[str, float]:
+    """The time without its zone, and the seconds by which that zone is ahead of UTC."""
+    local, offset = text.replace("\u2212", "-").replace("\u2013", "-"), 0.0
+    if match := WITH_OFFSET.search(local):
+        minutes = 60 * int(match["hours"]) + int(match["minutes"] or 0)
+        offset = minutes * (60.0 if match["sign"] == "+" else -60.0)
+        local = f"{local[: match.start()]}{match['clock'] or ''} {local[match.end() :]}"
+    else:
+        local = WITHOUT_OFFSET.sub(" ", local, count=1)
+    # A zone follows the time of day, or else the date.
+    if end := re.search(rf"(?i){CLOCK}", local) or re.search(r"\d(?=\D*$)", local):
+        words = re.findall(r"(?i)[ap]\.m|[^\W\d_]+|\+", local[end.end() :])
+        is_time = re.search(r"\d[-/., :]+\w+[-/., :]+\d|\dT\d", local)
+        if is_time and not all(map(DATE_WORD.fullmatch, words)):
+            raise DataError(
+                f"Cannot read the time zone of {text!r} in {name!r}; write it as an offset "
+                "such as +02:00, or leave it out for UTC."
+            )
+    return local.strip(), offset

@@ -9,15 +9,14 @@ import pyarrow as pa
 from recsmith.arrays import Doubles, Floats, Mask
 from recsmith.data.interactions import LARGEST_WEIGHT
 from recsmith.errors import DataError, SettingError, suggest
-from recsmith.io.labels import encode
-from recsmith.io.numbers import distinct_texts, is_text
+from recsmith.io.cells import distinct_texts, encode, is_text
 from recsmith.runtime.options import log
 
 # The top and the middle of the usual scales: thumbs, stars, points and per cent.
 SCALES = ((1, 0.5), (5, 3.0), (10, 5.5), (100, 50.0))
 
 
-def lowest_like(ratings: Floats, name: str) -> float:
+def default_min_rating(ratings: Floats, name: str) -> float:
     """The lowest rating above the middle of the smallest usual scale that holds them all."""
     least, most = float(ratings.min()), float(ratings.max())
     middle = (
@@ -54,12 +53,14 @@ def checked_weights(weights: Doubles, column: pa.ChunkedArray, name: str, kept: 
     return weights.astype(np.float32)
 
 
-def event_weights(column: pa.ChunkedArray, name: str, given: Mapping[str, float] | str) -> Floats:
+def event_weights(
+    column: pa.ChunkedArray, name: str, given: Mapping[str, float] | str, expect_all: bool = True
+) -> Floats:
     """The weight of every row's type, in any letter case; NaN for types without one."""
     weights = _parse_weights(given)
     coded = encode(column)
     types = distinct_texts(coded).str.casefold()
-    if absent := [kind for kind in weights if kind not in set(types)]:
+    if expect_all and (absent := [kind for kind in weights if kind not in set(types)]):
         problem = (
             f"No event in {name!r} has the type {absent[0]!r}; {suggest(absent[0], types[:20])}"
         )

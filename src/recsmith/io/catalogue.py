@@ -1,6 +1,7 @@
-"""Reading a table of items or of users."""
+"""Tables of items or of users: reading them, joining several, and adding later rows."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -10,21 +11,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsmith.arrays import Indices
-from recsmith.data.catalogue import TITLE, Catalogue, stacked
+from recsmith.arrays import Indices, Mask
+from recsmith.data import tags
+from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.ids import Ids
 from recsmith.data.report import ColumnFormat
+from recsmith.data.taking import taken
 from recsmith.errors import DataError
 from recsmith.io import columns
-from recsmith.io.kinds import infer_kind, located_images, with_located_images
-from recsmith.io.labels import encode_ids, id_format, tidy_text
+from recsmith.io.cells import encode_ids, id_format, is_text, tidy_text
+from recsmith.io.kinds import infer_kind, is_prose, located_images, with_located_images
 from recsmith.io.options import absolute_path, as_sources
-from recsmith.io.repeated_rows import one_row_each
 from recsmith.io.sources import open_table, reading
 from recsmith.runtime.options import log
-from recsmith.runtime.threads import thread_count
 
 TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$"
+
+WRITTEN_DATE = r"^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b"
 
 
 class _Part(NamedTuple):
@@ -63,7 +66,7 @@ def read_catalogue(
     title = _title_column(names, parts[0].is_headerless, earlier) if role == "item" else None
     if title is not None:
         rows = rows.set_column(names.index(title), TITLE, tidy_text(rows[title]))
-    attributes, collected = one_row_each(rows, owners, len(ids), kinds)
+    attributes, collected = _one_row_each(rows, owners, len(ids), kinds)
     if collected or any(np.count_nonzero(p.positions >= 0) > len(p.ids) for p in parts):
         kept = f"all their values of {', '.join(map(repr, collected))} are kept, and otherwise "
         log.warning(
@@ -83,6 +86,23 @@ def read_more(source: Any, role: str, id_column: str, earlier: Catalogue | None)
     form = id_format(earlier.ids.values)
     added = read_catalogue(source, role, id_column, earlier.kinds, form, earlier)
     return with_located_images(replace(added, kinds=earlier.kinds, models=earlier.models))
+
+
+def merged(earlier: Catalogue, later: Catalogue) -> Catalogue:
+    """Both tables. A row of `later` replaces the one with its ID, in its own columns."""
+    ids = earlier.ids.union(later.ids)
+    ours, theirs = earlier.attributes_of(ids), later.attributes_of(ids)
+    names = later.written_names if earlier.title_column else theirs.column_names
+    rows = np.arange(len(ids)) + len(ids) * (later.ids.locate(ids) >= 0)
+    cells = dict(zip(ours.column_names, ours.columns, strict=True))
+    for name, column in zip(
+        columns.respelled(names, earlier.spellings), theirs.columns, strict=True
+    ):
+        if name in cells:
+            column = _stacked(ours[name], column, name, earlier.kinds.get(name)).take(rows)
+        cells[name] = column
+    title_column = earlier.title_column or later.title_column
+    return replace(earlier, ids=ids, attributes=pa.table(cells), title_column=title_column)
 
 
 def _read_part(source: Any, role: str, id_column: str, form: ColumnFormat) -> _Part:
@@ -119,9 +139,35 @@ def _stacked_rows(parts: list[_Part], names: list[str], kinds: Mapping[str, str]
             else pa.chunked_array([pa.nulls(len(p.positions))])
             for table, p in zip(tables, parts, strict=True)
         )
-        return reduce(lambda first, second: stacked(first, second, name, kinds.get(name)), pieces)
+        return reduce(lambda first, second: _stacked(first, second, name, kinds.get(name)), pieces)
 
     return pa.table({name: column(name) for name in names})
+
+
+def _stacked(
+    first: pa.ChunkedArray, second: pa.ChunkedArray, name: str, kind: str | None
+) -> pa.ChunkedArray:
+    """As the wider of their types, as text where a file meets a frame, or as lists of tags."""
+    pair = first, second
+    with suppress(pa.ArrowTypeError, pa.ArrowInvalid):
+        tables = [pa.table({name: column}) for column in pair]
+        return pa.concat_tables(tables, promote_options="permissive")[name]
+    if not any(pa.types.is_nested(column.type) for column in pair):
+        return _stacked(first.cast(pa.large_string()), second.cast(pa.large_string()), name, kind)
+    for known, blank in (pair, pair[::-1]):  # an empty column has no type of its own
+        if np.asarray(blank.is_null(nan_is_null=True)).all():
+            gaps = pa.chunked_array([pa.nulls(len(blank), known.type)])
+            both = (known, gaps) if known is first else (gaps, known)
+            return pa.chunked_array([*both[0].chunks, *both[1].chunks], known.type)
+    elements = [column.type.value_type for column in pair if tags.is_list(column)]
+    if not elements or any(pa.types.is_floating(e) or pa.types.is_nested(e) for e in elements):
+        raise DataError(
+            f"The column {name!r} held {first.type} and now holds {second.type}; give it as before."
+        )
+    commas = kind == "tags" and not tags.is_list(first)
+    separators = tags.SEPARATORS_WITH_COMMA if commas else tags.SEPARATORS
+    lists = [tags.as_lists(*tags.split_tags(column, separators), len(column)) for column in pair]
+    return _stacked(lists[0], lists[1], name, kind)
 
 
 def _title_column(names: list[str], is_headerless: bool, earlier: Catalogue | None) -> str | None:
@@ -141,12 +187,12 @@ def without_stray_rows(table: Catalogue, known: Ids) -> Catalogue:
     return table if real.all() else table.among(table.ids.subset(np.flatnonzero(real)))
 
 
-def catalogue_from_log(items: Ids, positions: Indices, titles: pa.ChunkedArray) -> Catalogue:
+def catalogue_from_log(
+    items: Ids, positions: Indices, titles: pa.ChunkedArray, threads: int
+) -> Catalogue:
     """Each item's most frequent title in the given rows: exports reuse that column for remarks."""
     rows = pa.table({"item": positions, TITLE: tidy_text(titles)}).drop_null()
-    counts = rows.group_by(["item", TITLE], use_threads=thread_count() > 1).aggregate(
-        [([], "count_all")]
-    )
+    counts = rows.group_by(["item", TITLE], use_threads=threads > 1).aggregate([([], "count_all")])
     counts = counts.sort_by([("count_all", "descending"), (TITLE, "ascending")])
     listed, first = np.unique(counts["item"].to_numpy(), return_index=True)
     return Catalogue(items.subset(listed), counts.select([TITLE]).take(first))
@@ -159,3 +205,55 @@ def _key_column(names: Sequence[str], role: str, id_column: str) -> str:
     ]
     ids = [name for name in names if columns.plain(name) == "id"]
     return next(iter((not id_column.isdecimal() and same) or by_name or ids or names))
+
+
+def _one_row_each(
+    table: pa.Table, owners: Indices, n_ids: int, kinds: Mapping[str, str]
+) -> tuple[pa.Table, list[str]]:
+    """A row for each position in `owners`, and the columns whose values were collected."""
+    listed = np.flatnonzero(owners >= 0)
+    if len(listed) == n_ids and table.num_columns:
+        return table.take(listed[np.argsort(owners[listed])]), []
+    result, collected = {}, []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        filled = np.flatnonzero(_is_filled(column) & (owners >= 0))
+        last = np.full(n_ids, -1)
+        np.maximum.at(last, owners[filled], filled)
+        result[name] = taken(column, last)
+        if len(filled) == np.count_nonzero(last >= 0):
+            continue
+        cells = column.take(filled)
+        kind = kinds.get(name) or infer_kind(cells, name)
+        if name == TITLE or kind in ("number", "image", "vector") or not _holds_labels(cells):
+            continue
+        if cells.equals(column.take(last[owners[filled]])):
+            continue
+        is_running_text = not tags.is_list(cells) and (kinds.get(name) == "text" or is_prose(cells))
+        result[name] = _collected(cells, owners[filled], n_ids, kind, is_running_text)
+        collected.append(name)
+    return pa.table(result), collected
+
+
+def _is_filled(column: pa.ChunkedArray) -> Mask:
+    if is_text(column):
+        return np.asarray(tidy_text(column).is_valid())
+    return ~np.asarray(column.is_null(nan_is_null=True))
+
+
+def _holds_labels(cells: pa.ChunkedArray) -> bool:
+    if tags.is_list(cells):
+        return not pa.types.is_nested(cells.type.value_type)
+    if is_text(cells):
+        return not pc.all(pc.match_substring_regex(tidy_text(cells), WRITTEN_DATE)).as_py()
+    return bool(pa.types.is_integer(cells.type) or pa.types.is_dictionary(cells.type))
+
+
+def _collected(
+    cells: pa.ChunkedArray, owners: Indices, n_ids: int, kind: str, is_running_text: bool
+) -> pa.ChunkedArray:
+    if is_running_text:  # whole sentences would be tags that no two rows share
+        texts = tags.as_lists(owners, tidy_text(cells), n_ids)
+        return pc.binary_join(texts, pa.scalar(" ", pa.large_string()))
+    separators = tags.SEPARATORS_WITH_COMMA if kind == "tags" else tags.SEPARATORS
+    rows, values = tags.split_tags(cells, separators)
+    return tags.as_lists(owners[rows], values, n_ids)

@@ -1,89 +1,97 @@
 """The rows of a log as events, with every row either kept or counted under a reason."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from recsmith.arrays import Doubles, Floats, Mask
+from recsmith.arrays import Doubles, Floats, Indices, Mask
 from recsmith.data.catalogue import TITLE
+from recsmith.data.ids import Ids
 from recsmith.data.interactions import Events, Interactions
 from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.errors import DataError, SettingError
 from recsmith.io import columns
+from recsmith.io.catalogue import catalogue_from_log
+from recsmith.io.cells import encode_ids, is_text, read_numbers
 from recsmith.io.conditions import Condition, parse_conditions
-from recsmith.io.labels import encode_ids
-from recsmith.io.layout import Header
-from recsmith.io.numbers import is_text, read_numbers
 from recsmith.io.options import ReadOptions
-from recsmith.io.read_catalogue import catalogue_from_log
 from recsmith.io.sources import open_table
-from recsmith.io.table import Table
+from recsmith.io.table import Header, Table
 from recsmith.io.times import read_times
-from recsmith.io.weights import checked_weights, event_weights, lowest_like
-from recsmith.runtime.threads import in_blocks
+from recsmith.io.weights import checked_weights, default_min_rating, event_weights
+from recsmith.runtime.executor import Executor
 
 # Beyond these, a cell is a placeholder or garbage, and counts as a gap.
 LATEST_TIME, LARGEST_NUMBER = 1e12, 1e38
 # A column that is the time only by its type is left alone if it has more gaps than this.
 MAX_GAP_SHARE = 0.5
+# Most large logs hold only numbers, which are much cheaper to parse as such than through text.
+ID_ROLES, NUMBER_ROLES = ("user", "item"), ("time", "rating", "quantity", "weight")
+NUMERIC_TYPES = dict.fromkeys(ID_ROLES, pa.uint32()) | dict.fromkeys(NUMBER_ROLES, pa.float64())
 
 
-class RowReader:
-    """Reads one column at a time, and drops each row under the first reason that applies.
+def read_events(
+    source: Any, options: ReadOptions, earlier: ReadReport | None, threads: int
+) -> Interactions:
+    """`earlier` is the report of a first file, which settles what this one leaves open."""
+    first = earlier or ReadReport()
+    header: Header = "named" if options.header is None and first.is_headerless else options.header
+    hints = [*options.named_columns().values(), *first.columns.values()]
+    table = open_table(source, header, hints, threads)
+    roles = _roles(table, options, earlier)
+    conditions = [
+        replace(condition, column=columns.named(table.names, condition.column))
+        for condition in parse_conditions(options.where)
+    ]
+    return EventReader(table, roles, conditions, options, earlier, threads).read()
 
-    `earlier` is the report of a first file, which settles what this one leaves open.
-    """
 
-    def __init__(self, source: Any, options: ReadOptions, earlier: ReadReport | None) -> None:
-        self.options, self.is_first, self.earlier = (
-            options,
-            earlier is None,
-            earlier or ReadReport(),
-        )
-        header: Header = options.header
-        if header is None and self.earlier.is_headerless:
-            header = "named"
-        hints = [*options.named_columns().values(), *self.earlier.columns.values()]
-        self.table = open_table(source, header, hints)
-        self.roles = _roles(self.table, options, earlier)
-        self.conditions = [
-            replace(condition, column=columns.named(self.table.names, condition.column))
-            for condition in parse_conditions(options.where)
-        ]
+class EventReader:
+    """Reads one column at a time, and drops each row under the first reason that applies."""
+
+    def __init__(
+        self,
+        table: Table,
+        roles: dict[str, str],
+        conditions: Sequence[Condition],
+        options: ReadOptions,
+        earlier: ReadReport | None,
+        threads: int,
+    ) -> None:
+        self.table, self.roles, self.conditions = table, roles, conditions
+        self.options, self.threads = options, threads
+        self.is_first, self.earlier = earlier is None, earlier or ReadReport()
         self.uses = Counter([*self.roles.values(), *(c.column for c in self.conditions)])
         keys = {name: f"where {columns.plain(name)}" for name in self.uses}
         self.keys = keys | {name: role for role, name in reversed(self.roles.items())}
         self.forms: dict[str, ColumnFormat] = {
             name: self.earlier.formats.get(key, {}).copy() for name, key in self.keys.items()
         }
-        numeric = [
-            name
-            for role, name in self.roles.items()
-            if role in ("time", "rating", "quantity", "weight")
+        types = {
+            name: NUMERIC_TYPES[role]
+            for role, name in roles.items()
+            if role in NUMERIC_TYPES
             and self.uses[name] == 1
-            and (options.decimal or self.forms[name].get("decimal")) != ","
-        ]
-        self.loaded = self.table.load(list(self.uses), numeric)
+            and (role in ID_ROLES or (options.decimal or self.forms[name].get("decimal")) != ",")
+        }
+        self.loaded = table.load(list(self.uses), types)
         self.held: dict[str, pa.ChunkedArray] = {}
         self.dropped = Counter(self.loaded.unreadable)
 
     def read(self) -> Interactions:
-        pair = [(self.column(self.roles[role]), self.roles[role]) for role in ("user", "item")]
-        (users, user), (items, item) = in_blocks(
-            lambda at, _: encode_ids(*pair[at], self.table.typed, self.forms[pair[at][1]]), 2, 1
-        )
-        pair.clear()
+        (users, user), (items, item) = self.ids(*ID_ROLES)
         rows = len(user) + self.dropped.total()
         self.keep = np.ones(len(user), bool)
-        header_user = users.find([self.roles["user"]])
-        header_item = items.find([self.roles["item"]])
-        if not (self.table.typed or self.table.guesses) and min(header_user, header_item) >= 0:
-            self.drop("repeating the header", (user == header_user) & (item == header_item))
+        if not (self.table.typed or self.table.guesses):
+            head = users.find([self.roles.get("user")]), items.find([self.roles["item"]])
+            if np.min(head) >= 0:
+                self.drop("repeating the header", (user == head[0]) & (item == head[1]))
         if min(user.min(initial=0), item.min(initial=0)) < 0:
             self.drop("with no user and no item", (user < 0) & (item < 0))
             self.drop("with no user", user < 0)
@@ -91,34 +99,58 @@ class RowReader:
         for condition in self.conditions:
             self.apply(condition)
         self.drop_returns()
-        events = Events(user, item, self.times(), self.weights(), self.ratings())
-
+        events = Events(
+            user, item, self.times(), self.weights(), self.ratings(), basket=self.baskets(user)
+        )
         order = self.order()
-
-        threshold, disliked = None, np.zeros(len(user), bool)
-        if events.rating is not None and self.keep.any():
-            threshold = self.options.min_rating
-            if threshold is None:
-                threshold = self.earlier.min_rating
-            if threshold is None:
-                threshold = lowest_like(events.rating[self.keep], self.roles["rating"])
-            disliked = self.drop(
-                f"rated below {threshold:g}", events.rating < np.float32(threshold)
-            )
+        threshold, disliked = self.dislikes(events)
         catalogue = None
         if TITLE in self.roles:
             titles = self.column(self.roles[TITLE]).filter(self.keep)
-            catalogue = catalogue_from_log(items, item[self.keep], titles)
+            catalogue = catalogue_from_log(items, item[self.keep], titles, self.threads)
         formats = {self.keys[name]: form for name, form in self.forms.items() if form}
         report = ReadReport(rows, self.roles, dict(+self.dropped), threshold, formats=formats)
         if events.time is None and disliked.any():
             by_order = np.arange(len(user)) if order is None else np.argsort(order, kind="stable")
             events = replace(events, step=np.argsort(by_order).astype(np.int32))
-        likes, dislikes = events.select(self.keep), events.select(disliked)
+        kept, dislikes = events.select(self.keep), events.select(disliked)
         if order is not None:
-            likes = likes.take(np.argsort(order[self.keep], kind="stable"))
+            kept = kept.take(np.argsort(order[self.keep], kind="stable"))
         del events, user, item
-        return Interactions(users, items, likes, dislikes, items, catalogue, report).compacted()
+        data = Interactions(users, items, kept, dislikes, items, catalogue, report)
+        # Every ID of a text file is in some row, while a frame's categories may be in none.
+        return data.compacted() if self.table.typed or report.dropped else data
+
+    def ids(self, *roles: str) -> list[tuple[Ids, Indices]]:
+        names = [self.roles[role] for role in roles]
+        cells = [self.column(name) for name in names]
+
+        def encoded(at: int, _: int) -> tuple[Ids, Indices]:
+            return encode_ids(cells[at], names[at], self.table.typed, self.forms[names[at]])
+
+        return Executor(self.threads).map(encoded, len(names), 1)
+
+    def baskets(self, user: Indices) -> Indices | None:
+        """Two users' order number 1 are two baskets, and a row with no value is one of its own."""
+        if "basket" not in self.roles:
+            return None
+        [(values, value)] = self.ids("basket")
+        keys = np.where(
+            value < 0, ~np.arange(len(user)), user.astype(np.int64) * len(values) + value
+        )
+        return pd.factorize(keys)[0].astype(np.int32)
+
+    def dislikes(self, events: Events) -> tuple[float | None, Mask]:
+        """The lowest rating that counts, and the rows that are rated below it."""
+        if events.rating is None or not self.keep.any():
+            return None, np.zeros(len(events), bool)
+        threshold = self.options.min_rating
+        if threshold is None:
+            threshold = self.earlier.min_rating
+        if threshold is None:
+            threshold = default_min_rating(events.rating[self.keep], self.roles["rating"])
+        low = events.rating < np.float32(threshold)
+        return threshold, self.drop(f"rated below {threshold:g}", low)
 
     def column(self, name: str) -> pa.ChunkedArray:
         pa.default_memory_pool().release_unused()
@@ -213,6 +245,8 @@ def _roles(table: Table, options: ReadOptions, earlier: ReadReport | None) -> di
     wanted = ["user", "item", "time", "rating", "quantity"]
     if options.order_col is not None or len(columns.usual(table.names, "order")) == 1:
         wanted.append("order")
+    if options.basket_col is not None or (earlier and "basket" in earlier.columns):
+        wanted.append("basket")
     if options.event_weights:
         wanted.append("event")
     elif options.event_col is not None:
