@@ -152,3 +152,8 @@ def test_no_rows_are_no_error(frame, users):
 def test_what_cannot_be_a_history(frame, message):
     with pytest.raises(rs.DataError, match=message):
         read_histories(frame, PLAIN)
+
+
+def test_a_column_that_the_log_ignored_is_ignored():
+    frame = {"user": [1], "item": ["a"], "time": [45]}
+    assert read_histories(frame, rs.read(frame, time_col="none"))[1].events.time is None

@@ -194,6 +194,7 @@ def test_frames(convert):
         ("user,item\n1.23457E+11,2\n", "spreadsheet has rounded"),
         ('user,item,note\n1,2,"12 inch\n1,3,x\n2,3,y\n', "quote on line 2"),
         ('user,item,note\n1,2,ok\n1,4,"big\n1,3,x\n2,3,"small\n', "quote on line 3"),
+        ('Sales\n\nuser,item,note\n1,2,"a\nb"\n1,4,"big\n1,3,x\n', "quote on line 6"),
     ],
 )
 def test_what_is_unclear_gets_a_message(content, message, read_text):
@@ -385,6 +386,13 @@ def test_rows_of_any_width_are_mended_or_counted(ending, last, read_text):
 def test_one_thread_starts_no_other(name, tmp_path, monkeypatch, cli):
     WRITERS.get(name, CLEAN.to_csv)(tmp_path / name)
     monkeypatch.setattr(executor, "ThreadPoolExecutor", None)
+    parse = pa.csv.read_csv
+
+    def parse_serially(text, options, *rest):
+        assert not options.use_threads
+        return parse(text, options, *rest)
+
+    monkeypatch.setattr(pa.csv, "read_csv", parse_serially)
     assert_is_clean(rs.read(tmp_path / name, threads=1))
     assert cli("inspect", name, "--threads", 1).code == 0
     with pytest.raises(rs.SettingError, match="threads"):
@@ -411,6 +419,11 @@ def test_low_ratings_are_kept_even_of_items_that_nobody_likes():
     data = rs.read(frame)
     assert (data.shape, sorted(data.rated.events.rating)) == ((3, 1), [1, 1, 2, 5])
     assert pairs_of(data.rated) == {("1", "a"), ("1", "b"), ("2", "a"), ("3", "b")}
+
+
+def test_an_id_with_no_row_left_is_unknown(read_text):
+    frame = pd.DataFrame({"user": [1], "item": pd.Categorical(["a"], ["a", "unused"])})
+    assert rs.read(frame).shape == read_text("user,item,qty\n1,a,1\n2,b,-1\n").shape == (1, 1)
 
 
 def test_ids_that_share_a_hash_stay_apart(monkeypatch):

@@ -153,3 +153,9 @@ def test_the_day_order_holds_after_a_weekday_or_a_clock_time(form):
     times = [form.format(date) for date in ("01/03/2024", "15/03/2024")]
     data = rs.read({"user": "u", "item": ["a", "b"], "time": times})
     assert data.events.time[0] == pd.Timestamp("2024-03-01 10:30", tz="UTC").timestamp()
+
+
+@pytest.mark.parametrize("kind", [*map(pa.timestamp, ("s", "ms", "us", "ns")), pa.date32()])
+def test_typed_times_of_every_unit_become_seconds(kind):
+    day = pa.array([86_400], pa.timestamp("s")).cast(kind)
+    assert rs.read(pa.table({"user": [1], "item": [1], "time": day})).events.time[0] == 86_400

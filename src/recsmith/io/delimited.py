@@ -155,7 +155,8 @@ def _mended(
         whole = np.ones(len(rows), bool)
         for name in extra:
             whole &= np.asarray(pc.equal(pc.utf8_trim_whitespace(table[name]), ""))
-        yield table.select(wanted).filter(whole), np.array([row.number for row in rows])[whole]
+        cells = pa.table({name: table[name].fill_null("") for name in wanted})
+        yield cells.filter(whole), np.array([row.number for row in rows])[whole]
 
 
 def _parse(
