@@ -120,8 +120,6 @@ def test_a_csv_of_numbers_is_read_with_numba_switched_off(tmp_path):
     (tmp_path / "log.csv").write_text("user,item,time\n" + rows)
     code = """
         import recsmith as rs
-        from recsmith.io import numeric_text
-        numeric_text.BLOCK_BYTES = 100  # or the file is too short for the kernel
         data = rs.read("log.csv")
         print(sorted(map(int, data.items.to_list())), data.events.time.max())
     """

@@ -19,9 +19,9 @@ from .experiment.tune import Tuning as Tuning
 from .experiment.tune import tune as tune
 from .experiment.verdict import Verdict as Verdict
 from .integrations.trackers import track as track
-from .io.demo import demo_shop as demo_shop
+from .io.datasets import demo_shop as demo_shop
+from .io.datasets import movielens as movielens
 from .io.inspection import inspect as inspect
-from .io.movielens import movielens as movielens
 from .io.read import read as read
 from .models.autoencoders.autoencoder import Autoencoder as Autoencoder
 from .models.autoencoders.cdae import CDAE as CDAE

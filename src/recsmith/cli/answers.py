@@ -57,7 +57,7 @@ def recommend(
 ) -> None:
     """Recommend for users, for a history, or for every user."""
     from recsmith.cli import output
-    from recsmith.io.read_lists import read_item_list
+    from recsmith.io.lists import read_item_list
 
     output.check_format(out)
     files = {"allow": allow, "exclude": exclude, "candidates": candidates}

@@ -162,7 +162,7 @@ def evaluate(
     judged = rs.load(model) if is_saved(model) else inputs.load_model(model, settings)
     cutoffs = parse_cutoffs(k)
     held_out = (
-        read_later(file, judged.log, reading.given())
+        read_later(file, judged.log, reading.given(), run.threads)
         if isinstance(judged, rs.Recommender) and splitting == SplitOptions()
         else inputs.load_split(file, reading, splitting, run)
     )

@@ -26,7 +26,7 @@ def inspect(
 
     log.disabled = True  # the findings say it all
     try:
-        found = rs.inspect(file, **vars(reading))
+        found = rs.inspect(file, threads=threads, **vars(reading))
     finally:
         log.disabled = False
     command = shlex.join(["recsmith", "compare", str(file), *reading.as_flags(), "--out", "run"])
@@ -73,6 +73,6 @@ def movielens(
     ],
 ) -> None:
     """Download a MovieLens set once. Prints the paths of its ratings and titles."""
-    from recsmith.io.movielens import download_movielens
+    from recsmith.io.datasets import download_movielens
 
     print(*download_movielens(name), sep="\n")

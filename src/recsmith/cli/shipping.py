@@ -43,7 +43,7 @@ def fit(
     store.check_target(out)
     beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
     run = replace(run, checkpoints=run.checkpoints or beside)
-    data = inputs.load_data(file, reading)
+    data = inputs.load_data(file, reading, run.threads)
     _save(rs.fit(chosen, data, repeats=repeats or None, index=index, **vars(run)), out, as_json)
 
 

@@ -84,7 +84,7 @@ def _values(items: Any, length: int) -> Floats:
 def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:
     """The lists by the text of each user's ID, or the one list for everyone."""
     if hasattr(given, "columns") and hasattr(given, "__arrow_c_stream__"):
-        from recsmith.io.read_lists import read_item_list
+        from recsmith.io.lists import read_item_list
 
         return read_item_list(given)
     if isinstance(given := by_key(given), Mapping):

@@ -10,7 +10,7 @@ from recsmith.data.recency import Weighting, recent_popularity
 from recsmith.data.split import Split
 from recsmith.errors import DataError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
-from recsmith.io.read_rankings import read_rankings
+from recsmith.io.lists import read_rankings
 from recsmith.runtime.options import log
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.ranker import Ranker

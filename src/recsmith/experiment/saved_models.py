@@ -58,9 +58,11 @@ def evaluate_fitted(
     return replace(evaluator.evaluate_lists(items, ks), rank_seconds=seconds)
 
 
-def read_later(source: Any, log: Interactions, given: dict[str, Any]) -> Interactions:
+def read_later(
+    source: Any, log: Interactions, given: dict[str, Any], threads: int | None = None
+) -> Interactions:
     """Test events, read as a model's own log was, but for the options `given`."""
-    return read_with(source, options_like(log, {"kinds": None} | given), log.report)
+    return read_with(source, options_like(log, {"kinds": None} | given), log.report, threads)
 
 
 def _count_seen(log: Interactions, split: Split, repeats: bool) -> int:

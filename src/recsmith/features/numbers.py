@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from recsmith.arrays import Doubles
 from recsmith.data.report import ColumnFormat
-from recsmith.io.numbers import is_text, read_numbers
+from recsmith.io.cells import is_text, read_numbers
 from recsmith.io.times import read_times
 from recsmith.kernels.csr import CSR
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from recsmith.arrays import Floats, Indices
 from recsmith.data import tags
 from recsmith.data.ids import Ids
-from recsmith.io.labels import encode
+from recsmith.io.cells import encode
 from recsmith.kernels.csr import CSR
 
 MAX_TERMS = 50_000

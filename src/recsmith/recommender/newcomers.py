@@ -9,7 +9,7 @@ import numpy as np
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.errors import DataError
-from recsmith.io.read_catalogue import read_more, without_stray_rows
+from recsmith.io.catalogue import merged, read_more, without_stray_rows
 from recsmith.kernels.csr import CSR
 from recsmith.recommender.indexing import indexed_like
 from recsmith.recommender.parts import Parts
@@ -96,7 +96,7 @@ def _table(
         )
     if earlier is None:
         return added, new, new.subset(np.empty(0, int))
-    table = earlier.merged(added)
+    table = merged(earlier, added)
     return table, new, _changed(earlier, table, added.ids.subset(np.flatnonzero(is_known)))
 
 
