@@ -241,6 +241,16 @@ class Interactions:
         moved = self.events.renumbered(users.locate(self.users), items.locate(self.items))
         return moved.pairs((len(users), len(items)))
 
+    def with_baskets_after(self, other: "Interactions") -> "Interactions":
+        """Each file numbers its baskets from 0, so those of a second one have to move."""
+        known = [each.basket for each in (other.events, other.dislikes) if each.basket is not None]
+        first = np.int32(1 + max((codes.max(initial=-1) for codes in known), default=-1))
+        events, dislikes = (
+            each if each.basket is None else replace(each, basket=each.basket + first)
+            for each in (self.events, self.dislikes)
+        )
+        return replace(self, events=events, dislikes=dislikes)
+
     def joined(self, other: "Interactions") -> "Interactions":
         """Both logs as one. A column that only one of them has is left out."""
         users, items = self.users.union(other.users), self.items.union(other.items)

@@ -73,7 +73,7 @@ class Split:
     @cached_property
     def data(self) -> Interactions:
         """All the events."""
-        return self.whole or self.train.joined(self.test)
+        return self.whole or self.train.joined(self.test.with_baskets_after(self.train))
 
 
 def auto(data: Interactions, *, seed: int = 0) -> Split:

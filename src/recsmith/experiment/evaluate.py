@@ -10,6 +10,7 @@ from recsmith import split as splits
 from recsmith.data.split import Split
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
 from recsmith.experiment.saved_models import evaluate_fitted
+from recsmith.io.read import as_interactions
 from recsmith.models.base import FitContext, Model
 from recsmith.models.registry import MODELS, ModelLike, as_model
 from recsmith.recommender import Recommender, load
@@ -89,4 +90,6 @@ def fit_and_time(
 
 
 def as_split(data: Split | Any, run: Run) -> Split:
-    return data if isinstance(data, Split) else splits.auto(data, seed=run.seed)
+    if isinstance(data, Split):
+        return data
+    return splits.auto(as_interactions(data, run.threads), seed=run.seed)

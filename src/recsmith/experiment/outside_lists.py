@@ -10,8 +10,8 @@ from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting, recent_popularity
 from recsmith.errors import DataError, SettingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
+from recsmith.io.lists import read_rankings
 from recsmith.io.options import absolute_path
-from recsmith.io.read_rankings import read_rankings
 from recsmith.models.registry import MODELS
 from recsmith.report.result import ModelResult
 from recsmith.runtime.executor import SERIAL

@@ -65,7 +65,11 @@ def rerun(
             f"{path} holds no results that can be rerun ({error}); give the --out of compare."
         ) from error
     with running(options) as executor:
-        split = data if isinstance(data, Split) else _split(sources, saved["split"]["recipe"], data)
+        split = (
+            data
+            if isinstance(data, Split)
+            else _split(sources, saved["split"]["recipe"], data, options)
+        )
         if any(fingerprint(getattr(split, part)) != sources[part] for part in ("train", "test")):
             raise DataError("The data is not what was compared; give the same, or run compare.")
         evaluator = Evaluator(split, saved["repeats"])
@@ -90,7 +94,7 @@ def rerun(
     return verdict.with_refit() if refit else verdict
 
 
-def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any) -> Split:
+def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any, run: Run) -> Split:
     def read(name: str, source: Any = None, first: Interactions | None = None) -> Any:
         if (origin := sources["read"].get(name)) is None:
             return None
@@ -100,7 +104,7 @@ def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any) -> Split
         if isinstance(source, Interactions):
             return source
         earlier = None if first is None else replace(first.report, min_rating=origin["min_rating"])
-        return read_with(source, ReadOptions(**origin["options"]), earlier)
+        return read_with(source, ReadOptions(**origin["options"]), earlier, run.threads)
 
     arguments = dict(recipe)
     if (kind := arguments.pop("split", None)) not in splits.KINDS:

@@ -30,7 +30,7 @@ def evaluate_fitted(
     """Events that are not a `Split` are all for testing, and the model's own log is the history."""
     log, repeats = recommender.data, recommender.repeats if repeats is None else repeats
     if not isinstance(test, Split | Interactions):
-        test = read_later(test, log, {})
+        test = read_later(test, log, {}, run.threads)
     split = test if isinstance(test, Split) else splits.given(log, test)
     if n_seen := _count_seen(log, split, repeats):
         raise DataError(
@@ -62,9 +62,11 @@ def evaluate_fitted(
     return replace(evaluator.evaluate_lists(items, ks), rank_seconds=seconds)
 
 
-def read_later(source: Any, log: Interactions, given: dict[str, Any]) -> Interactions:
+def read_later(
+    source: Any, log: Interactions, given: dict[str, Any], threads: int | None = None
+) -> Interactions:
     """Test events, read as a model's own log was, but for the options `given`."""
-    return read_with(source, options_like(log, {"kinds": None} | given), log.report)
+    return read_with(source, options_like(log, {"kinds": None} | given), log.report, threads)
 
 
 def _count_seen(log: Interactions, split: Split, repeats: bool) -> int:

@@ -46,7 +46,8 @@ def fit(
     if index:
         require_extra("index", "An approximate index")
     with running(options) as executor:
-        context = FitContext(as_interactions(data), options, model.with_repeats(repeats), executor)
+        data = as_interactions(data, options.threads)
+        context = FitContext(data, options, model.with_repeats(repeats), executor)
         recommender = Recommender.assembled(model, context, model.fit_to(context))
         if recommender.note:
             log.info("%s", recommender.note)

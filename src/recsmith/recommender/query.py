@@ -171,7 +171,7 @@ def is_frame(value: Any) -> bool:
 def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:
     """The lists by the text of each user's ID, or the one list for everyone."""
     if is_frame(given):
-        from recsmith.io.read_lists import read_item_list
+        from recsmith.io.lists import read_item_list
 
         return read_item_list(given)
     if isinstance(given := by_key(given), Mapping):

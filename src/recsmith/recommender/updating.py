@@ -10,7 +10,7 @@ from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.errors import DataError, SettingError
 from recsmith.io.appending import appended
-from recsmith.io.read_catalogue import read_more, without_stray_rows
+from recsmith.io.catalogue import merged, read_more, without_stray_rows
 from recsmith.models.base import FitContext, WarmStart
 from recsmith.recommender.indexing import indexed_like
 from recsmith.recommender.parts import Parts
@@ -33,7 +33,7 @@ def updated(
             "once more, and it can then be updated."
         )
     model, before = parts.model, parts.data
-    data = appended(before, source, reading)
+    data = appended(before, source, reading, executor.threads)
     if data is before:
         log.info("The model has all these events already.")
         return parts
@@ -107,7 +107,7 @@ def _table(
         )
     if earlier is None:
         return added, new, new.subset(np.empty(0, int))
-    table = earlier.merged(added)
+    table = merged(earlier, added)
     return table, new, _changed(earlier, table, added.ids.subset(np.flatnonzero(is_known)))
 
 
