@@ -193,11 +193,11 @@ class Interactions:
             f"({pairs / max(users * items, 1):.3%} dense) from {len(self):,} events"
         )
 
-    def select(self, likes: Mask, dislikes: Mask | None = None) -> "Interactions":
+    def select(self, events: Mask, dislikes: Mask | None = None) -> "Interactions":
         """Some of the events, with no trace of the rest for a model: not even their IDs remain."""
         kept = self.dislikes if dislikes is None else self.dislikes.select(dislikes)
         return replace(
-            self, events=self.events.select(likes), dislikes=kept, pruned=None
+            self, events=self.events.select(events), dislikes=kept, pruned=None
         ).compacted()
 
     def compacted(self) -> "Interactions":
@@ -227,14 +227,14 @@ class Interactions:
             if keep.all():
                 break
             user, item = user[keep], item[keep]
-        likes = users[self.events.user] & items[self.events.item]
+        events = users[self.events.user] & items[self.events.item]
         disliked = np.append(items, False)[self.items.locate(self.disliked_items)]
         dislikes = users[self.dislikes.user] & disliked[self.dislikes.item]
-        if likes.all() and dislikes.all():
+        if events.all() and dislikes.all():
             return self
-        rest = self.select(~likes, ~dislikes)
+        rest = self.select(~events, ~dislikes)
         bare = Interactions(rest.users, rest.items, rest.events, rest.dislikes, rest.disliked_items)
-        return replace(self.select(likes, dislikes), pruned=bare)
+        return replace(self.select(events, dislikes), pruned=bare)
 
     def pairs_in(self, users: Ids, items: Ids) -> CSR:
         """The pairs by position in other IDs, less those that are not there."""
@@ -256,14 +256,19 @@ class Interactions:
         users, items = self.users.union(other.users), self.items.union(other.items)
         disliked = self.disliked_items.union(other.disliked_items)
         moves = [(part, users.locate(part.users)) for part in (self, other)]
-        likes = concatenate(
+        events = concatenate(
             [part.events_among(items).renumbered(moved, None) for part, moved in moves]
         )
         dislikes = concatenate(
             [part.dislikes_among(disliked).renumbered(moved, None) for part, moved in moves]
         )
         return replace(
-            self, users=users, items=items, events=likes, dislikes=dislikes, disliked_items=disliked
+            self,
+            users=users,
+            items=items,
+            events=events,
+            dislikes=dislikes,
+            disliked_items=disliked,
         )
 
 

@@ -109,16 +109,16 @@ def by_user(
     eligible = np.random.default_rng(seed).permutation(np.flatnonzero(data.pairs.lengths > 1))
     held = np.zeros(len(data.users), bool)
     held[eligible[: max(1, round(test_share * len(eligible)))]] = True
-    likes, dislikes = held[data.events.user], held[data.dislikes.user]
+    events, dislikes = held[data.events.user], held[data.dislikes.user]
     return Split(
-        data.select(~likes, ~dislikes),
-        data.select(likes & hidden, dislikes & low),
+        data.select(~events, ~dislikes),
+        data.select(events & hidden, dislikes & low),
         f"{hidden_share:.0%} of the items of {test_share:.0%} of users, who are unseen in training",
         partial(by_user, test_share=test_share, hidden_share=hidden_share, seed=seed + 1),
         data,
         replace(
             data,
-            events=data.events.select(likes & ~hidden),
+            events=data.events.select(events & ~hidden),
             dislikes=data.dislikes.select(dislikes & ~low),
         ),
         recipe={

@@ -94,10 +94,10 @@ def _count_seen(log: Interactions, split: Split, repeats: bool) -> int:
 
 
 def _frame(data: Interactions, timed: bool) -> pd.DataFrame:
-    likes = data.events
-    pairs = {"user": data.users.hashes[likes.user], "item": data.items.hashes[likes.item]}
+    events = data.events
+    pairs = {"user": data.users.hashes[events.user], "item": data.items.hashes[events.item]}
     return (
-        pd.DataFrame(pairs).assign(time=likes.time).sort_values("time")
+        pd.DataFrame(pairs).assign(time=events.time).sort_values("time")
         if timed
         else pd.DataFrame(pairs)
     )

@@ -87,10 +87,10 @@ class Parts:
             rows = pruned.users.find(users)
         shape = len(pruned.users), len(self.items)
         sides = pruned.events_among, pruned.dislikes_among
-        likes, dislikes = self._remembered(
+        events, dislikes = self._remembered(
             "pruned", lambda: [among(self.items).pairs(shape) for among in sides]
         )
-        return likes.take(rows), dislikes.take(rows)
+        return events.take(rows), dislikes.take(rows)
 
     def known_items(self, items: Any) -> Indices:
         wanted = as_list(items)

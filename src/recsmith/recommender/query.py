@@ -128,12 +128,8 @@ class Query:
 
 
 def _with_dislikes(events: Events, dislikes: Events, shape: tuple[int, int]) -> History:
-    """A dislike outweighs any other event of its pair."""
-    history = History.of_new(events, shape)
-    if len(dislikes) == 0:
-        return history
-    disliked = History.of_new(dislikes, shape)
-    return history.without(disliked.pairs())._replace(dislikes=disliked)
+    disliked = History.of_new(dislikes, shape) if len(dislikes) else None
+    return History.of_new(events, shape)._replace(dislikes=disliked)
 
 
 def _names(users: Any) -> list[Any]:

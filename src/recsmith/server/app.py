@@ -69,10 +69,8 @@ def create_app(
         StoreError: The folder holds no model, or a damaged one.
 
     Example:
-        ```python
-        client = TestClient(create_app("run/model"), base_url="http://localhost")
-        client.post("/recommend", json={"user": "u1", "k": 5}).json()["items"]
-        ```
+        >>> client = TestClient(create_app("run/model"), base_url="http://localhost")
+        >>> client.post("/recommend", json={"user": "u1", "k": 5}).json()["items"]
     """
     reloader = ModelReloader(Path(model).expanduser(), shared)
 

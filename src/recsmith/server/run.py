@@ -62,9 +62,7 @@ def serve(
         StoreError: The folder holds no model, or a damaged one.
 
     Example:
-        ```python
-        rs.serve("run/model", port=8000, workers=4)
-        ```
+        >>> rs.serve("run/model", port=8000, workers=4)
     """
     require_extra("serve", "The server")
     require_count("workers", workers)
