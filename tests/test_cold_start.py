@@ -6,6 +6,8 @@ from pandas.testing import assert_frame_equal
 from samples import GROUPS, planted_items, quick
 
 import recsmith as rs
+from recsmith.runtime.executor import SERIAL
+from recsmith.runtime.options import Run
 
 BLEND = rs.Blend(members=[rs.EASE(l2=20), quick(rs.ContentKNN)], weights=[1, 1])
 placers = pytest.mark.parametrize(
@@ -76,9 +78,9 @@ def test_adding_to_content_knn_equals_fitting_with_them(log):
     whole = rs.fit(rs.ContentKNN(neighbours=5), rs.read(log, items=table)).ranker.scorer
     features, encoded = whole.features, whole.encoded
     data = rs.read(log, items=table)
-    part = type(whole).of(features, encoded.take(range(60)), 5)
+    part = type(whole).of(features, encoded.take(range(60)), 5, SERIAL)
     new = data.widened(True, False).items.subset(list(range(60, 68)))
-    assert part.with_items(data.catalogue, new, "cpu").weights.to_dense() == pytest.approx(
+    assert part.with_items(data.catalogue, new, Run()).weights.to_dense() == pytest.approx(
         whole.weights.to_dense(), abs=1e-6
     )
 
