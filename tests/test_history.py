@@ -121,3 +121,17 @@ def test_the_scores_of_pairs_are_those_of_the_whole_catalogue(name, share, data)
     wanted = np.random.default_rng(0).random(request.matrix.shape) < share
     found = rec.ranker.scorer.score_pairs(request, CSR.from_dense(wanted))
     np.testing.assert_allclose(found, rec.ranker.scorer.scores(request)[wanted], atol=1e-5)
+
+
+def test_a_fresh_rating_replaces_the_stored_one_whether_that_was_high_or_low():
+    log = pd.DataFrame({"user": list("uuvv"), "item": list("abab"), "rating": [5, 1, 4, 5]})
+    rec = rs.fit(rs.Autoencoder(ratings=True, epochs=1), log)
+    request = rec.ranker.prepared(Query(rec, ["u"], [{"a": 4, "b": 5}]).request)
+    assert request.matrix.to_dense()[0, rec.items.find(["a", "b"])].tolist() == [4, 5]
+    assert len(request.blocked.indices) == 0
+
+
+def test_an_ensembles_half_life_holds_for_the_members_that_have_none(data):
+    model = rs.Blend(members=[rs.EASE(), rs.ItemKNN(half_life=3)], weights=[1, 1], half_life=9)
+    members = rs.fit(model, data).ranker.scorer.members
+    assert [each.weighting.half_life for each in members] == [9, 3]

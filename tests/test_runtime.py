@@ -139,3 +139,8 @@ def test_any_title_is_printed_whatever_the_code_page(log, tmp_path):
     with os.fdopen(screen, "rb", 0) as shown, os.fdopen(terminal, "wb") as out:
         subprocess.run(command, env=env, stdout=out, check=True)
         assert rb"\u7dd1\u8336" in shown.read(4096)
+
+
+def test_an_inner_time_limit_cannot_outlast_an_outer_one():
+    outer = SERIAL.within(10)
+    assert outer.within(1000).deadline == outer.deadline > outer.within(0).deadline

@@ -122,3 +122,11 @@ def test_rows_with_no_time_count_once_however_time_moves_on(log):
     bare = {"user": ["u1"], "item": ["fresh"]}
     later = rs.fit(rs.BuyAgain, log).update(bare).update(NEWS[2:])
     assert later.update(bare) is later
+
+
+def test_a_saved_blend_trains_its_network_on_as_that_network_alone_would(log, tmp_path):
+    network = quick(rs.CDAE)
+    rs.fit(rs.Blend(members=[network], weights=[1]), log).save(tmp_path)
+    member = rs.load(tmp_path).update(NEWS).ranker.scorer.members[0].scorer
+    alone = rs.fit(network, log).update(NEWS).ranker.scorer
+    np.testing.assert_allclose(member.item_vectors, alone.item_vectors, atol=1e-5)
