@@ -96,7 +96,7 @@ def trend_factors(data: Interactions, power: float, days: float) -> Scales | Non
     """f = ((recent buyers + 1) / (all buyers + 10)) ^ power for each item.
 
     A negative score would fall with f, so its factor is 2 m^2 / (m + f), with m the median of f.
-    Dividing by f would do too, but such scores would then drown a blend's other members.
+    Dividing by f would do too, but such scores would then drown the other members of an ensemble.
     """
     if power == 0:
         return None

@@ -7,9 +7,9 @@ import numpy as np
 
 from recsmith.arrays import Floats, Indices
 from recsmith.kernels.csr import CSR
-from recsmith.recommender.parts import Parts
 from recsmith.recommender.query import Query, by_user
 from recsmith.recommender.reranking import reranked
+from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import require_count
 from recsmith.scoring.linear import SparseWeights
@@ -37,18 +37,18 @@ class ListOptions(NamedTuple):
 
 
 def ranked(
-    parts: Parts, users: Any, histories: Any, options: ListOptions, executor: Executor
+    rec: RecommenderState, users: Any, histories: Any, options: ListOptions, executor: Executor
 ) -> tuple[Query, Lists]:
     if options.k is not None:
         require_count("k", options.k)
     listed = None if options.candidates is None else by_user(options.candidates)
     if isinstance(listed, dict) and users is None and histories is None:
         users = list(listed)
-    asked = Query(parts, users, histories, executor)
-    if not (repeats := parts.repeats if options.repeats is None else options.repeats):
+    asked = Query(rec, users, histories, executor)
+    if not (repeats := rec.repeats if options.repeats is None else options.repeats):
         asked.block(asked.request.history.pairs())
     is_anonymous = users is None and histories is not None
-    if not is_anonymous and (pruned := parts.pruned_events(asked.names)):
+    if not is_anonymous and (pruned := rec.pruned_events(asked.names)):
         had, disliked = pruned
         asked.block(disliked if repeats else had.union(disliked))
     if options.exclude is not None:
@@ -60,24 +60,26 @@ def ranked(
     if where := options.where:
         for condition in [where] if isinstance(where, str) else where:
             executor.check_time()
-            meeting, warning = parts.meeting(str(condition))
+            meeting, warning = rec.meeting(str(condition))
             asked.allow_only(meeting)
             asked.warnings += [warning] if warning else []
-    k = options.k or (DEFAULT_K if listed is None else len(parts.items))
+    k = options.k or (DEFAULT_K if listed is None else len(rec.items))
     if options.diversity or options.cap:
-        return asked, reranked(parts, asked.request, k, options.diversity, options.cap or {})
-    return asked, parts.ranker.rank(asked.request, k)
+        return asked, reranked(rec, asked.request, k, options.diversity, options.cap or {})
+    return asked, rec.ranker.rank(asked.request, k)
 
 
-def most_alike(parts: Parts, items: Indices, k: int, executor: Executor) -> tuple[Indices, Floats]:
+def most_alike(
+    rec: RecommenderState, items: Indices, k: int, executor: Executor
+) -> tuple[Indices, Floats]:
     require_count("k", k)
-    request = Request.of_items(items, len(parts.items), executor)
-    scorer = parts.ranker.scorer.for_similar_items()
+    request = Request.of_items(items, len(rec.items), executor)
+    scorer = rec.ranker.scorer.for_similar_items()
     if not scorer.relates_items:
-        by_user, by_item = parts.pairs
+        by_user, by_item = rec.pairs
         index = Neighbours.among(by_item, by_user, k)
         scorer = SparseWeights(index.nearest(by_item.take(items), executor, items))
-        request = request._replace(matrix=CSR.units(np.arange(len(items)), len(parts.items)))
+        request = request._replace(matrix=CSR.units(np.arange(len(items)), len(rec.items)))
     found, scores = top(scorer, request, k)
     if isinstance(scorer, SparseWeights):  # a zero there is the absence of any relation
         found[scores <= 0] = -1

@@ -11,17 +11,16 @@ from recsmith.arrays import lengths_of
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales
-from recsmith.recommender.parts import Parts
+from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.options import log
-from recsmith.scoring import vectors
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.index import Index, clashes_with_torch
 from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import Request
 
-P = TypeVar("P", bound=Parts)
+P = TypeVar("P", bound=RecommenderState)
 
 DEFAULT_RECALL, MEASURED_USERS = 0.95, 512
 # One user's exact search reads all the item vectors: about 50 ms for this many bytes.
@@ -29,13 +28,13 @@ MAX_EXACT_BYTES = 1e9
 MAX_DIMENSIONS = 256  # an index of longer vectors takes long to build, so it must be asked for
 
 
-def index_of(parts: Parts) -> Index | None:
-    scorer = parts.ranker.scorer
+def index_of(rec: RecommenderState) -> Index | None:
+    scorer = rec.ranker.scorer
     return scorer.index if isinstance(scorer, Embedding) else None
 
 
-def with_index(parts: P, recall: float | None, executor: Executor) -> P:
-    scorer = replace(vectors.as_embedding(parts.ranker.scorer, parts.name), index=None)
+def with_index(rec: P, recall: float | None, executor: Executor) -> P:
+    scorer = replace(rec.embedding(), index=None)
     if recall is not None:
         if not (isinstance(recall, Real) and 0 < recall < 1):
             raise SettingError(f"recall must lie between 0 and 1, not {recall!r}.")
@@ -46,37 +45,37 @@ def with_index(parts: P, recall: float | None, executor: Executor) -> P:
                 "and in another process call rs.load(path).indexed().save(path)."
             )
         # Users are in random order.
-        users = np.flatnonzero(parts.history.entries.lengths)[:MEASURED_USERS].astype(np.int32)
-        own = parts.history.take(users)
-        blocked = CSR.empty(*own.entries.shape) if parts.repeats else own.pairs()
-        request = parts.ranker.prepared(Request(own, users, blocked, executor=executor.local()))
-        index = calibrated_index(scorer, request, parts.ranker.trend, float(recall))
+        users = np.flatnonzero(rec.history.entries.lengths)[:MEASURED_USERS].astype(np.int32)
+        own = rec.history.take(users)
+        blocked = CSR.empty(*own.entries.shape) if rec.repeats else own.pairs()
+        request = rec.ranker.prepared(Request(own, users, blocked, executor=executor.local()))
+        index = calibrated_index(scorer, request, rec.ranker.trend, float(recall))
         log.info("The index finds %.1f%% of the exact top 10.", 100 * index.recall)
         scorer = replace(scorer, index=index)
-    return replace(parts, ranker=replace(parts.ranker, scorer=scorer))
+    return replace(rec, ranker=replace(rec.ranker, scorer=scorer))
 
 
-def is_slow(parts: Parts) -> bool:
+def is_slow(rec: RecommenderState) -> bool:
     """Whether exact search takes long enough to be worth an index that was not asked for."""
-    scorer = parts.ranker.scorer
+    scorer = rec.ranker.scorer
     table = scorer.item_vectors if isinstance(scorer, Embedding) else np.empty((0, 0))
     return table.nbytes > MAX_EXACT_BYTES and table.shape[1] <= MAX_DIMENSIONS
 
 
-def indexed_if_possible(parts: P, recall: float, executor: Executor) -> P:
+def indexed_if_possible(rec: P, recall: float, executor: Executor) -> P:
     """A fit is worth more than its index."""
     try:
-        return with_index(parts, recall, executor)
+        return with_index(rec, recall, executor)
     except (RecsmithError, MemoryError) as error:
         log.warning("Search stays exact. %s", error)
-        return parts
+        return rec
 
 
-def indexed_like(parts: P, earlier: Parts, executor: Executor) -> P:
+def indexed_like(rec: P, earlier: RecommenderState, executor: Executor) -> P:
     """With a new index, if the model that it was made from had one."""
     if (index := index_of(earlier)) is None:
-        return parts
-    return indexed_if_possible(with_index(parts, None, executor), index.wanted, executor)
+        return rec
+    return indexed_if_possible(with_index(rec, None, executor), index.wanted, executor)
 
 
 def calibrated_index(

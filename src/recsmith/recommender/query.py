@@ -13,7 +13,7 @@ from recsmith.data.interactions import Events
 from recsmith.data.item_lists import as_list, by_key, listed_events
 from recsmith.errors import SettingError, some
 from recsmith.kernels.csr import CSR
-from recsmith.recommender.parts import Parts
+from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.scoring.scorer import Request
 
@@ -25,9 +25,9 @@ class Query:
     """Starts as whom to rank for, and narrows by one filter after another."""
 
     def __init__(
-        self, parts: Parts, users: Any, histories: Any, executor: Executor = SERIAL
+        self, rec: RecommenderState, users: Any, histories: Any, executor: Executor = SERIAL
     ) -> None:
-        self.parts, self.items = parts, parts.items
+        self.rec, self.items = rec, rec.items
         self.unknown: list[Any] = []
         self.warnings: list[str] = []
         self.names, later = None if users is None else _names(users), None  # no names: every user
@@ -37,23 +37,23 @@ class Query:
             self.names, lists = _paired(self.names, histories)
             later = self._read_lists(lists)
         if self.names is None:
-            positions = parts.users.natural_order().astype(np.int32)
+            positions = rec.users.natural_order().astype(np.int32)
         elif users is None:
             positions = np.full(len(self.names), -1, np.int32)
         else:
-            positions = parts.users.find(self.names)
+            positions = rec.users.find(self.names)
         if later is None:
-            history = parts.history.take(positions)
+            history = rec.history.take(positions)
         elif users is None:
             history = later
         else:
-            history = parts.history.take(positions).appended(later)
+            history = rec.history.take(positions).appended(later)
         self.request = Request(history, positions, history.disliked(), executor=executor)
 
     def _read_lists(self, lists: list[Any]) -> History:
         """A dict's values are ratings if the log has those, or weights; below 0 is a dislike."""
         events, self.unknown = listed_events(lists, self.items)
-        shape, min_rating = (len(lists), len(self.items)), self.parts.data.report.min_rating
+        shape, min_rating = (len(lists), len(self.items)), self.rec.data.report.min_rating
         if (values := events.weight) is None:
             return History.of_new(events, shape)
         if min_rating is None:
@@ -66,7 +66,7 @@ class Query:
     def _read_frame(self, frame: Any) -> tuple[list[Any], History]:
         from recsmith.io.histories import read_histories
 
-        found, log = read_histories(frame, self.parts.data)
+        found, log = read_histories(frame, self.rec.data)
         names = keys = found
         if self.names is not None:  # a frame with no users is the history of the one that is named
             names, is_bare = self.names, len(self.names) == 1 and found == [0]
@@ -81,12 +81,12 @@ class Query:
         """Who each of `rows` is for: a known user by their ID, others as the caller named them."""
         positions = self.request.users
         if self.names is None or not np.count_nonzero(positions < 0):
-            return self.parts.users.labels(positions[rows])
+            return self.rec.users.labels(positions[rows])
         import pandas as pd
 
         names = list(self.names)
         for at in np.flatnonzero(positions >= 0):
-            names[at] = self.parts.users.values[positions[at]].as_py()
+            names[at] = self.rec.users.values[positions[at]].as_py()
         # Beside a None, pandas would make floats of whole numbers.
         return pd.Series(names, dtype=None if len(set(map(type, names))) == 1 else object).values[
             rows

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -19,14 +19,13 @@ from recsmith.errors import DataError, SettingError, StoreError, some
 from recsmith.recommender.answers import DEFAULT_K, ListOptions, most_alike, ranked
 from recsmith.recommender.explaining import explained
 from recsmith.recommender.indexing import DEFAULT_RECALL, index_of, with_index
-from recsmith.recommender.parts import Parts
 from recsmith.recommender.query import Query
+from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, require_count
 from recsmith.runtime.threads import thread_count
-from recsmith.scoring import vectors
+from recsmith.scoring.encoders import Variational
 from recsmith.scoring.scorer import Request
-from recsmith.scoring.vectors import Vectors
 from recsmith.store.validation import validate
 
 if TYPE_CHECKING:
@@ -35,7 +34,14 @@ if TYPE_CHECKING:
     from recsmith.data.item_lists import ItemList
 
 
-class Recommender(Parts):
+class Vectors(NamedTuple):
+    """A row of `values` for each of `ids`."""
+
+    ids: Array
+    values: Floats
+
+
+class Recommender(RecommenderState):
     """A fitted model, as `fit` and `load` return it.
 
     It never changes: a method that adds to it returns a new one.
@@ -277,7 +283,7 @@ class Recommender(Parts):
         """
         from recsmith.recommender import frames
 
-        if not vectors.predicts_ratings(self.ranker.scorer):
+        if not self.ranker.weighting.ratings:
             raise SettingError(f"{self.name} predicts no ratings; fit Autoencoder(ratings=True).")
         users, items = as_list(users), as_list(items)
         if len(users) != len(items):
@@ -297,7 +303,7 @@ class Recommender(Parts):
             >>> ids, values = rec.item_vectors()
         """
         order = self.items.natural_order()
-        scorer = vectors.as_embedding(self.ranker.scorer, self.name)
+        scorer = self.embedding()
         return Vectors(
             np.asarray(self.items.labels(order)),
             self._used_columns(scorer.folded_vectors(order, self.ranker.trend)),
@@ -320,7 +326,7 @@ class Recommender(Parts):
         Example:
             >>> ids, values = rec.user_vectors(["u1"])
         """
-        encoder = vectors.as_embedding(self.ranker.scorer, self.name).encoder
+        encoder = self.embedding().encoder
         ids, request = self._placed(users, histories)
         own = encoder.encode(request)
         return Vectors(ids, self._used_columns(np.pad(own, ((0, 0), (0, 1)), constant_values=1)))
@@ -344,7 +350,7 @@ class Recommender(Parts):
         Example:
             >>> means, deviations = rec.user_distributions(["u1"])
         """
-        encoder = vectors.as_variational(self.ranker.scorer, self.name)
+        encoder = self._variational()
         ids, request = self._placed(users, histories)
         means, deviations = encoder.distribution(request)
         return Vectors(ids, means), Vectors(ids, deviations)
@@ -366,10 +372,8 @@ class Recommender(Parts):
             >>> rec.drawn(seed=1).recommend(["u1"])
         """
         require_count("seed", seed, least=0)
-        encoder = replace(
-            vectors.as_variational(self.ranker.scorer, self.name), seed=seed, spread=spread
-        )
-        scorer = replace(vectors.as_embedding(self.ranker.scorer, self.name), encoder=encoder)
+        encoder = replace(self._variational(), seed=seed, spread=spread)
+        scorer = replace(self.embedding(), encoder=encoder)
         return replace(self, ranker=replace(self.ranker, scorer=scorer))
 
     def item_item(self, items: Any = None) -> "pd.DataFrame":
@@ -416,9 +420,14 @@ class Recommender(Parts):
         vars(child).update({name: each for name, each in vars(changed).items() if name == "model"})
         return child
 
+    def _variational(self) -> Variational:
+        if not isinstance(encoder := getattr(self.ranker.scorer, "encoder", None), Variational):
+            raise SettingError(f"{self.name} has no distribution for a user; fit mult-vae.")
+        return encoder
+
     def _used_columns(self, folded: Floats) -> Floats:
         """Without the last, where there is nothing for it to add."""
-        scorer = vectors.as_embedding(self.ranker.scorer, self.name)
+        scorer = self.embedding()
         is_used = scorer.bias is not None or (scorer.logits and self.ranker.trend is not None)
         return folded if is_used else np.ascontiguousarray(folded[:, :-1])
 

@@ -9,7 +9,7 @@ import numpy as np
 from recsmith.arrays import Array, Floats, Indices, at_unit_length
 from recsmith.errors import SettingError
 from recsmith.kernels.csr import CSR
-from recsmith.recommender.parts import Parts
+from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import require_count
 from recsmith.scoring.embedding import Embedding
@@ -22,7 +22,7 @@ MAX_USERS = 5000
 
 
 def reranked(
-    parts: Parts, request: Request, k: int, diversity: float, cap: Mapping[str, int]
+    rec: RecommenderState, request: Request, k: int, diversity: float, cap: Mapping[str, int]
 ) -> Lists:
     if not (isinstance(diversity, Real) and 0 <= diversity <= 1):
         raise SettingError(f"diversity must lie between 0 and 1, not {diversity!r}.")
@@ -30,30 +30,32 @@ def reranked(
         raise SettingError("cap gives the most items for each value of a column, as {'brand': 2}.")
     for most in cap.values():
         require_count("cap", most)
-    k = min(k, len(parts.items))
+    k = min(k, len(rec.items))
     if diversity and k > MAX_DIVERSE_K:
         raise SettingError(f"diversity is for lists of up to {MAX_DIVERSE_K:,} items; lower k.")
     pool = max(MIN_POOL, 2 * k)
-    items, scores, fallback = parts.ranker.rank(request, pool)
+    items, scores, fallback = rec.ranker.rank(request, pool)
     lists = Lists(np.full_like(items[:, :k], -1), np.zeros_like(scores[:, :k]), fallback)
-    groups = [(parts.groups(name), most) for name, most in cap.items()]
+    groups = [(rec.groups(name), most) for name, most in cap.items()]
     for row, (found, values) in enumerate(zip(items, scores, strict=True)):
         size = pool
         while True:
             request.executor.check_time()
             found, values = found[found >= 0], values[found >= 0]
-            order = _diverse(parts, found, values, diversity, pool)
+            order = _diverse(rec, found, values, diversity, pool)
             chosen = _capped(found, order, groups, k, request.executor)
             if len(chosen) == k or len(found) < size:
                 break
             size *= GROWTH  # the caps leave too few of these, so look further down
-            (found,), (values,), _ = parts.ranker.rank(request.block(row, row + 1), size)
+            (found,), (values,), _ = rec.ranker.rank(request.block(row, row + 1), size)
         lists.items[row, : len(chosen)] = found[chosen]
         lists.scores[row, : len(chosen)] = values[chosen]
     return lists
 
 
-def _diverse(parts: Parts, items: Indices, scores: Floats, diversity: float, pool: int) -> Array:
+def _diverse(
+    rec: RecommenderState, items: Indices, scores: Floats, diversity: float, pool: int
+) -> Array:
     """Maximal marginal relevance (Carbonell and Goldstein 1998) among the first `pool` items:
     next is the highest (1 - diversity) * score - diversity * likeness to any item before it.
     """
@@ -61,19 +63,19 @@ def _diverse(parts: Parts, items: Indices, scores: Floats, diversity: float, poo
     if not diversity or len(scores) < 2:
         return order
     worth = (1 - diversity) * (scores - scores[-1]) / max(scores[0] - scores[-1], 1e-30)
-    likeness, nearest = diversity * _cosines(parts, items[:pool]), np.zeros(len(scores))
+    likeness, nearest = diversity * _cosines(rec, items[:pool]), np.zeros(len(scores))
     for place in range(len(scores)):
         order[place] = best = (worth - nearest).argmax()
         worth[best], nearest = -np.inf, np.maximum(nearest, likeness[best])
     return order
 
 
-def _cosines(parts: Parts, items: Indices) -> Array:
+def _cosines(rec: RecommenderState, items: Indices) -> Array:
     """Of the items' vectors, or else of their users."""
-    if isinstance(scorer := parts.ranker.scorer, Embedding):
+    if isinstance(scorer := rec.ranker.scorer, Embedding):
         vectors = at_unit_length(scorer.item_vectors[items])
         return np.asarray(vectors @ vectors.T)
-    rows = parts.pairs[1].take(items)
+    rows = rec.pairs[1].take(items)
     if rows.lengths.max() > MAX_USERS:  # users are in random order
         rows = rows.resized(int(rows.width * MAX_USERS / rows.lengths.max()))
     users = rows.at_unit_length().to_scipy()

@@ -13,33 +13,33 @@ from recsmith.io.appending import appended
 from recsmith.io.catalogue import merged, read_more, without_stray_rows
 from recsmith.models.base import FitContext, WarmStart
 from recsmith.recommender.indexing import indexed_like
-from recsmith.recommender.parts import Parts
+from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run, log, require_count
 from recsmith.runtime.threads import thread_count
 from recsmith.scoring.scorer import Changes
 
-P = TypeVar("P", bound=Parts)
+P = TypeVar("P", bound=RecommenderState)
 
 
 def updated(
-    parts: P, source: Any, reading: dict[str, Any], epochs: int | None, run: Run, executor: Executor
+    rec: P, source: Any, reading: dict[str, Any], epochs: int | None, run: Run, executor: Executor
 ) -> P:
     if epochs is not None:
         require_count("epochs", epochs)
-    if not parts.can_update:
+    if not rec.can_update:
         raise SettingError(
             "This model was saved without the times, weights or ratings of its events; fit it "
             "once more, and it can then be updated."
         )
-    model, before = parts.model, parts.data
+    model, before = rec.model, rec.data
     data = appended(before, source, reading, executor.threads)
     if data is before:
         log.info("The model has all these events already.")
-        return parts
-    earlier = WarmStart(before, parts.ranker.scorer, parts.state, epochs)
-    context = FitContext(data, run, parts.repeats, executor, warm_start=earlier)
-    made = parts.assembled(model, context, model.fit_to(context))
+        return rec
+    earlier = WarmStart(before, rec.ranker.scorer, rec.state, epochs)
+    context = FitContext(data, run, rec.repeats, executor, warm_start=earlier)
+    made = rec.assembled(model, context, model.fit_to(context))
     log.info(
         "Added %s events, %s users and %s items. %s",
         *(
@@ -48,55 +48,51 @@ def updated(
         ),
         made.note,
     )
-    return indexed_like(made, parts, executor)
+    return indexed_like(made, rec, executor)
 
 
-def with_items(parts: P, source: Any, run: Run) -> P:
-    table, new, changed = _table(parts, source, "item", parts.catalogue, parts.items)
+def with_items(rec: P, source: Any, run: Run) -> P:
+    table, new, changed = _table(rec, source, "item", rec.catalogue, rec.items)
     if len(changed):
-        changes = Changes("item", table, changed, parts.items.locate(changed), run)
-        changed_parts = replace(parts, ranker=parts.ranker.with_changes(changes))
-        parts = indexed_like(changed_parts, parts, Executor(thread_count(run.threads)))
-    parts = replace(parts, data=replace(parts.data, catalogue=table))
-    ranker = parts.ranker.with_items(table, new, run) if len(new) else parts.ranker
+        changes = Changes("item", table, changed, rec.items.locate(changed), run)
+        changed_parts = replace(rec, ranker=rec.ranker.with_changes(changes))
+        rec = indexed_like(changed_parts, rec, Executor(thread_count(run.threads)))
+    rec = replace(rec, data=replace(rec.data, catalogue=table))
+    ranker = rec.ranker.with_items(table, new, run) if len(new) else rec.ranker
     if ranker is None:
         log.warning(
             "%s cannot place the %s new items, and will not recommend them; content-knn and "
-            "two-tower can, when fitted with --items.", parts.name, f"{len(new):,}",
+            "two-tower can, when fitted with --items.", rec.name, f"{len(new):,}",
         )  # fmt: skip
-        return parts
-    items = parts.items.extended(new)  # someone may have rated one of them low already
-    return replace(
-        parts, items=items, ranker=ranker, history=parts.data.histories(parts.users, items)
-    )
+        return rec
+    items = rec.items.extended(new)  # someone may have rated one of them low already
+    return replace(rec, items=items, ranker=ranker, history=rec.data.histories(rec.users, items))
 
 
-def with_users(parts: P, source: Any, run: Run) -> P:
-    table, new, changed = _table(parts, source, "user", parts.data.people, parts.users)
-    parts = replace(parts, data=replace(parts.data, people=table))
+def with_users(rec: P, source: Any, run: Run) -> P:
+    table, new, changed = _table(rec, source, "user", rec.data.people, rec.users)
+    rec = replace(rec, data=replace(rec.data, people=table))
     if len(changed):
-        changes = Changes("user", table, changed, parts.users.locate(changed), run)
-        parts = replace(parts, ranker=parts.ranker.with_changes(changes))
+        changes = Changes("user", table, changed, rec.users.locate(changed), run)
+        rec = replace(rec, ranker=rec.ranker.with_changes(changes))
     if len(new) == 0:
-        return parts
-    scorer = parts.ranker.scorer.with_users(table, new, run)
+        return rec
+    scorer = rec.ranker.scorer.with_users(table, new, run)
     if scorer is None:
         log.warning(
             "%s cannot place users by their features, so new ones get the fallback; two-tower "
-            "can, when fitted with --users.", parts.name,
+            "can, when fitted with --users.", rec.name,
         )  # fmt: skip
-        return parts
-    users, ranker = parts.users.extended(new), replace(parts.ranker, scorer=scorer)
-    return replace(
-        parts, users=users, ranker=ranker, history=parts.data.histories(users, parts.items)
-    )
+        return rec
+    users, ranker = rec.users.extended(new), replace(rec.ranker, scorer=scorer)
+    return replace(rec, users=users, ranker=ranker, history=rec.data.histories(users, rec.items))
 
 
 def _table(
-    parts: Parts, source: Any, role: str, earlier: Catalogue | None, known: Ids
+    rec: RecommenderState, source: Any, role: str, earlier: Catalogue | None, known: Ids
 ) -> tuple[Catalogue, Ids, Ids]:
     """The earlier table with these rows, the IDs that are new, and those with other features."""
-    columns = parts.data.report.columns
+    columns = rec.data.report.columns
     added = without_stray_rows(read_more(source, role, columns.get(role, role), earlier), known)
     is_known = known.locate(added.ids) >= 0
     new = added.ids.subset(np.flatnonzero(~is_known))

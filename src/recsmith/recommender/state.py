@@ -16,6 +16,7 @@ from recsmith.data.interactions import Interactions
 from recsmith.data.item_lists import as_list
 from recsmith.errors import DataError, SettingError, some
 from recsmith.kernels.csr import CSR
+from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.ranker import Ranker
 from recsmith.store import Lineage
 
@@ -28,7 +29,7 @@ REMEMBERED_FILTERS = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Parts:
+class RecommenderState:
     """All fields but `lineage` are saved.
 
     `history` has the events of `data` for each of `users`, over `items`; either may go on past
@@ -76,6 +77,13 @@ class Parts:
         from recsmith.models.registry import model_class
 
         return model_class(self.name)(**self.settings, given=frozenset())
+
+    def embedding(self) -> Embedding:
+        if not isinstance(self.ranker.scorer, Embedding):
+            raise SettingError(
+                f"{self.name} has no vectors; fit ials, two-tower or an autoencoder."
+            )
+        return self.ranker.scorer
 
     def pruned_events(self, users: list[Any] | None) -> tuple[CSR, CSR] | None:
         """The events and dislikes of these users, or of all, that were too few to be fitted on."""
