@@ -72,10 +72,10 @@ def test_choices_do_not_depend_on_the_test_set(log):
     first, second = (
         rs.compare(rs.split.given(log[~late], test), f"{SIMPLE},blend", trials=3) for test in tests
     )
-    assert [(e.name, e.model, e.validation) for e in first.entries] == [
-        (e.name, e.model, e.validation) for e in second.entries
+    assert [(e.name, e.model, e.validation) for e in first.results] == [
+        (e.name, e.model, e.validation) for e in second.results
     ]
-    assert first.entries[0].metrics != second.entries[0].metrics
+    assert first.results[0].metrics != second.results[0].metrics
 
 
 def test_compare_tests_each_model_and_refits_the_winner_on_everything(data):
@@ -142,7 +142,7 @@ def test_the_budget_holds_when_a_trial_is_slow(data, monkeypatch):
         def fit(self, x, context):
             while True:
                 now[0] += 1
-                clock.check_time()
+                context.executor.check_time()
 
     verdict = rs.compare(data, ["popular", Slow], budget="100s")
     assert 0 < now[0] <= 100
@@ -161,7 +161,7 @@ def test_a_model_that_ran_out_of_time_goes_again_with_what_the_others_leave(data
             tried.append(self.settings)
             for _ in range(20):
                 now[0] += 1
-                clock.check_time()
+                context.executor.check_time()
             return super().fit(x, context)
 
     verdict = rs.compare(data, ["popular", Slow], budget="100s")
