@@ -7,7 +7,7 @@ import recsmith as rs
 from recsmith.models.linear import gram
 from recsmith.models.settings import one_of, setting
 from recsmith.runtime import clock, extras
-from recsmith.tuning import pruner as pruner
+from recsmith.tuning import trial
 
 SIMPLE = "popular,item-knn,ease"
 
@@ -25,13 +25,13 @@ def test_tune_starts_from_the_defaults_and_returns_its_best_trial(data):
 def test_trials_dropped_early_change_no_winner(monkeypatch):
     split = rs.split.holdout(planted_log(users=1500)[["user", "item"]])
     grid = {"factors": [1, 2, 3, 4, 5, 8, 20, 40]}
-    monkeypatch.setattr(pruner, "FIRST_USERS", 200)
-    raced = rs.tune("pure-svd", split, ranges=grid)
-    monkeypatch.setattr(pruner, "FIRST_USERS", 10**6)
+    monkeypatch.setattr(trial, "USERS_PER_GROUP", 10)
+    pruned = rs.tune("pure-svd", split, ranges=grid)
+    monkeypatch.setattr(trial, "FIRST_GROUPS", 10**6)
     whole = rs.tune("pure-svd", split, ranges=grid)
-    assert (raced.model, raced.metrics) == (whole.model, whole.metrics)
+    assert (pruned.model, pruned.metrics) == (whole.model, whole.metrics)
     estimates, truths = (
-        each.trials.set_index("factors").sort_index()["ndcg@20"] for each in (raced, whole)
+        each.trials.set_index("factors").sort_index()["ndcg@20"] for each in (pruned, whole)
     )
     assert 0 < (estimates - truths).abs().max() < 0.05
 

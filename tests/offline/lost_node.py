@@ -8,11 +8,11 @@ cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_
 worker, tell, told = cluster.add_node(num_cpus=1), Search.tell, []
 
 
-def telling(self, asked, outcome):
+def telling(self, handle, outcome):
     told.append(outcome.trial.quality)
     if len(told) == 4:
         cluster.remove_node(worker, allow_graceful=False)
-    tell(self, asked, outcome)
+    tell(self, handle, outcome)
 
 
 Search.tell = telling

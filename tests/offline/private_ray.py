@@ -3,7 +3,8 @@ from pandas.testing import assert_frame_equal
 from samples import planted_log, quick, random_log
 
 import recsmith as rs
-from recsmith.runtime.cluster import Cluster, running
+from recsmith.runtime.cluster import Cluster
+from recsmith.runtime.executor import running
 from recsmith.runtime.options import Run
 
 puts, put = [], Cluster.put

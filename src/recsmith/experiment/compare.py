@@ -13,22 +13,20 @@ from recsmith.experiment.contenders import Contenders, Wanted, assembled
 from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.final import Final
 from recsmith.experiment.outside_lists import external_results
-from recsmith.experiment.tracking import Tracking
+from recsmith.experiment.tracking import Tracking, showing_progress
 from recsmith.experiment.verdict import Verdict
 from recsmith.models.baselines import Popular
 from recsmith.models.ensembles.base import Ensemble
 from recsmith.report.result import ModelResult
 from recsmith.runtime.clock import now, parse_duration
-from recsmith.runtime.executor import running
+from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, log, require_count
 from recsmith.runtime.threads import reserve_blas_buffers
-from recsmith.tuning.engine import Engine
 from recsmith.tuning.journal import Journal
-from recsmith.tuning.schedule import Schedule
-from recsmith.tuning.search import MAX_VALIDATION_USERS, Search
+from recsmith.tuning.scheduler import Callback, Scheduler, run_trials
+from recsmith.tuning.search import MAX_VALIDATION_USERS, Search, resumed_seconds
 from recsmith.tuning.space import Ranges
 from recsmith.tuning.trial import TrialRunner
-from recsmith.tuning.watch import watching
 
 DEFAULT_BUDGET = "5m"
 # The test of the last models may use this much of the budget on top.
@@ -103,15 +101,13 @@ def compare(
         validation = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS)
         runner = TrialRunner(validation, ks[-1], options, split.data.shape)
         spaces = contenders.spaces(validation, ranges or {}, grid or {})
-        searches = [Search(space, options.seed) for space in spaces]
         journal = Journal(runner, options.checkpoints)
-        started -= min(journal.recall(searches), (1 - MIN_RESUMED_SHARE) * seconds)
-        with watching(searches, ks[-1], options.progress) as show:
-            engine = Engine(runner, journal, executor, [show, tracking.trial])
-            results = _tuned(
-                searches, contenders.ensembles, engine, test, trials, started + seconds
-            )
-        del runner, engine, validation, searches, show  # and the matrices that the trials shared
+        searches = [Search(space, options.seed, journal) for space in spaces]
+        started -= min(resumed_seconds(searches), (1 - MIN_RESUMED_SHARE) * seconds)
+        with showing_progress(searches, ks[-1], options.progress) as show:
+            timed, callbacks = executor._replace(deadline=started + seconds), [show, tracking.trial]
+            results = _tuned(searches, contenders.ensembles, runner, timed, callbacks, test, trials)
+        del runner, validation, searches, show, callbacks  # and the matrices that the trials shared
         gc.collect()
         results = _best_first([*results, *contenders.left_out])
         log.info("Chosen on validation: %s. Refitting and testing.", results[0].name)
@@ -129,32 +125,30 @@ def compare(
 def _tuned(
     searches: Sequence[Search],
     ensembles: dict[str, Ensemble],
-    engine: Engine,
+    runner: TrialRunner,
+    executor: Executor,
+    callbacks: Sequence[Callback],
     test: Evaluator,
     trials: int | None,
-    deadline: float,
 ) -> list[ModelResult]:
     """A row for each model, from validation alone. Only the size of `test` is used."""
-    validation, split = engine.runner.evaluator, test.split
-    if searches and isinstance(searches[0].space.start, Popular) and not searches[0].started:
-        engine.step(searches[0], math.inf)  # so that there is a result, however short the budget
-    executor = engine.executor._replace(deadline=deadline)
+    validation, split = runner.evaluator, test.split
+    if searches and isinstance((first := searches[0]).space.start, Popular):
+        # Its first trial has no deadline, so that there is a result however short the budget.
+        unlimited = Executor(executor.threads)
+        run_trials(
+            lambda: None if first.trials else (first, math.inf), runner, unlimited, callbacks
+        )
     needed = sum(e.assembly_seconds(validation, test, executor.threads) for e in ensembles.values())
     left = executor.seconds_left()
-    engine.executor = executor.within(left - min(needed, max(left, 0) / 4))
+    searching = executor.within(left - min(needed, max(left, 0) / 4))
     growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
     n_candidates = max((each.n_candidates for each in ensembles.values()), default=0)
-    schedule = Schedule(searches, engine, growths[0], growths[1], n_candidates)
-    if trials:
-        schedule.run_trials(trials)
-    else:
-        schedule.run_budget()
+    scheduler = Scheduler(searches, searching, trials, growths[0], growths[1], n_candidates)
+    run_trials(scheduler.next_turn, runner, searching, callbacks)
     return [
-        *map(ModelResult.of, searches),
-        *(
-            assembled(*each, searches, engine.runner, executor.local())
-            for each in ensembles.items()
-        ),
+        *(ModelResult.of(search, scheduler.stop_reason(search)) for search in searches),
+        *(assembled(*each, searches, runner, executor.local()) for each in ensembles.items()),
     ]
 
 
@@ -172,5 +166,5 @@ def _reasons(results: list[ModelResult]) -> str:
 
 
 def _growth(small: Interactions, large: Interactions) -> float:
-    """At worst, time follows the events or the cube of the items."""
+    """How much longer a fit may take on `large`: in step with the events, or the items cubed."""
     return max(len(large) / len(small), min(3.0, (len(large.items) / len(small.items)) ** 3))

@@ -1,15 +1,26 @@
-"""Telling trackers of every trial and of the outcome."""
+"""Reporting trials as they finish: to the terminal, and to trackers such as MLflow."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from rich.live import Live
+from rich.table import Column, Table
+from rich.text import Text
 
 from recsmith.experiment.verdict import Verdict
 from recsmith.integrations.trackers import Record, Trackers
 from recsmith.models.base import Model
 from recsmith.models.settings import listed
+from recsmith.runtime.options import log
+from recsmith.runtime.terminal import console, is_watched
+from recsmith.tuning.scheduler import Callback
 from recsmith.tuning.search import Search
 
 
 class Tracking:
+    """Sends each trial, and the outcome of the run, to the named trackers."""
+
     def __init__(self, names: str | Iterable[str], objective: str) -> None:
         self.trackers, self.objective = Trackers(listed(names)), objective
 
@@ -48,3 +59,39 @@ class Tracking:
 
 def _settings(model: Model) -> dict[str, object]:
     return {"model": model.name, **model.settings}
+
+
+@contextmanager
+def showing_progress(searches: Sequence[Search], k: int, show: bool) -> Iterator[Callback]:
+    """Yield a callback that updates a live table in a terminal or notebook, and logs elsewhere."""
+    if not (show and is_watched()):
+        yield partial(_log_trial, k=k) if show else lambda search: None
+        return
+    with Live(_table(searches), console=console(), transient=True, redirect_stdout=False) as live:
+        yield lambda search: live.update(_table(searches), refresh=True)
+
+
+def _log_trial(search: Search, k: int) -> None:
+    trial = search.trials[-1]
+    start = f"{search.name}, trial {len(search.trials)}"
+    if trial.quality is None:
+        log.info("%s: %s", start, trial.error)
+    elif trial is search.best:
+        log.info("%s: validation ndcg@%d %.4f in %.1f s", start, k, trial.quality, trial.seconds)
+
+
+def _table(searches: Sequence[Search]) -> Table:
+    numbers = (Column(name, justify="right") for name in ("trials", "seconds", "validation"))
+    table = Table("model", *numbers, Column("best settings", no_wrap=True, max_width=60), box=None)
+    lead = max(search.quality for search in searches)
+    for search in searches:
+        best = search.best
+        table.add_row(
+            Text(search.name),
+            str(len(search.trials)),
+            f"{search.seconds:.1f}",
+            f"{search.quality:.4f}" if best else "",
+            Text(best.model.describe_settings() if best else ""),
+            style="bold" if best and search.quality == lead else "",
+        )
+    return table

@@ -18,9 +18,9 @@ from recsmith.runtime.clock import now, parse_duration
 from recsmith.runtime.executor import running
 from recsmith.runtime.options import Run, RunOptions, require_count
 from recsmith.runtime.terminal import progress_bar
-from recsmith.tuning.engine import Engine
 from recsmith.tuning.journal import Journal
-from recsmith.tuning.search import MAX_VALIDATION_USERS, Search
+from recsmith.tuning.scheduler import Turn, run_trials
+from recsmith.tuning.search import MAX_VALIDATION_USERS, Search, resumed_seconds
 from recsmith.tuning.space import Ranges, Space
 from recsmith.tuning.trial import Trial, TrialRunner
 
@@ -29,9 +29,18 @@ DEFAULT_TRIALS = 30
 
 @dataclass(frozen=True)
 class Tuning:
-    """`model` has the best settings found, and `metrics` are its own on the validation data.
+    """What `tune` found.
 
-    `importances` has each setting's share in telling good trials from bad, given enough trials.
+    Attributes:
+        model: The model with the best settings, not yet fitted.
+        metrics: That model's metrics on the validation data.
+        trials: A row for each trial, with its quality, settings, seconds and error.
+        importances: Each setting's share in telling good trials from bad. It is empty with fewer
+            than eight trials or two varied settings.
+
+    Example:
+        >>> found = rs.tune("ease", split, trials=10)
+        >>> found.trials.nlargest(3, "ndcg@20")
     """
 
     model: Model
@@ -41,6 +50,7 @@ class Tuning:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The settings of `model`, by name."""
         return self.model.settings
 
 
@@ -57,12 +67,36 @@ def tune(
     track: str | Iterable[str] = (),
     **run: Unpack[RunOptions],
 ) -> Tuning:
-    """Maximise NDCG at the largest k on `split.validation`. The test part is never read.
+    """Search for the settings with the best NDCG at the largest k on `split.validation`.
 
-    A model of ratings is tuned for the least RMSE.
-    The search ends after `trials` (30, unless there is a `budget` of time). Settings that `model`
-    was given stay fixed; `ranges` replaces the search range of any setting.
-    With `grid`, each combination of its values is tried once, and nothing else varies.
+    The test part is never read. A model of ratings is tuned for the least RMSE.
+
+    Args:
+        model: A model, its class or its name. The settings that it was given stay fixed.
+        split: A `Split`, or data for `split.auto`.
+        trials: The most trials to run. By default 30, unless there is a `budget` or a `grid`.
+        budget: The most time to search for, as "90s", "5m" or seconds.
+        k: The lengths of list to measure.
+        ranges: By setting, a list of values or a (low, high) tuple to search instead of the usual.
+        grid: By setting, a list of values. Each combination is tried once, and nothing else varies.
+        repeats: Whether items that a user already has may be recommended and count as hits. By
+            default, only for a model that recommends nothing else.
+        track: The trackers to tell of each trial: "comet" or "mlflow".
+        **run: The run options, such as `seed`, `threads` and `engine`. With `checkpoints`, an
+            interrupted search resumes from that folder.
+
+    Returns:
+        A `Tuning`, with the best model and every trial.
+
+    Raises:
+        DataError: The data cannot be read or split.
+        SettingError: An argument is wrong, or no trial finished within the budget.
+        MissingExtraError: The model, the engine or a tracker needs a package that is missing.
+        RecsmithError: Every trial failed. This is the last one's error.
+
+    Example:
+        >>> found = rs.tune(rs.EASE, split, trials=20, ranges={"l2": (10, 1000)})
+        >>> rs.evaluate(found.model, split)
     """
     model, ks, options = as_model(model), cutoffs(k), Run.of(run)
     if trials is not None:
@@ -77,26 +111,24 @@ def tune(
     with running(options) as unlimited:
         split = as_split(split, options)
         evaluator = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS)
-        search = Search(Space.of(model, evaluator.split, repeats, ranges, grid), options.seed)
+        space = Space.of(model, evaluator.split, repeats, ranges, grid)
         runner = TrialRunner(evaluator, ks[-1], options, split.data.shape, by_ratings)
         journal = Journal(runner, options.checkpoints)
-        executor = unlimited.within(started + seconds - now() - journal.recall([search]))
+        search = Search(space, options.seed, journal)
+        executor = unlimited.within(started + seconds - now() - resumed_seconds([search]))
 
-        def pick() -> tuple[Search, float] | None:
+        def next_turn() -> Turn:
             late = executor.seconds_left() <= 0 or (search.trials and search.trials[-1].cut_short)
-            return (
-                None if late or search.exhausted or search.started >= most else (search, math.inf)
-            )
+            done = late or search.exhausted or search.started >= most
+            return None if done else (search, math.inf)
 
-        with (
-            progress_bar(f"Tuning {model.name}", trials, options.progress) as advance,
-        ):
+        with progress_bar(f"Tuning {model.name}", trials, options.progress) as advance:
 
             def show(search: Search) -> None:
                 best = 1 / search.quality if by_ratings else search.quality
                 advance(f"trial {len(search.trials)}, best {objective} {best:.4f}")
 
-            Engine(runner, journal, executor, [show, tracking.trial]).drive(pick)
+            run_trials(next_turn, runner, executor, [show, tracking.trial])
         if search.best is None:
             raise search.failure or SettingError(
                 f"No trial of {model.name} finished in time; raise the budget."

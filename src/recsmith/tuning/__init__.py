@@ -1,1 +1,1 @@
-"""The search for settings: spaces, trials, and the schedule that shares out a budget."""
+"""The search for settings: spaces, trials, and the scheduler that shares out a budget."""

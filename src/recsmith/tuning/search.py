@@ -1,51 +1,51 @@
-"""The search for one model's settings: what to try next, and what has been best."""
+"""The search for one model's settings, as an Optuna study."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, count
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any
 
 import numpy as np
 import optuna
+from optuna.samplers import BaseSampler, GridSampler, RandomSampler, TPESampler
+from optuna.trial import TrialState
 
 from recsmith.errors import RecsmithError
-from recsmith.models.base import Model
 from recsmith.runtime.executor import Executor
+from recsmith.runtime.options import log
 from recsmith.scoring.ranker import Ranker
+from recsmith.tuning.journal import Journal
 from recsmith.tuning.space import Space
-from recsmith.tuning.trial import Outcome, Trial, TrialRunner
+from recsmith.tuning.trial import Outcome, Score, Trial, TrialRunner, TrialSpec, create_study
 
 RANDOM_TRIALS, EXPLORING_TRIALS = 5, 9
+MAX_REDRAWS = 1000
 MIN_GAIN = 1.002
 MAX_VALIDATION_USERS = 20_000
 MIN_TRIALS_FOR_IMPORTANCE = 8
 
 
-class Asked(NamedTuple):
-    model: Model
-    values: dict[str, Any]  # the searched settings
-    ticket: optuna.Trial
-
-
 class Search:
-    """Several trials may be asked for before any is told."""
+    """Proposes settings with `ask`, and records results with `tell`. Trials may overlap.
 
-    def __init__(self, space: Space, seed: int) -> None:
-        self.space = space
-        self.trials: list[Trial] = []
-        self.best: Trial | None = None
-        self.failure: RecsmithError | None = None
-        self.given_up = self.cut_short = False  # by the schedule
-        self.started = 0
-        self._ranker: Ranker | None = None
-        self._tried: set[tuple[Any, ...]] = set()
-        self._study = _new_study(seed)
-        self._recalled: list[dict[str, Any]] = []
-        self._first: Iterator[dict[str, Any]] = (
-            each for each in space.first_parameters() if each not in self._recalled
-        )
+    Each trial of the study has two user attributes: `settings`, which tells a repeated draw from
+    a new one, and `result`. The best trial's intermediate values are its means by group of users.
+    `trials` has the results as objects, in the order that they finished.
+    """
+
+    def __init__(self, space: Space, seed: int, journal: Journal) -> None:
+        self.space, self._journal = space, journal
         self._random = np.random.default_rng(seed)
+        self._study = create_study(sampler=_sampler(space, seed))
+        earlier = journal.read(space)
+        self._study.add_trials(earlier)
+        self.trials = [Trial.from_dict(type(space.start), t.user_attrs["result"]) for t in earlier]
+        self.failure: RecsmithError | None = None
+        self._ranker: Ranker | None = None
+        defaults = space.parameters(space.start)
+        if not space.grid and all(trial.params != defaults for trial in earlier):
+            self._study.enqueue_trial(defaults)
 
     @property
     def name(self) -> str:
@@ -56,65 +56,66 @@ class Search:
         return sum(trial.seconds for trial in self.trials)
 
     @property
+    def best(self) -> Trial | None:
+        """The trial of the highest quality, and of equals the one that finished first."""
+        scored = (trial for trial in self.trials if trial.quality is not None)
+        return max(scored, key=lambda trial: trial.quality or 0, default=None)
+
+    @property
     def quality(self) -> float:
-        return -1.0 if self.best is None or self.best.quality is None else self.best.quality
+        return max((t.quality for t in self.trials if t.quality is not None), default=-1.0)
+
+    @property
+    def started(self) -> int:
+        """How many trials are finished or running."""
+        return len(self._tried())
 
     @property
     def exhausted(self) -> bool:
-        return len(self._tried) >= self.space.size
+        return not self._has_queued() and len(set(self._tried())) >= self.space.size
 
     def trials_since_gain(self) -> int:
-        """Since the quality last rose by more than noise."""
-        near = (
-            at
-            for at, trial in enumerate(self.trials)
-            if (trial.quality or 0) * MIN_GAIN >= self.quality
-        )
+        """How many trials have finished since the quality last rose by more than noise."""
+        best = self.quality
+        near = (at for at, t in enumerate(self.trials) if (t.quality or 0) * MIN_GAIN >= best)
         return len(self.trials) - 1 - next(near, 0)
 
     def may_recover(self) -> bool:
         """Whether other settings are worth a try, where none has worked yet."""
         return self.started < RANDOM_TRIALS
 
-    def ask(self) -> Asked:
-        """Settings that have not been tried. Where the sampler repeats itself, chance decides."""
-        if (planned := next(self._first, None)) is not None:
-            self._study.enqueue_trial(planned)
-        elif self.best is not None and self.started >= EXPLORING_TRIALS and self.started % 2:
+    def ask(self, seconds: float) -> tuple[optuna.Trial, TrialSpec]:
+        """The study's handle for the next trial, and what to run within `seconds`."""
+        best, space = self.best, self.space
+        tried = [] if self._has_queued() else self._tried()  # a queued trial may be a retry
+        if best and not space.grid and len(tried) >= EXPLORING_TRIALS and len(tried) % 2:
             # In a few dozen trials TPE seldom refines, so every other one is a small step.
-            self._study.enqueue_trial(self.space.near(self.best.model, self._random))
-        sampler = self._study.sampler
-        for attempt in count():
-            ticket = self._study.ask()
-            values = self.space.suggest(ticket)
-            if tuple(values.values()) not in self._tried or attempt > 1000:
-                break
-            self._study.tell(ticket, state=optuna.trial.TrialState.FAIL)
-            if attempt == 1:
-                self._study.sampler = optuna.samplers.RandomSampler(ticket.number)
-        self._study.sampler = sampler
-        return self._asked(values, ticket)
+            self._study.enqueue_trial(space.near(best.model, self._random))
+        handle, values = self._draw(set(tried))
+        lead = best.model if best else space.start
+        inherited = {name: getattr(lead, name) for name in space.after_fit}
+        model = replace(space.start, **values, **inherited)
+        groups = self._study.best_trial.intermediate_values.values() if best else ()
+        score, curve = Score(self.quality, tuple(groups)), best.curve if best else {}
+        return handle, TrialSpec(model, space.after_fit, score, curve, seconds)
 
-    def tell(self, asked: Asked, outcome: Outcome) -> None:
+    def tell(self, handle: optuna.Trial, outcome: Outcome) -> None:
         trial = outcome.trial
-        self._study.tell(asked.ticket, trial.quality or 0.0)
+        for step, mean in enumerate(outcome.groups):
+            handle.report(mean, step)
+        handle.set_user_attr("result", trial.to_dict())
+        finished = self._study.tell(handle, trial.quality or 0.0)
         self.trials.append(trial)
         self.failure = outcome.failure or self.failure
-        if trial.cut_short and trial.quality is None and self.best is None:
-            self._tried.discard(tuple(asked.values.values()))  # they may get more time later
-            self._first = chain([asked.ticket.params], self._first)
-        if trial.quality is not None and trial.quality > self.quality:
-            self.best, self._ranker = trial, outcome.ranker
-
-    def recall(self, parameters: dict[str, Any], trial: Trial) -> None:
-        """Take in a trial of an earlier run."""
-        self._recalled.append(parameters)
-        self._study.enqueue_trial(parameters)
-        ticket = self._study.ask()
-        self.tell(self._asked(self.space.suggest(ticket), ticket), Outcome(trial))
+        if trial is self.best:
+            self._ranker = outcome.ranker
+        if trial.quality is not None:
+            self._journal.write(self.space, finished)
+        elif trial.cut_short and self.best is None:  # these settings may get more time later
+            self._study.enqueue_trial(finished.params)
 
     def ranker(self, runner: TrialRunner, executor: Executor) -> Ranker:
-        """Of the best trial, which is fitted again if it was that of an earlier run."""
+        """The best trial's ranker. A trial of an earlier run is fitted again for it."""
         assert self.best is not None
         self._ranker = self._ranker or runner.refit(self.best.model, executor)
         return self._ranker
@@ -133,19 +134,42 @@ class Search:
             )
         return {name: float(share) for name, share in found.items()}
 
-    def _asked(self, values: dict[str, Any], ticket: optuna.Trial) -> Asked:
-        self._tried.add(tuple(values.values()))
-        self.started += 1
-        lead = self.best.model if self.best else self.space.start
-        climbed = {name: getattr(lead, name) for name in self.space.after_fit}
-        return Asked(replace(self.space.start, **values, **climbed), values, ticket)
+    def _draw(self, tried: set[str]) -> tuple[optuna.Trial, dict[str, Any]]:
+        """Settings that are not among `tried`. If TPE repeats itself, they are drawn at random."""
+        sampler = self._study.sampler
+        for redraws in count():
+            drawn = self._study.ask()
+            values = self.space.suggest(drawn)
+            if repr(values) not in tried or redraws > MAX_REDRAWS:
+                break
+            self._study.tell(drawn, state=TrialState.FAIL)
+            if redraws == 1 and not self.space.grid:
+                self._study.sampler = RandomSampler(drawn.number)
+        self._study.sampler = sampler
+        drawn.set_user_attr("settings", repr(values))
+        return drawn, values
+
+    def _tried(self) -> list[str]:
+        states = TrialState.RUNNING, TrialState.COMPLETE
+        return [t.user_attrs["settings"] for t in self._study.get_trials(False, states)]
+
+    def _has_queued(self) -> bool:
+        return bool(self._study.get_trials(False, [TrialState.WAITING]))
 
 
-def _new_study(seed: int) -> optuna.Study:
-    sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS)
-    usual = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces every study
-    try:
-        return optuna.create_study(direction="maximize", sampler=sampler)
-    finally:
-        optuna.logging.set_verbosity(usual)
+def resumed_seconds(searches: Sequence[Search]) -> float:
+    """Say how many trials these new searches took over, and return the time that those took."""
+    if trials := sum(len(search.trials) for search in searches):
+        log.info("Resuming after %s finished trials.", f"{trials:,}")
+    return sum(search.seconds for search in searches)
+
+
+class _AskAndTellGrid(GridSampler):
+    def after_trial(self, *args: Any, **kwargs: Any) -> None:
+        """Optuna's own stops the study at the end of the grid, which needs `Study.optimize`."""
+
+
+def _sampler(space: Space, seed: int) -> BaseSampler:
+    if space.grid:
+        return _AskAndTellGrid(space.positions, seed % 2**32)
+    return TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS)

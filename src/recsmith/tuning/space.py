@@ -1,9 +1,8 @@
 """Which settings a search varies, and over what."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,11 @@ MIN_DAYS_FOR_TIME = 2
 
 @dataclass(frozen=True)
 class Space:
-    """Optuna searches `fitted`. `after_fit` is searched around each good fit, at little cost."""
+    """The settings of `start` that a search varies.
+
+    Optuna searches those in `fitted`. Those in `after_fit` are applied after fitting, so a trial
+    tries several of their values on a promising model without refitting it.
+    """
 
     name: str
     start: Model
@@ -40,9 +43,9 @@ class Space:
         name: str | None = None,
         tuned: bool = True,
     ) -> "Space":
-        """A setting that was given stays fixed, unless `ranges` names it.
+        """The model's usual space, changed by `ranges` or replaced by `grid`.
 
-        So does every setting of a model that is not `tuned`.
+        A setting stays fixed if the model was given it or is not `tuned`, unless `ranges` names it.
         """
         label = name or model.name
         declared, ranges, data = settings_of(type(model)), ranges or {}, split.train
@@ -78,12 +81,10 @@ class Space:
             len(s.values) if isinstance(s, Choice) else math.inf for s in self.fitted.values()
         )
 
-    def first_parameters(self) -> Iterator[dict[str, Any]]:
-        """What is tried before anything is sampled: the start, or every point of a grid."""
-        if not self.grid:
-            return iter([self.parameters(self.start)])
-        places = (range(len(s.values)) for s in self.fitted.values() if isinstance(s, Choice))
-        return (dict(zip(self.fitted, point, strict=True)) for point in product(*places))
+    @property
+    def positions(self) -> dict[str, range]:
+        """Optuna's values for each list of choices. It sees positions, so that it can use order."""
+        return {n: range(len(s.values)) for n, s in self.fitted.items() if isinstance(s, Choice)}
 
     def parameters(self, model: Model) -> dict[str, Any]:
         """Optuna's parameters for a model, or as near to it as the ranges allow."""
@@ -118,17 +119,15 @@ class Space:
         return found
 
     def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
+        """The settings that Optuna proposes, with floats rounded to three digits."""
         declared, values = settings_of(type(self.start)), {}
         for name, search in self.fitted.items():
             if isinstance(search, Choice):
-                # Numbers are listed in order, which Optuna can only use if it sees positions.
-                places = range(len(search.values))
-                unordered = isinstance(search.values[0], str)
-                at = (
-                    trial.suggest_categorical(name, places)
-                    if unordered
-                    else trial.suggest_int(name, 0, places[-1])
-                )
+                positions = self.positions[name]
+                if isinstance(search.values[0], str):  # names have no order
+                    at = trial.suggest_categorical(name, positions)
+                else:
+                    at = trial.suggest_int(name, 0, positions[-1])
                 values[name] = search.values[at]
             elif declared[name].whole:
                 values[name] = trial.suggest_int(

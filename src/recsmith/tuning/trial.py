@@ -1,7 +1,14 @@
 """Trying one choice of settings on validation data."""
 
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+import numpy as np
+import optuna
+from optuna.trial import TrialState, create_trial
 
 from recsmith.errors import RecsmithError, SettingError, TooLargeError, as_failure
 from recsmith.evaluation.evaluator import Evaluator
@@ -11,10 +18,13 @@ from recsmith.runtime.clock import PAUSES, OutOfTimeError, now
 from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
-from recsmith.tuning.pruner import Pruner
 
 # A fit this near to the best gets its own search of the settings that need no new fit.
 NEAR_BEST = 0.97
+# Users are ranked in stages, each this many times as large, and the pruner is asked after each.
+# It is told the means of groups of users, since a value for each user would cost more than ranking.
+USERS_PER_GROUP, FIRST_GROUPS, STAGE_GROWTH = 50, 20, 2.5
+PRUNING_P_VALUE = 0.02
 
 
 @dataclass(frozen=True)
@@ -43,26 +53,37 @@ class Trial:
         return Trial(kind(**values.pop("settings")), **values)
 
 
-class Attempt(NamedTuple):
-    """`after_fit` has the settings to climb without fitting again, and `best` the trial to beat."""
+class Score(NamedTuple):
+    """Validation quality, and its mean in each group of users. An estimate has no groups."""
 
-    name: str  # of the search
+    quality: float
+    groups: tuple[float, ...] = ()
+
+
+class TrialSpec(NamedTuple):
+    """What to try. `after_fit` has the settings that need no new fit.
+
+    `best` and `best_curve` are the score and the learning curve of the search's best trial so far.
+    """
+
     model: Model
     after_fit: dict[str, Choice]
-    best: Trial | None
+    best: Score
+    best_curve: dict[int, float]
     seconds: float
 
 
 class Outcome(NamedTuple):
-    """There is a `ranker` only if the trial beat the best."""
+    """What a trial returns. It has a `ranker` and `groups` only if it beat the best so far."""
 
     trial: Trial
     ranker: Ranker | None = None
+    groups: tuple[float, ...] = ()
     failure: RecsmithError | None = None
 
 
 class TrialRunner:
-    """Runs attempts one after another, and lets them share what they can.
+    """Fits and scores one choice of settings at a time. Its trials share a cache of matrices.
 
     `shape` is that of all the data, on which the best settings will be fitted in the end.
     """
@@ -80,15 +101,14 @@ class TrialRunner:
         self.context = FitContext(
             evaluator.split.train, run, evaluator.repeats, SERIAL, FitCache(), evaluator, k
         )
-        self._pruners: dict[str, Pruner] = {}
 
-    def run(self, attempt: Attempt, executor: Executor) -> Outcome:
-        """One that fails or runs out of time is recorded as such."""
-        model, started = attempt.model, now()
+    def run(self, spec: TrialSpec, executor: Executor) -> Outcome:
+        """Run one trial. A failure or a lack of time is part of the outcome, and is not raised."""
+        model, started = spec.model, now()
         try:
             with PAUSES.stopped():  # importing PyTorch is no cost of any one trial
                 model.require_extras()
-            return self._try(attempt, executor.within(attempt.seconds), started)
+            return self._try(spec, executor.within(spec.seconds), started)
         except OutOfTimeError:
             return Outcome(
                 Trial(model, None, now() - started, error="Out of time.", cut_short=True)
@@ -102,24 +122,20 @@ class TrialRunner:
         fitted = model.fit_to(replace(self.context, executor=executor))
         return model.ranker(fitted.scorer, self.context.data)
 
-    def _try(self, attempt: Attempt, executor: Executor, started: float) -> Outcome:
+    def _try(self, spec: TrialSpec, executor: Executor, started: float) -> Outcome:
         executor.check_time()
-        model, best = attempt.model.resolved(self.shape, self.context.run), attempt.best
-        rival = best.curve if best else {}
-        fitted = model.fit_to(replace(self.context, executor=executor, rival=rival))
+        model = spec.model.resolved(self.shape, self.context.run)
+        fitted = model.fit_to(replace(self.context, executor=executor, rival=spec.best_curve))
         fit_seconds = now() - started
-        quality, to_beat = (
-            self._quality(attempt.name, model, fitted, executor),
-            -1 if best is None else best.quality or 0,
-        )
+        score = self._score(model, fitted, spec.best, executor)
         rank_seconds = now() - started - fit_seconds
         if fitted.curve:  # a second fit stops at the best epoch, and checks none
             fit_seconds *= fitted.found["epochs"] / max(fitted.curve)
-        if quality >= NEAR_BEST * to_beat:
-            model, quality = self._polish(model, fitted, quality, attempt, executor)
+        if score.quality >= NEAR_BEST * spec.best.quality:
+            model, score = self._tune_after_fit(model, fitted, score, spec, executor)
         trial = Trial(
             model.as_fitted(fitted),
-            quality,
+            score.quality,
             now() - started,
             fit_seconds,
             rank_seconds,
@@ -127,45 +143,84 @@ class TrialRunner:
             losses=fitted.losses,
             cut_short=fitted.cut_short,
         )
-        return Outcome(
-            trial, model.ranker(fitted.scorer, self.context.data) if quality > to_beat else None
-        )
+        if score.quality <= spec.best.quality:
+            return Outcome(trial)
+        return Outcome(trial, model.ranker(fitted.scorer, self.context.data), score.groups)
 
-    def _polish(
-        self, model: Model, fitted: Fitted, quality: float, attempt: Attempt, executor: Executor
-    ) -> tuple[Model, float]:
-        """Climb along each setting that needs no new fit, until no neighbouring value is better."""
+    def _tune_after_fit(
+        self, model: Model, fitted: Fitted, score: Score, spec: TrialSpec, executor: Executor
+    ) -> tuple[Model, Score]:
+        """Hill-climb the settings that need no new fit, until no neighbouring value is better."""
         seen = {model}
 
-        def better_neighbour() -> tuple[Model, float] | None:
-            for name, choice in attempt.after_fit.items():
+        def better_neighbour() -> tuple[Model, Score] | None:
+            for name, choice in spec.after_fit.items():
                 at = choice.values.index(getattr(model, name))
                 for value in (*choice.values[at + 1 : at + 3], *choice.values[max(at - 1, 0) : at]):
                     if (other := replace(model, **{name: value})) not in seen:
                         seen.add(other)
-                        if (
-                            reached := self._quality(attempt.name, other, fitted, executor)
-                        ) > quality:
+                        reached = self._score(other, fitted, max(spec.best, score), executor)
+                        if reached.quality > score.quality:
                             return other, reached
             return None
 
-        try:
+        with suppress(OutOfTimeError):  # what was reached stands
             while better := better_neighbour():
-                model, quality = better
-        except OutOfTimeError:
-            pass  # what was reached stands
-        return model, quality
+                model, score = better
+        return model, score
 
-    def _quality(self, name: str, model: Model, fitted: Fitted, executor: Executor) -> float:
+    def _score(self, model: Model, fitted: Fitted, best: Score, executor: Executor) -> Score:
+        """Mean NDCG, or an estimate of it if the first users put the model clearly behind `best`.
+
+        The evaluator's users are in random order, so the first ones are a fair sample.
+        """
         ranker = model.ranker(fitted.scorer, self.context.data)
         if self.by_ratings:
-            return self.evaluator.rating_quality(ranker)
-        pruner = self._pruners.setdefault(name, Pruner(self.evaluator, self.k))
-        return pruner.quality(ranker, executor)
+            return Score(self.evaluator.rating_quality(ranker))
+        users, values, n_groups = len(self.evaluator.users), np.empty(0), FIRST_GROUPS
+        while True:
+            stop = n_groups * USERS_PER_GROUP
+            last = not best.groups or 1.5 * stop > users  # too few are left to be worth a stage
+            rows = np.arange(len(values), users if last else stop, dtype=np.int32)
+            values = np.append(values, self.evaluator.ndcg(ranker, self.k, executor, rows))
+            in_groups = values[: len(values) - len(values) % USERS_PER_GROUP]
+            groups = tuple(in_groups.reshape(-1, USERS_PER_GROUP).mean(axis=1).tolist())
+            if last:
+                return Score(float(values.mean()), groups)
+            if should_prune(groups, best.groups[:n_groups]):
+                gap = float(values.mean() - np.mean(best.groups[:n_groups]))
+                return Score(max(0.0, best.quality + gap))
+            n_groups = int(n_groups * STAGE_GROWTH)
+
+
+def should_prune(groups: Sequence[float], best: Sequence[float]) -> bool:
+    """Whether the same groups of users are clearly worse off than in the best trial.
+
+    A trial on Ray cannot reach its search's study, so the pruner gets a study of that trial alone.
+    """
+    study = create_study()
+    study.add_trial(create_trial(value=0, intermediate_values=dict(enumerate(best))))
+    trial = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(groups)))
+    with warnings.catch_warnings(action="ignore"):  # it calls itself experimental
+        return optuna.pruners.WilcoxonPruner(p_threshold=PRUNING_P_VALUE).prune(study, trial)
+
+
+def create_study(**options: Any) -> optuna.Study:
+    """A study that maximises, made without the line that Optuna logs for every new one."""
+    usual = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        return optuna.create_study(direction="maximize", **options)
+    finally:
+        optuna.logging.set_verbosity(usual)
 
 
 def _for_ray(run: Run) -> Run:
-    """A folder is not on every node. Ray shows all GPUs to a task that has reserved none."""
+    """The options for a trial on Ray.
+
+    It keeps no checkpoints, since the folder is not on every node. It uses a GPU only if it has
+    reserved one, since Ray shows all of them to a task that has reserved none.
+    """
     if not run.trial_gpus and run.device.startswith("cuda"):
         raise SettingError("Trials on Ray use only the GPUs that they reserve; add --trial-gpus.")
     return replace(
