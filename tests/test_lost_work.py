@@ -13,7 +13,7 @@ import recsmith as rs
 from recsmith import store
 from recsmith.data.fingerprint import checkpoint_key
 from recsmith.experiment import final
-from recsmith.neural import checkpoint
+from recsmith.neural import trainer
 
 COMPARE = ["compare", "log.csv", "--models", "popular,ease", "--trials", "2", "--out", "run"]
 
@@ -136,7 +136,7 @@ def test_one_models_failure_leaves_a_verdict_among_the_others(data, error, fits)
 
 
 def test_a_folder_of_checkpoints_that_cannot_be_written_ends_nothing(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
     (tmp_path / "file").touch()
     found = rs.tune(rs.CDAE(epochs=2), data, 2, checkpoints=tmp_path / "file" / "state")
     assert found.trials["ndcg@20"].notna().all()
@@ -151,15 +151,15 @@ def test_a_folder_of_checkpoints_that_cannot_be_written_ends_nothing(data, tmp_p
     ids=["rows corrected", "a column added"],
 )
 def test_a_checkpoint_is_not_used_for_other_features(log, change, tmp_path, monkeypatch):
-    model, save = replace(quick(rs.TwoTower), epochs=3), checkpoint.Checkpoint.save
+    model, save = replace(quick(rs.TwoTower), epochs=3), trainer.Checkpoint.save
 
     def interrupt(self, state):
         save(self, state)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-        patch.setattr(checkpoint.Checkpoint, "save", interrupt)
+        patch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(trainer.Checkpoint, "save", interrupt)
         rs.fit(model, rs.read(log, items=planted_items()), checkpoints=tmp_path)
     changed = rs.read(log, items=change(planted_items()))
     resumed = rs.fit(model, changed, checkpoints=tmp_path)

@@ -39,6 +39,8 @@ FURTHER_TRAINING = 5  # an update trains for this part of the epochs
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedModel(Model):
+    """A model whose network is trained by gradient descent, for `epochs` or until it stalls."""
+
     simple = False
 
     epochs: int | None = setting(
@@ -65,7 +67,7 @@ class TrainedModel(Model):
         return split.holdout(context.data, STOPPING_SHARE, seed=context.run.seed)
 
     def training_matrix(self, x: CSR, data: Interactions) -> CSR:
-        """Without the users and items that are only listed: there is nothing to learn of them."""
+        """`x` without the users and items that have no events, of which nothing can be learnt."""
         return x.block(0, len(data.users)).resized(len(data.items))
 
     def obstacle(self, test: Evaluator) -> str:
@@ -105,7 +107,7 @@ class TrainedModel(Model):
         return self.as_fitted(fitted), fitted.curve
 
     def _stopping_evaluator(self, context: FitContext) -> Evaluator:
-        """On the model's own kind of split, or at random where that leaves nothing to find."""
+        """Validate on the model's own kind of split, or on a random one if that is empty."""
         for kind in (type(self), TrainedModel):
             with suppress(DataError):
                 part = kind.stopping_split(self, context)
@@ -178,11 +180,40 @@ class TrainedModel(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class NeuralModel(TrainedModel):
-    """One whose network needs nothing but the matrix."""
+    """The base class for a model with a network of your own, trained on the user-item matrix.
+
+    A subclass gives `name`, its own settings and `network`. It can then be tuned, compared and
+    saved like any other model.
+
+    Args:
+        epochs: Passes over the data. By default, as many as help on a held-out slice of it.
+        batch_size: The most users in a step.
+        learning_rate: The optimiser's step size.
+        weight_decay: The rate at which weights shrink, per epoch.
+
+    Raises:
+        SettingError: A setting is unknown or out of range.
+
+    Example:
+        >>> @dataclass(frozen=True, kw_only=True)
+        ... class MyModel(custom.NeuralModel):
+        ...     name = "my-model"
+        ...     width: int = custom.setting(32, "Hidden units.", custom.one_of(16, 32, 64))
+        ...
+        ...     def network(self, x):
+        ...         return MyNetwork(x.width, self.width)
+    """
 
     @abstractmethod
     def network(self, x: CSR) -> "Network":
-        """A new network for this matrix. PyTorch is seeded by then."""
+        """Make the network to train. PyTorch has been seeded when this is called.
+
+        Args:
+            x: The weighted training matrix, users by items.
+
+        Returns:
+            A new, untrained `Network`.
+        """
 
     def build(self, x: CSR, context: FitContext) -> "Network":
         return self.network(x)
