@@ -9,7 +9,7 @@ from samples import every_device, quick, random_log, scores_of
 from torch.testing import assert_close
 
 import recsmith as rs
-from recsmith.neural import checkpoint, losses, noise, steps
+from recsmith.neural import losses, noise, steps, trainer
 from recsmith.neural.autoencoder import AutoencoderNetwork, reparametrised
 from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batches
@@ -175,16 +175,14 @@ def test_an_interrupted_training_resumes_to_the_same_weights(
     model, folder = replace(quick(rs.CDAE), epochs=epochs, learning_rate=0.05), tmp_path / "state"
     epoch, done, limit = steps.Steps.epoch, [], [np.inf]
 
-    def counted(self):
+    def counted(self, executor):
         if len(done) >= limit[0]:
             raise KeyboardInterrupt
         done.append(1)
-        return epoch(self)
+        return epoch(self, executor)
 
     monkeypatch.setattr(steps.Steps, "epoch", counted)
-    monkeypatch.setattr(
-        checkpoint.Checkpoint, "is_due", lambda self, finished: self.path is not None
-    )
+    monkeypatch.setattr(trainer.Checkpoint, "is_due", lambda self, finished: self.path is not None)
     whole, total = rs.fit(model, data), len(done)
     limit[0] = total + stop_after % total
     with pytest.raises(KeyboardInterrupt):

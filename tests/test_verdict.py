@@ -117,12 +117,12 @@ def test_one_command_reruns_a_comparison(cli, log, tmp_path, flags):
 def test_an_interrupted_comparison_keeps_its_finished_trials(data, tmp_path, monkeypatch):
     tried, run = [], TrialRunner.run
 
-    def counting(self, attempt):
+    def counting(self, spec, executor):
         if len(tried) == 9:
             tried.append(None)
             raise KeyboardInterrupt
-        tried.append(attempt.model)
-        return run(self, attempt)
+        tried.append(spec.model)
+        return run(self, spec, executor)
 
     monkeypatch.setattr(TrialRunner, "run", counting)
     options = {"models": [quick(rs.CDAE), "blend"], "trials": 4, "checkpoints": tmp_path / "state"}

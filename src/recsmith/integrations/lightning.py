@@ -25,11 +25,11 @@ from recsmith.evaluation.evaluator import Evaluator
 from recsmith.models.base import FitContext, Fitted
 from recsmith.models.neural import TrainedModel
 from recsmith.models.registry import ModelLike, as_model
-from recsmith.neural.average import new_average, update_average
 from recsmith.neural.batches import Matrix
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import adamw_groups
 from recsmith.neural.table import Table
+from recsmith.neural.trainer import new_average, update_average
 from recsmith.recommender import Recommender
 from recsmith.runtime.executor import Executor
 

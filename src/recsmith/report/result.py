@@ -10,6 +10,7 @@ from recsmith.evaluation.evaluator import Evaluation
 from recsmith.evaluation.statistics import Difference, paired_difference
 from recsmith.models.base import Model
 from recsmith.models.registry import as_model
+from recsmith.tuning.scheduler import StopReason
 from recsmith.tuning.search import Search
 from recsmith.tuning.trial import Trial
 
@@ -37,20 +38,20 @@ class ModelResult:
     source: str | None = None  # the file of lists made elsewhere
 
     @staticmethod
-    def of(search: Search) -> "ModelResult":
+    def of(search: Search, stopped: StopReason) -> "ModelResult":
         name, trials, best = search.name, tuple(search.trials), search.best
         status: Status = "tuned"
         reason = ""
         if best is None:
             status, reason = "cut short" if trials[-1].cut_short else "failed", trials[-1].error
-        elif search.cut_short or best.cut_short:
+        elif stopped == "cut short" or best.cut_short:
             status = "cut short"
             reason = (
                 "Still improving when its time ran out."
                 if best.cut_short
                 else "The budget ended its search."
             )
-        elif search.given_up:
+        elif stopped == "given up":
             status, reason = "given up", f"Far behind after {len(trials)} trials."
         model, quality = (best.model, best.quality) if best else (None, None)
         return ModelResult(
