@@ -14,6 +14,7 @@ from samples import GROUPS, every_device, quick, scores_of
 import recsmith as rs
 from recsmith.neural.batches import Batch
 from recsmith.neural.trainer import Schedule, train
+from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.options import Run
 from recsmith.scoring.scorer import Request
 
@@ -73,7 +74,7 @@ MODELS = [
 def test_served_scores_equal_the_trained_networks(model, log, device):
     x = model.weighting.matrix(rs.read(log.assign(rating=np.resize([1, 4, 5], len(log)))))
     network = train(
-        lambda: model.network(x), x, Schedule("", 16, 0.01, 0.1, epochs=3), Run(), device
+        lambda: model.network(x), x, Schedule("", 16, 0.01, 0.1, epochs=3), Run(), SERIAL, device
     ).network
     users = np.where(np.arange(x.n_rows) % 2, np.arange(x.n_rows), -1).astype(np.int32)
     expected = network.scores(Batch.of(x, torch.from_numpy(users).long().to(device))).cpu()

@@ -170,7 +170,7 @@ def test_a_local_gram_matrix_is_exact_whichever_items_are_the_head(seed, head_us
     scratch = np.full(30, -1, np.int32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(regressions, "HEAD_USERS", head_users)
-        source = regressions._source(CSR.from_dense(x))
+        source = regressions._source(CSR.from_dense(x), SERIAL)
     regressions._count_local_gram(source, items, scratch, gram := np.zeros((len(items),) * 2))
     assert np.array_equal(np.tril(gram), np.tril(x[:, items].T @ x[:, items]))
     assert (scratch == -1).all()

@@ -175,11 +175,11 @@ def test_an_interrupted_training_resumes_to_the_same_weights(
     model, folder = replace(quick(rs.CDAE), epochs=epochs, learning_rate=0.05), tmp_path / "state"
     epoch, done, limit = steps.Steps.epoch, [], [np.inf]
 
-    def counted(self):
+    def counted(self, executor):
         if len(done) >= limit[0]:
             raise KeyboardInterrupt
         done.append(1)
-        return epoch(self)
+        return epoch(self, executor)
 
     monkeypatch.setattr(steps.Steps, "epoch", counted)
     monkeypatch.setattr(
