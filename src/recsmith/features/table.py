@@ -10,9 +10,7 @@ from recsmith.arrays import Array, Floats, Mask
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.errors import DataError
-from recsmith.features.numbers import Numbers
-from recsmith.features.terms import Terms
-from recsmith.features.vectors import Directions
+from recsmith.features.columns import Numbers, Terms, Vectors
 from recsmith.kernels.csr import CSR
 from recsmith.runtime.options import Run
 
@@ -38,13 +36,13 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Every column that a row has filled counts the same."""
+    """Encodes all feature columns of a table. Each filled column of a row has the same weight."""
 
-    columns: tuple[Terms | Numbers | Directions, ...]
+    columns: tuple[Terms | Numbers | Vectors, ...]
 
     @staticmethod
     def learn(table: Catalogue | None, ids: Ids, role: str, run: Run) -> "Features":
-        """From the rows of `ids`. `role` is item or user, and `run` is for pretrained models."""
+        """Fit an encoder for each column on the rows of `ids`. `role` is "item" or "user"."""
         if table is None or not table.kinds:
             raise DataError(
                 f"There are no features of {role}s; give a table of them with --{role}s."
@@ -58,14 +56,14 @@ class Features:
         )
 
     def encode(self, table: Catalogue | None, ids: Ids, run: Run) -> Encoded:
-        """A column that the table lacks counts as gaps."""
+        """Encode the rows of `ids`. A column that the table lacks counts as missing values."""
         rows = pa.table({}) if table is None else table.attributes_of(ids)
         gaps = pa.chunked_array([pa.nulls(len(ids), pa.large_string())])
         blocks: list[CSR | Floats] = []
         for each in self.columns:
             cells = rows[each.column] if each.column in rows.column_names else gaps
             blocks.append(
-                each.encode(cells, run) if isinstance(each, Directions) else each.encode(cells)
+                each.encode(cells, run) if isinstance(each, Vectors) else each.encode(cells)
             )
         sparse = CSR.side_by_side([b for b in blocks if isinstance(b, CSR)], len(ids))
         dense = np.hstack(
@@ -78,9 +76,9 @@ class Features:
 
 def _learn(
     cells: pa.ChunkedArray, column: str, kind: str, model: str | None, run: Run
-) -> Terms | Numbers | Directions:
+) -> Terms | Numbers | Vectors:
     if kind == "number":
         return Numbers.learn(cells, column)
     if kind == "vector" or model is not None:
-        return Directions.learn(cells, column, kind, model, run)
+        return Vectors.learn(cells, column, kind, model, run)
     return Terms.learn(cells, column, kind)
