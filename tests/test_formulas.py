@@ -108,7 +108,7 @@ def test_auto_says_which_solver_it_took(monkeypatch):
     assert "exact" in rs.fit(rs.EASE(), random_log(50, 40, 300)).note
     monkeypatch.setattr(memory, "available_bytes", lambda: 100_000_000)
     assert "sparse" in rs.fit(rs.EASE(neighbours=20), data).note
-    with pytest.raises(rs.TooLargeError, match=r"needs 0.1 GB.*solver=sparse"):
+    with pytest.raises(rs.TooLargeError, match=r"needs 0.14 GB.*solver=sparse"):
         rs.fit(rs.EASE(solver="exact"), data)
 
 

@@ -13,8 +13,7 @@ import recsmith as rs
 from recsmith.kernels import regressions
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.device_algebra import DeviceAlgebra
-from recsmith.kernels.host_algebra import HostAlgebra
-from recsmith.kernels.inverse import invert_negated
+from recsmith.kernels.inverse import HostAlgebra, invert_negated
 from recsmith.kernels.topk import Scales
 from recsmith.runtime.executor import SERIAL
 from recsmith.scoring import embedding

@@ -1,11 +1,11 @@
-"""Regressing every item on all the others at once: S_ij = -P_ij / P_jj, P = (X'X + diag(ridge))^-1.
+"""EASE's weights, S_ij = -P_ij / P_jj with P = (X'X + diag(ridge))^-1, without the whole of P.
 
 Each form works in float32 where that is precise enough, and in float64 otherwise.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,41 +13,25 @@ from recsmith.arrays import Array, Doubles, Indices
 from recsmith.errors import TrainingError
 from recsmith.kernels.blas import lapack
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.host_algebra import HostAlgebra
-from recsmith.kernels.inverse import Algebra, invert_negated, is_precise
+from recsmith.kernels.inverse import Algebra, HostAlgebra, invert_negated, is_precise
 from recsmith.kernels.jit import Pool
 from recsmith.kernels.neighbourhoods import neighbourhoods, share_outside
 from recsmith.kernels.products import lower_gram, times_dense_in_parallel
 from recsmith.kernels.regressions import regress
 from recsmith.runtime.memory import require_memory
 
-PRECISIONS = (np.float32, np.float64)
+PRECISIONS: tuple[type[np.floating], ...] = (np.float32, np.float64)
 TOO_LARGE = "use solver=sparse, or drop rare items with --min-per-item"
 # In the users x users form, float32 loses as many digits as G_jj / ridge_j has.
 MAX_CANCELLATION = 300
 
 
-def dense_weights(
-    gram: Callable[[type[np.floating]], Any], ridge: Doubles, scale: Doubles, algebra: Algebra
-) -> tuple[Any, Doubles]:
-    """diag(scale) S diag(1 / scale), in the one buffer in which `gram` gives its lower triangle,
-    and the diagonal of P.
-    """
-    n = len(ridge)
-    for precision in PRECISIONS:
-        size = 4 if precision is np.float32 else 12
-        algebra.require_room(
-            size * n**2, f"Exact EASE on {n:,} items in {precision.__name__}", TOO_LARGE
-        )
-        matrix = gram(precision)
-        algebra.diagonal(matrix, plus=ridge)
-        if invert_negated(matrix, algebra):
-            diagonal = -algebra.diagonal(matrix).astype(np.float64)
-            algebra.mirror(matrix, scale, 1 / (scale * diagonal))
-            algebra.diagonal(matrix, plus=-algebra.diagonal(matrix))
-            return matrix, diagonal
-        del matrix
-    raise singular()
+def precisions(n_items: int, algebra: Algebra) -> Iterator[type[np.floating]]:
+    """Yield float32 and then float64, each after checking that the items x items matrix fits."""
+    for precision, size in zip(PRECISIONS, (4, 12), strict=True):
+        job = f"Exact EASE on {n_items:,} items in {precision.__name__}"
+        algebra.require_room(size * n_items**2, job, TOO_LARGE)
+        yield precision
 
 
 class Factors(NamedTuple):
@@ -64,7 +48,7 @@ def factored_bytes(users: int, items: int) -> float:
 
 
 def factored_weights(x: CSR, ridge: Doubles, scale: Doubles, pool: Pool) -> Factors:
-    """The same weights through a users x users inverse.
+    """Compute the exact weights through a users x users inverse.
 
     With Y = X diag(ridge)^-1/2 and Q = Y' (I + Y Y')^-1 Y, Woodbury's identity gives
     P = diag(ridge)^-1/2 (I - Q) diag(ridge)^-1/2.

@@ -25,7 +25,7 @@ MAX_RANK = 0.25
 
 
 class System(NamedTuple):
-    """What `ridge.dense_weights` solves."""
+    """EASE's problem: find S for X and a ridge for each item, and scale it by `scale`."""
 
     x: CSR
     ridge: Doubles

@@ -11,11 +11,11 @@ import numpy as np
 from recsmith.arrays import Doubles, Floats, Indices
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.descent import descend
-from recsmith.kernels.host_algebra import HostAlgebra
+from recsmith.kernels.inverse import HostAlgebra
 from recsmith.kernels.neighbourhoods import neighbourhoods
 from recsmith.kernels.regressions import regress
 from recsmith.models.base import FitContext, Fitted, Model
-from recsmith.models.linear.gram import Solver, gram_of
+from recsmith.models.linear.solvers import Solver, gram_of
 from recsmith.models.settings import log_range, setting
 from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.runtime.memory import fits, require_memory
