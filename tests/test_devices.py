@@ -14,12 +14,11 @@ from samples import planted_items, quick, random_log, scores_of
 
 import recsmith as rs
 from recsmith.kernels import device_algebra
-from recsmith.models.linear import ease
+from recsmith.models.linear import solvers
 from recsmith.models.neural import TrainedModel
 from recsmith.neural import steps, trainer
-from recsmith.neural.autoencoder import AutoencoderNetwork
-from recsmith.neural.bags import bag_product
 from recsmith.neural.batches import Batch
+from recsmith.neural.products import bag_product
 from recsmith.runtime import devices
 from recsmith.runtime.options import Run
 from recsmith.tuning.trial import TrialRunner
@@ -33,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 def claimed_gpu(monkeypatch):
     """PyTorch's CPU device under a GPU's name, so that the code for GPUs runs anywhere."""
     monkeypatch.setattr(devices, "resolve_device", lambda name: "cpu" if name == "cpu" else "cpu:0")
-    monkeypatch.setattr(ease, "MIN_DEVICE_OPERATIONS", 0)
+    monkeypatch.setattr(solvers, "MIN_DEVICE_OPERATIONS", 0)
 
 
 def test_auto_skips_a_gpu_that_cannot_compute(monkeypatch, caplog):
@@ -145,7 +144,8 @@ def test_every_network_learns_as_well_on_a_gpu(kind, log, caplog):
 
 @needs_gpu
 def test_training_survives_a_failed_capture(data, monkeypatch, caplog):
-    loss, stream = AutoencoderNetwork.loss, torch.cuda.current_stream()
+    kind = type(quick(rs.CDAE).network(data.pairs))
+    loss, stream = kind.loss, torch.cuda.current_stream()
 
     def waiting(self, batch):
         return loss(self, batch) + 0 * float(batch.values.sum())
@@ -153,7 +153,7 @@ def test_training_survives_a_failed_capture(data, monkeypatch, caplog):
     model, split = replace(quick(rs.CDAE), batch_size=16), rs.split.holdout(data)
     expected = rs.evaluate(model, split, device="cuda").metrics["ndcg@10"]
     with monkeypatch.context() as patch:
-        patch.setattr(AutoencoderNetwork, "loss", waiting)
+        patch.setattr(kind, "loss", waiting)
         reached = rs.evaluate(model, split, device="cuda").metrics["ndcg@10"]
     assert caplog.text.count("without CUDA graphs") == 1
     assert reached == pytest.approx(expected, rel=0.1)
@@ -183,7 +183,7 @@ def test_another_thread_does_not_spoil_a_capture(data, monkeypatch, caplog):
 
 @needs_gpu
 def test_a_comparison_goes_on_when_the_gpu_is_full(monkeypatch, caplog):
-    monkeypatch.setattr(ease, "MIN_DEVICE_OPERATIONS", 0)
+    monkeypatch.setattr(solvers, "MIN_DEVICE_OPERATIONS", 0)
     torch.cuda.empty_cache()
     room = torch.cuda.memory_reserved() + (3 << 20)
     torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])

@@ -9,14 +9,13 @@ from samples import every_device, quick, random_log, scores_of
 from torch.testing import assert_close
 
 import recsmith as rs
-from recsmith.neural import checkpoint, losses, noise, steps
-from recsmith.neural.autoencoder import AutoencoderNetwork, reparametrised
-from recsmith.neural.bags import bag_product
-from recsmith.neural.batches import Batches
-from recsmith.neural.design import Design
-from recsmith.neural.losses import LOSSES, output_loss
-from recsmith.neural.negatives import SampledOutput, sampled_zeros
+from recsmith.neural import checkpoint, losses, steps
+from recsmith.neural.autoencoder import AutoencoderNetwork
+from recsmith.neural.batches import Batches, drop, salt
+from recsmith.neural.config import AutoencoderConfig
+from recsmith.neural.losses import LOSSES, SampledOutput, output_loss, sampled_zeros
 from recsmith.neural.optimiser import Optimiser
+from recsmith.neural.products import bag_product
 
 CPU = torch.device("cpu")
 
@@ -90,18 +89,12 @@ def test_training_in_mixed_precision_is_as_good(data, monkeypatch):
 
 def test_pepper_drops_and_rescales_and_salt_adds(batch):
     clean = batch.dense(40)
-    dropped = torch.stack([noise.drop(batch, 0.3).dense(40) for _ in range(2000)])
+    dropped = torch.stack([drop(batch, 0.3).dense(40) for _ in range(2000)])
     assert (dropped[:, clean != 0] == 0).float().mean() == pytest.approx(0.3, abs=0.01)
     assert_close(dropped.mean(0), clean, rtol=0.1, atol=0)
-    added = torch.stack([noise.salt(batch, 0.2, 40).dense(40) - clean for _ in range(2000)])
+    added = torch.stack([salt(batch, 0.2, 40).dense(40) - clean for _ in range(2000)])
     assert (added.mean(0) > 0).all()
     assert_close(added.mean(0).sum(1), 0.2 * clean.sum(1), rtol=0.1, atol=0)
-
-
-def test_the_sampling_noise_has_unit_variance():
-    torch.manual_seed(0)
-    draws = reparametrised(torch.full((200_000,), 3.0), torch.full((200_000,), 4.0).log())
-    assert [float(draws.mean()), float(draws.std())] == pytest.approx([3, 2], abs=0.02)
 
 
 def test_the_sampled_output_estimates_sums_over_all_items_without_bias():
@@ -122,7 +115,7 @@ def test_the_sampled_output_estimates_sums_over_all_items_without_bias():
 def test_a_sampled_step_updates_only_the_rows_that_it_touches(tied):
     torch.manual_seed(0)
     x = rs.read(random_log(2000, 1000, 10_000)).pairs
-    network = AutoencoderNetwork(x, Design(sizes=(4,), tied=tied, sampled=10, user_decay=1))
+    network = rs.CDAE(hidden=4, tied=tied, sampled=10, corruption=0).network(x)
     before = {name: weights.clone() for name, weights in network.named_parameters()}
     batch, optimiser = next(iter(Batches(x, 8, CPU))), Optimiser(network, 0.1, 0.5, 10)
     network.loss(batch).backward()
@@ -135,8 +128,8 @@ def test_a_sampled_step_updates_only_the_rows_that_it_touches(tied):
 
 
 def test_the_optimiser_equals_pytorchs_adamw(x, batch):
-    ours = AutoencoderNetwork(x, Design(sizes=(4, 3), bias=False))
-    theirs = AutoencoderNetwork(x, ours.design)
+    ours = AutoencoderNetwork(x, AutoencoderConfig(sizes=(4, 3), bias=False))
+    theirs = AutoencoderNetwork(x, ours.config)
     theirs.load_state_dict(ours.state_dict())
     fused = Optimiser(ours, 0.1, -20 * np.log(0.98), 20)
     usual = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.2)

@@ -10,8 +10,8 @@ import recsmith as rs
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext
 from recsmith.neural.batches import Batch, Batches
+from recsmith.neural.config import SequenceConfig
 from recsmith.neural.towers import objectives
-from recsmith.neural.towers.design import SequenceDesign
 from recsmith.neural.towers.sequences import SequenceEncoder
 from recsmith.scoring.scorer import Request
 
@@ -93,17 +93,17 @@ def test_the_served_scores_are_the_networks(described, settings):
         np.testing.assert_allclose(scorer.scores(Request.of_matrix(x, users)), expected, atol=2e-4)
 
 
-def contest(seed=0):
+def step_scores(seed=0):
     torch.manual_seed(seed)
     owned = torch.tensor([[True, False, False, True], [True, True, True, True]])
     events = Batch.of(CSR.from_dense(owned.float().numpy()), torch.arange(2))
     scores = torch.randn(2, 4, dtype=torch.float64)
     events = events.with_values(events.values.double())
-    return objectives.Contest(events, scores[owned], scores, owned, torch.randn(4).double())
+    return objectives.Scores(events, scores[owned], scores, owned, torch.randn(4).double())
 
 
 def test_losses_are_their_formulas_and_skip_the_users_own_items():
-    given, softplus = contest(), torch.nn.functional.softplus
+    given, softplus = step_scores(), torch.nn.functional.softplus
     s, first = given.negatives, given.positives[:2]
     rivals = (s[0, 1:3] - given.log_draws[1:3]).exp().sum()
     expected = {
@@ -122,8 +122,8 @@ def test_the_corrected_pool_estimates_a_sum_over_all_items(data):
     network = rs.TwoTower(sampled=12).build(data.pairs, FitContext(data))
     torch.manual_seed(0)
     worth, batches = torch.rand(data.pairs.width) ** 3, Batches(data.pairs, 60, torch.device("cpu"))
-    pools = torch.cat([network.pool(batch) for _ in range(300) for batch in batches])
-    estimate = (worth / network.pool.log_draws.exp())[pools].sum() / (300 * len(batches))
+    pools = torch.cat([network.sampler(batch) for _ in range(300) for batch in batches])
+    estimate = (worth / network.sampler.log_draws.exp())[pools].sum() / (300 * len(batches))
     assert estimate.item() == pytest.approx(worth.sum().item(), rel=0.03)
 
 
@@ -137,7 +137,7 @@ def test_a_step_touches_only_its_own_rows_of_a_large_catalogue():
 
 @pytest.mark.parametrize("kind", ["attention", "gru", "lstm"])
 def test_a_state_depends_on_no_later_event_and_no_other_user(kind):
-    encoder, table = SequenceEncoder(SequenceDesign(kind, 8, 2, 2, 10)), torch.randn(9, 8)
+    encoder, table = SequenceEncoder(SequenceConfig(kind, 8, 2, 2, 10)), torch.randn(9, 8)
 
     def states(*rows):
         flat = np.concatenate(rows)
@@ -145,7 +145,7 @@ def test_a_state_depends_on_no_later_event_and_no_other_user(kind):
         return encoder(Batch.of(histories, torch.arange(len(rows))), table).detach()
 
     np.testing.assert_allclose(states([7, 8], [1, 2, 3, 4, 5])[2:5], states([1, 2, 3]), atol=1e-5)
-    encoder = SequenceEncoder(SequenceDesign(kind, 8, 2, 2, 30))
+    encoder = SequenceEncoder(SequenceConfig(kind, 8, 2, 2, 30))
     rows = [[1], [2, 3] * 20, [4, 5, 6], [7] * 9]  # padded in different groups, and one cut in two
     np.testing.assert_allclose(states(*rows), np.vstack([states(row) for row in rows]), atol=1e-5)
     np.testing.assert_allclose(states(rows[1])[10:], states(rows[1][10:]), atol=1e-5)

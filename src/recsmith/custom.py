@@ -2,13 +2,10 @@
 
 from recsmith.models.neural import NeuralModel
 from recsmith.models.settings import Range, inherited, log_range, one_of, setting
-from recsmith.neural.bags import bag_product
-from recsmith.neural.batches import Batch
-from recsmith.neural.losses import LOSSES, output_loss
-from recsmith.neural.negatives import SampledOutput, sampled_zeros
-from recsmith.neural.network import Network, exported
-from recsmith.neural.noise import drop, salt, unit_length
-from recsmith.neural.table import Table
+from recsmith.neural.batches import Batch, drop, salt, unit_length
+from recsmith.neural.losses import LOSSES, SampledOutput, output_loss, sampled_zeros
+from recsmith.neural.network import Network, Table, exported
+from recsmith.neural.products import bag_product
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.encoders import Layer, Layers
 

@@ -33,7 +33,13 @@ from recsmith.models.settings import (
     one_of,
     setting,
 )
-from recsmith.neural.towers.design import Objective, SequenceDesign, SequenceKind, Side, TowerDesign
+from recsmith.neural.config import (
+    Objective,
+    SequenceConfig,
+    SequenceKind,
+    TowerConfig,
+    TwoTowerConfig,
+)
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.options import Run
 from recsmith.scoring.towers import TwoTowers
@@ -65,7 +71,7 @@ def _hidden(value: Any) -> int | tuple[int, ...] | None:
 
 @dataclass(frozen=True, kw_only=True)
 class VectorModel(TrainedModel):
-    """One that sets the product of a user's and an item's vector against those of other items."""
+    """The settings of models that score by the product of a user's and an item's vector."""
 
     factors: int = setting(128, "The length of all vectors.", one_of(64, 128, 256), least=1)
     negatives: int | None = setting(
@@ -202,14 +208,14 @@ class TwoTower(VectorModel):
     def build(self, x: CSR, context: FitContext) -> "Network":
         from recsmith.neural.towers.network import TwoTowerNetwork
 
-        items = self._side("item", self.item_input, "id", self.item_hidden, context)
-        reader = SequenceDesign(
+        items = self._tower("item", self.item_input, "id", self.item_hidden, context)
+        reader = SequenceConfig(
             self.sequence, self.factors, self.layers, self.heads, self.length, self.dropout
         )
         loss = self._objective(x.width)
         usual = CONTRASTIVE_TEMPERATURE * (loss == "contrastive")
-        design = TowerDesign(
-            users=self._side("user", self.user_input, "profile", self.user_hidden, context),
+        config = TwoTowerConfig(
+            users=self._tower("user", self.user_input, "profile", self.user_hidden, context),
             items=items,
             factors=self.factors,
             loss=loss,
@@ -222,13 +228,13 @@ class TwoTower(VectorModel):
             dropout=self.dropout,
             id_dropout=self.id_dropout,
         )
-        size = design.training_bytes(x, self.users_per_step(x))
+        size = config.training_bytes(x, self.users_per_step(x))
         require_memory(size, f"Training {self.name}", "lower factors or batch_size")
-        return TwoTowerNetwork(x, design)
+        return TwoTowerNetwork(x, config)
 
-    def _side(
+    def _tower(
         self, role: str, given: str | None, usual: str, hidden: Any, context: FitContext
-    ) -> Side:
+    ) -> TowerConfig:
         data, scope = context.data, self.weighting.scope(context.data)
         table, seen, listed = (
             (data.catalogue, data.items, scope.items)
@@ -239,18 +245,20 @@ class TwoTower(VectorModel):
             given.split(",") if given else [usual, *["features"] * has_features(table)]
         )
         if "features" not in inputs:
-            return Side(inputs, as_tuple(hidden))
+            return TowerConfig(inputs, as_tuple(hidden))
 
         def described() -> tuple[Features, Any]:
             run, earlier = context.run, _earlier_features(context, role)
             features = earlier or Features.learn(table, seen, role, run)
             return features, features.encode(table, listed, run)
 
-        return Side(inputs, as_tuple(hidden), *context.cached(f"{role} features", None, described))
+        return TowerConfig(
+            inputs, as_tuple(hidden), *context.cached(f"{role} features", None, described)
+        )
 
 
 def _earlier_features(context: FitContext, role: str) -> Features | None:
-    """An update keeps the terms, to which the weights belong."""
+    """Return the earlier model's feature encoders, since an update trains on its weights."""
     if context.warm_start is None or not isinstance(scorer := context.warm_start.scorer, TwoTowers):
         return None
     given = (scorer.item_tower if role == "item" else scorer.encoder.tower).by_features
@@ -271,10 +279,6 @@ class SequenceTower(TwoTower):
     @classmethod
     def suits(cls, split: Split, repeats: bool) -> bool:
         return split.in_order
-
-
-if TYPE_CHECKING:
-    from recsmith.neural.network import Network
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,22 +1,19 @@
-"""The one network behind every autoencoder. A model is a `Design` of it."""
+"""The layers, noise and output that the autoencoders share."""
 
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 from recsmith.kernels.csr import CSR
-from recsmith.neural import noise
-from recsmith.neural.bags import bag_product
-from recsmith.neural.batches import Batch
-from recsmith.neural.design import Design
-from recsmith.neural.layers import exported_layer, linear
-from recsmith.neural.losses import LOSSES, output_loss
-from recsmith.neural.negatives import SampledOutput, sampled_zeros
-from recsmith.neural.network import Network, exported
-from recsmith.neural.table import Table
+from recsmith.neural.batches import Batch, drop, salt, unit_length
+from recsmith.neural.config import AutoencoderConfig
+from recsmith.neural.losses import LOSSES, SampledOutput, output_loss, sampled_zeros
+from recsmith.neural.network import Network, Table, exported, exported_layer, linear
+from recsmith.neural.products import bag_product
 from recsmith.scoring.embedding import Embedding
-from recsmith.scoring.encoders import Encoder, Layer, Layers, Variational
+from recsmith.scoring.encoders import Encoder, Layer, Layers
 from recsmith.scoring.on_device import OnDevice
 from recsmith.scoring.scorer import Request, Scorer
 
@@ -24,106 +21,111 @@ ACTIVATIONS = {"identity": nn.Identity, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh, 
 
 
 class AutoencoderNetwork(Network):
-    """history -> encoder table -> inner layers -> decoder table -> a score for every item."""
+    """history -> encoder table -> inner layers -> decoder table -> a score for every item.
 
-    users_seen: Tensor
+    A subclass changes what happens between the two tables, in `loss`, `hidden` and
+    `exported_encoder`.
+    """
 
-    def __init__(self, x: CSR, design: Design) -> None:
+    users_seen: Tensor  # a saved counter, for a loss that changes as training goes on
+
+    def __init__(self, x: CSR, config: AutoencoderConfig) -> None:
         super().__init__()
-        self.design, self.objective, sizes = design, LOSSES[design.loss], design.sizes
-        self.users, self.items = x.shape
-        self.capturable = not design.sampled
-        self.activate = ACTIVATIONS[design.activation]()
+        self.config, self.objective, sizes = config, LOSSES[config.loss], config.sizes
+        self.n_users, self.n_items = x.shape
+        self.capturable = not config.sampled
+        self.activate = ACTIVATIONS[config.activation]()
         self.encoder = Table(_glorot(x.width, sizes[0]), "items")
-        self.decoder = None if design.tied else Table(_glorot(x.width, sizes[-1]), "items")
-        self.user_vectors = (
-            None if design.user_decay is None else Table(torch.zeros(x.n_rows, sizes[0]), "users")
-        )
-        self.inner = nn.ModuleList(linear(*pair, design.bias) for pair in pairwise(sizes))
-        code = design.code
-        self.log_variance = None if code is None else linear(sizes[code - 1], sizes[code])
-        self.first_bias = nn.Parameter(torch.zeros(sizes[0])) if design.bias else None
-        self.rating_scale = _rating_scale(x) if design.ratings else None
+        self.decoder = None if config.tied else Table(_glorot(x.width, sizes[-1]), "items")
+        self.inner = nn.ModuleList(linear(*pair, config.bias) for pair in pairwise(sizes))
+        self.first_bias = nn.Parameter(torch.zeros(sizes[0])) if config.bias else None
+        self.rating_scale = _rating_scale(x) if config.ratings else None
         start = self.objective.start(
             torch.from_numpy((x.column_counts() + 0.5) / (x.n_rows + 1)).float()
         )
         self.item_bias = (
-            Table((0 * start if design.ratings else start)[:, None], "items")
-            if design.bias
+            Table((0 * start if config.ratings else start)[:, None], "items")
+            if config.bias
             else None
         )
-        self.sampler = SampledOutput(x, design.sampled) if design.sampled else None
+        self.sampler = SampledOutput(x, config.sampled) if config.sampled else None
         self.register_buffer("users_seen", torch.zeros((), dtype=torch.int64))
 
     def loss(self, batch: Batch) -> Tensor:
-        design, target = self.design, self._centred(batch)
-        seen = noise.drop(
-            noise.salt(self._scaled(target), design.salt, self.items), design.corruption
-        )
-        inputs: Tensor = self.encoder.weight
-        outputs: Tensor = (self.decoder or self.encoder).weight
+        target = self._centred(batch)
+        product, decoder_loss = self.project(self.corrupt(self._scaled(target)), target)
+        return decoder_loss(self.hidden(product, batch.users))
+
+    def corrupt(self, batch: Batch) -> Batch:
+        """Add false items at the rate `salt`, then apply dropout at the rate `corruption`."""
+        return drop(salt(batch, self.config.salt, self.n_items), self.config.corruption)
+
+    def project(self, inputs: Batch, target: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """Return `inputs @ W`, and a function that decodes a hidden layer and gives its loss.
+
+        They come together because a sampled step takes the rows of both tables at once.
+        """
+        encoder: Tensor = self.encoder.weight
+        decoder: Tensor = (self.decoder or self.encoder).weight
         columns, zeros = None, None
         if self.sampler is not None:
             columns, target, zeros = self.sampler(target)
-            seen, inputs, outputs = self._rows_for(seen.without_zeros(), columns)
-        if design.ratings:
-            zeros = outputs.new_zeros(())
-        elif design.negatives is not None:
-            draws = sampled_zeros(target, design.negatives, len(outputs))
+            inputs, encoder, decoder = self._sampled_rows(inputs.without_zeros(), columns)
+        if self.config.ratings:
+            zeros = decoder.new_zeros(())
+        elif self.config.negatives is not None:
+            draws = sampled_zeros(target, self.config.negatives, len(decoder))
             zeros = draws if zeros is None else draws.mul_(zeros / zeros.mean())
-        own = None if self.user_vectors is None else self.user_vectors.rows(batch.users)
-        hidden, divergence = self._encode(bag_product(seen, inputs), own)
-        bias = None if self.item_bias is None else self.item_bias.rows(columns)[:, 0]
-        loss = output_loss(hidden, outputs, bias, target, self.objective, zeros, self.measuring)
-        if divergence is None:
-            return loss
-        self.users_seen += len(batch.users)
-        return (
-            loss
-            + design.beta
-            * (self.users_seen / (design.anneal * self.users + 1e-9)).clamp_max(1)
-            * divergence
-        )
+
+        def decoder_loss(hidden: Tensor) -> Tensor:
+            bias = None if self.item_bias is None else self.item_bias.rows(columns)[:, 0]
+            return output_loss(hidden, decoder, bias, target, self.objective, zeros, self.measuring)
+
+        return bag_product(inputs, encoder), decoder_loss
+
+    def hidden(self, product: Tensor, users: Tensor) -> Tensor:
+        """Compute the last hidden layer from `inputs @ W`."""
+        return self.through(self.inner, self.first_layer(product))
+
+    def first_layer(self, product: Tensor) -> Tensor:
+        """Add the bias and apply the activation."""
+        biased = product if self.first_bias is None else product + self.first_bias
+        hidden: Tensor = self.activate(biased)
+        return hidden
+
+    def through(self, layers: Iterable[nn.Module], hidden: Tensor) -> Tensor:
+        for layer in layers:
+            hidden = self.activate(layer(hidden))
+        return hidden
 
     @torch.no_grad()
     def scores(self, batch: Batch) -> Tensor:
-        """As it predicts, in `eval` mode. The user -1 is one whom training never saw."""
-        own = None
-        if self.user_vectors is not None:
-            own = self.user_vectors.weight[batch.users] * (batch.users >= 0)[:, None]
-        hidden, _ = self._encode(
-            bag_product(self._scaled(self._centred(batch)), self.encoder.weight), own
-        )
-        scores = hidden @ (self.decoder or self.encoder).weight.T
+        """Score all items, in `eval` mode. The user -1 is one whom training never saw."""
+        product = bag_product(self._scaled(self._centred(batch)), self.encoder.weight)
+        scores = self.hidden(product, batch.users) @ (self.decoder or self.encoder).weight.T
         return scores if self.item_bias is None else scores.add_(self._output_bias())
 
     def scorer(self) -> Embedding:
-        design = self.design
-        first = (
-            exported(self.encoder.weight),
-            None if self.first_bias is None else exported(self.first_bias),
+        config, weights = self.config, exported(self.encoder.weight)
+        first_bias = None if self.first_bias is None else exported(self.first_bias)
+        layers = (
+            Layer(weights, first_bias, config.activation),
+            *(exported_layer(layer, config.activation) for layer in self.inner),
         )
-        layers = [Layer(*first, design.activation)]
-        for at, layer in enumerate(self.inner, 1):
-            layers.append(
-                exported_layer(layer, "identity" if at == design.code else design.activation)
-            )
-        own = None if self.user_vectors is None else exported(self.user_vectors.weight)
         centre = 0.0 if self.rating_scale is None else self.rating_scale[1]
-        encoder: Encoder = Layers(tuple(layers[: design.code]), design.unit_length, own, centre)
-        if design.code is not None and self.log_variance is not None:
-            mean, *later = layers[design.code :]
-            encoder = Variational(
-                encoder, mean, exported_layer(self.log_variance, "identity"), tuple(later)
-            )
-        table = first[0] if self.decoder is None else exported(self.decoder.weight)
+        encoder = self.exported_encoder(Layers(layers, config.unit_length, centre=centre))
+        table = weights if self.decoder is None else exported(self.decoder.weight)
         bias = None if self.item_bias is None else exported(self._output_bias())
         return Embedding(encoder, table, bias, self.objective.logits, self.rating_scale)
+
+    def exported_encoder(self, layers: Layers) -> Encoder:
+        """Return `hidden` in NumPy, given the shared layers."""
+        return layers
 
     def validation_scorer(self) -> Scorer:
         return (
             self.scorer()
-            if self.design.ratings or not self.users_seen.is_cuda
+            if self.config.ratings or not self.users_seen.is_cuda
             else self.on_device()
         )
 
@@ -134,32 +136,8 @@ class AutoencoderNetwork(Network):
 
         return OnDevice(score, self.objective.logits)
 
-    def decay_of(self, name: str, usual: float) -> float:
-        own = self.design.user_decay
-        return (
-            own
-            if own is not None and name.startswith("user_vectors")
-            else super().decay_of(name, usual)
-        )
-
-    def _encode(self, product: Tensor, own: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """The last hidden layer, and the mean KL divergence of a variational code from N(0, I)."""
-        for extra in (own, self.first_bias):
-            product = product if extra is None else product + extra
-        hidden, divergence = self.activate(product), None
-        for at, layer in enumerate(self.inner, 1):
-            if at != self.design.code or self.log_variance is None:
-                hidden = self.activate(layer(hidden))
-                continue
-            mean, log_variance = layer(hidden), self.log_variance(hidden)
-            divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / (
-                2 * len(mean)
-            )
-            hidden = reparametrised(mean, log_variance) if self.training else mean
-        return hidden, divergence
-
-    def _rows_for(self, seen: Batch, columns: Tensor) -> tuple[Batch, Tensor, Tensor]:
-        """The input by position among the encoder's rows that it needs, and the decoder's rows."""
+    def _sampled_rows(self, seen: Batch, columns: Tensor) -> tuple[Batch, Tensor, Tensor]:
+        """Return the input renumbered to the encoder rows it needs, those, and the decoder's."""
         wanted = seen.items if self.decoder is not None else torch.cat((seen.items, columns))
         items, places = torch.unique(wanted, return_inverse=True)
         inputs, entries = self.encoder.rows(items), len(seen.items)
@@ -171,7 +149,7 @@ class AutoencoderNetwork(Network):
         return seen._replace(items=places[:entries]), inputs, outputs
 
     def _scaled(self, batch: Batch) -> Batch:
-        return noise.unit_length(batch) if self.design.unit_length else batch
+        return unit_length(batch) if self.config.unit_length else batch
 
     def _centred(self, batch: Batch) -> Batch:
         if self.rating_scale is None:
@@ -185,11 +163,6 @@ class AutoencoderNetwork(Network):
         return self.item_bias.weight[:, 0] + (
             0 if self.rating_scale is None else self.rating_scale[1]
         )
-
-
-def reparametrised(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """z = mu + sigma * eps, with eps ~ N(0, 1)"""
-    return mean + (log_variance / 2).exp() * torch.randn_like(mean)
 
 
 def _rating_scale(x: CSR) -> tuple[float, float, float]:

@@ -1,4 +1,4 @@
-"""Batches of users that stay sparse, cut from a matrix that stays on the device."""
+"""Sparse batches of histories, the noise applied to them, and the matrix they are cut from."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,11 +11,22 @@ from recsmith.kernels.csr import CSR
 
 
 class Batch(NamedTuple):
-    """Histories as one list of entries, grouped by row. An entry with the value 0 is not there."""
+    """The histories of some users as a sparse matrix. Entries with the value 0 are padding.
 
-    users: Tensor  # of each row
-    offsets: Tensor  # where each row's entries start, and where the last row's end
-    rows: Tensor  # of each entry
+    Args:
+        users: The position of each row's user.
+        offsets: Where each row's entries start, followed by where the last row's end.
+        rows: The row of each entry, in ascending order.
+        items: The item of each entry.
+        values: The weight of each entry.
+
+    Example:
+        >>> target = batch.dense(n_items)
+    """
+
+    users: Tensor
+    offsets: Tensor
+    rows: Tensor
     items: Tensor
     values: Tensor
 
@@ -26,7 +37,7 @@ class Batch(NamedTuple):
         return Batch(users, offsets, rows.long(), items.long(), values)
 
     def row_sums(self, values: Tensor) -> Tensor:
-        """One value or vector for each entry, summed by row."""
+        """Sum by row a value or a vector that is given for each entry."""
         if values.is_cpu or values.is_cuda:
             return torch.segment_reduce(values, "sum", offsets=self.offsets, unsafe=True)
         return values.new_zeros(len(self.users), *values.shape[1:]).index_add(0, self.rows, values)
@@ -43,9 +54,74 @@ class Batch(NamedTuple):
         return Batch(self.users, torch.searchsorted(kept, self.offsets), rows, items, values)
 
     def dense(self, items: int) -> Tensor:
-        """The rows in full, for networks that want them so."""
+        """Return the batch as a dense matrix with `items` columns."""
         zeros = self.values.new_zeros(len(self.users), items)
         return zeros.index_put_((self.rows, self.items), self.values, accumulate=True)
+
+
+def unit_length(batch: Batch) -> Batch:
+    """Scale each history to a Euclidean length of 1.
+
+    Args:
+        batch: The histories.
+
+    Returns:
+        A new batch with the same entries.
+
+    Example:
+        >>> inputs = unit_length(batch)
+    """
+    norms = batch.row_sums(batch.values.square()).sqrt_().clamp_min_(1e-30)
+    return batch.with_values(batch.values / norms.index_select(0, batch.rows))
+
+
+def drop(batch: Batch, share: float) -> Batch:
+    """Apply dropout to the entries of each history.
+
+    Args:
+        batch: The histories.
+        share: The probability, below 1, that an entry is dropped.
+
+    Returns:
+        A batch in which dropped entries are 0 and the others are divided by `1 - share`.
+
+    Example:
+        >>> corrupted = drop(unit_length(batch), 0.5)
+    """
+    if share == 0:
+        return batch
+    kept = torch.rand_like(batch.values).ge_(share)
+    return batch.with_values(kept.mul_(batch.values).div_(1 - share))
+
+
+def salt(batch: Batch, rate: float, items: int) -> Batch:
+    """Add random items to each history.
+
+    Args:
+        batch: The histories.
+        rate: The probability that an entry is joined by a random item with the same value.
+        items: The number of items to draw from.
+
+    Returns:
+        A batch with the real entries and the false ones.
+
+    Example:
+        >>> corrupted = drop(salt(batch, 0.1, n_items), 0.5)
+    """
+    if rate == 0:
+        return batch
+    added = torch.rand_like(batch.values).lt_(rate).mul_(batch.values)
+    return Batch(
+        batch.users,
+        2 * batch.offsets,
+        _interleave(batch.rows, batch.rows),
+        _interleave(batch.items, torch.randint_like(batch.items, items)),
+        _interleave(batch.values, added),
+    )
+
+
+def _interleave(first: Tensor, second: Tensor) -> Tensor:
+    return torch.stack((first, second), 1).view(-1)
 
 
 class Matrix:
@@ -58,13 +134,13 @@ class Matrix:
         return self  # it never changes, so copies of a network can share it
 
     def cut(self, rows: Tensor, entries: int | None = None) -> Batch:
-        """Knowing the number of `entries` spares a wait for the device."""
+        """Return these rows as a batch. Passing their number of `entries` avoids a device sync."""
         if rows.device.type == "cpu":
             return Batch.of(self.x.take(rows.numpy()), rows)
         return self.padded(rows, entries)
 
     def padded(self, users: Tensor, entries: int | None) -> Batch:
-        """With zeros in the last row up to `entries`. No shape depends on the data."""
+        """Return a batch padded with zeros to `entries`, so that no shape depends on the data."""
         if (device := users.device) not in self._copies:
             self._copies[device] = [torch.from_numpy(part).to(device) for part in self.x[:3]]
         indptr, items, values = self._copies[device]

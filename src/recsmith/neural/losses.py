@@ -1,21 +1,23 @@
-"""Losses over a whole row of scores, and the output layer that applies them.
+"""Losses over a whole row of scores, the output layer that applies them, and negative sampling.
 
 Each loss is its formula, `value`, and that formula's gradient formed in place. The target is a
 sparse batch, so no dense copy of it and no second matrix of scores is ever made. `zeros` weighs
 the places outside the target, by column or place by place; None counts each once.
 """
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batch
-from recsmith.neural.buffers import product
+from recsmith.neural.products import product
 
-NO_CHANCE = -1e4
+MASKED_LOGIT = -1e4
 
 
 class Loss(ABC):
@@ -27,7 +29,7 @@ class Loss(ABC):
 
     @abstractmethod
     def start(self, shares: Tensor) -> Tensor:
-        """The best scores for someone unknown, from the share of users who have each item."""
+        """Return the initial output bias, from the share of users who have each item."""
 
     @abstractmethod
     def value(self, scores: Tensor, target: Batch, zeros: Tensor | None = None) -> Tensor:
@@ -81,8 +83,10 @@ class Multinomial(Loss):
         return (target.row_sums(target.values) * normalisers).sum() - _dot(scores, target)
 
     def gradient_(self, scores: Tensor, target: Batch, zeros: Tensor | None = None) -> Tensor:
-        chances = torch.softmax(self._shifted_(scores, target, zeros), 1, out=scores)
-        return _add_(chances.mul_(target.row_sums(target.values)[:, None]), target, -target.values)
+        probabilities = torch.softmax(self._shifted_(scores, target, zeros), 1, out=scores)
+        return _add_(
+            probabilities.mul_(target.row_sums(target.values)[:, None]), target, -target.values
+        )
 
     def _shifted_(self, scores: Tensor, target: Batch, zeros: Tensor | None) -> Tensor:
         if zeros is None:
@@ -91,6 +95,7 @@ class Multinomial(Loss):
         return _add_(scores.add_(shifts), target, -_own(shifts.expand_as(scores), target))
 
 
+#: The losses that `output_loss` takes, by name.
 LOSSES: dict[str, Loss] = {"mse": Squared(), "bce": Logistic(), "multinomial": Multinomial()}
 
 
@@ -104,9 +109,24 @@ def output_loss(
     measure: bool = True,
     void: Batch | None = None,
 ) -> Tensor:
-    """The mean loss a row of `hidden @ table.T + bias`, leaving out the places of `void`.
+    """Apply the output layer, `hidden @ table.T + bias`, and a loss in one fused step.
 
-    Its value costs a third of a step and training does not need it, so it is 0 unless `measure`.
+    Args:
+        hidden: A vector for each row of the target.
+        table: A vector for each item.
+        bias: A number for each item, or None.
+        target: The histories to reconstruct.
+        loss: One of `LOSSES`.
+        zeros: Weights of the places outside the target, by column or by place. None is 1.
+        measure: False skips the loss's value, which takes a third of a step, and returns 0.
+            The gradient is the same.
+        void: Places to leave out of the loss.
+
+    Returns:
+        The loss, as the mean over the rows.
+
+    Example:
+        >>> loss = output_loss(hidden, self.outputs, None, batch, LOSSES["multinomial"])
     """
     result: Tensor = _Output.apply(
         hidden, table, bias, (loss.target(target), zeros), loss, measure, void
@@ -139,7 +159,7 @@ class _Output(torch.autograd.Function):
         if bias is not None:
             scores += bias
         if void is not None:
-            _void_(scores, void, loss)
+            _mask_(scores, void, loss)
         value = loss.value(scores, *wanted) / len(hidden) if measure else scores.new_zeros(())
         ctx.save_for_backward(hidden, table, loss.gradient_(scores, *wanted).to(fast))
         return value
@@ -154,9 +174,9 @@ class _Output(torch.autograd.Function):
         return of_hidden, of_table, of_bias, None, None, None, None
 
 
-def _void_(scores: Tensor, void: Batch, loss: Loss) -> None:
+def _mask_(scores: Tensor, void: Batch, loss: Loss) -> None:
     """Make those places add nothing to the loss. A logit need not be read for that."""
-    change = NO_CHANCE * (void.values != 0) if loss.logits else -_own(scores, void)
+    change = MASKED_LOGIT * (void.values != 0) if loss.logits else -_own(scores, void)
     _add_(scores, void, change.to(scores.dtype))
 
 
@@ -180,3 +200,59 @@ def _weighed_(matrix: Tensor, target: Batch, zeros: Tensor | None) -> Tensor:
         return matrix
     rest = _own(matrix, target) * (1 - _own(zeros.expand_as(matrix), target))
     return _add_(matrix.mul_(zeros), target, rest)
+
+
+def sampled_zeros(target: Batch, per_event: int, columns: int) -> Tensor:
+    """Sample negatives uniformly.
+
+    Args:
+        target: The histories.
+        per_event: The number of draws for each entry.
+        columns: The number of items to draw from.
+
+    Returns:
+        How often each item was drawn for each row, to pass as the `zeros` of `output_loss`.
+
+    Example:
+        >>> zeros = sampled_zeros(batch, 5, n_items)
+    """
+    drawn = torch.randint(columns, (per_event, len(target.rows)), device=target.rows.device)
+    counts = target.values.new_zeros(len(target.users) * columns)
+    present = (target.values != 0).to(counts.dtype).repeat(per_event)
+    return counts.index_add_(0, drawn.add_(target.rows, alpha=columns).view(-1), present).view(
+        -1, columns
+    )
+
+
+class SampledOutput(nn.Module):
+    """Scores only a batch's own items and a uniform sample, whatever the size of the catalogue.
+
+    Each column is weighed by the inverse of its chance to be there, so a sum over the columns is
+    an unbiased estimate of the sum over all items.
+
+    Args:
+        x: The training matrix.
+        uniform: The number of random items that a step adds.
+
+    Example:
+        >>> columns, target, zeros = SampledOutput(x, 1024)(batch)
+        >>> loss = output_loss(hidden, table.rows(columns), None, target, LOSSES["bce"], zeros)
+    """
+
+    shares: Tensor
+
+    def __init__(self, x: CSR, uniform: int) -> None:
+        super().__init__()
+        self.uniform = uniform
+        self.register_buffer(
+            "shares", torch.from_numpy(x.column_counts() / x.n_rows).float(), persistent=False
+        )
+
+    def forward(self, target: Batch) -> tuple[Tensor, Batch, Tensor]:
+        """Return the items to score, the target renumbered to match, and the items' weights."""
+        items = len(self.shares)
+        drawn = torch.randint(items, (self.uniform,), device=target.items.device)
+        columns, places = torch.unique(torch.cat((target.items, drawn)), return_inverse=True)
+        by_others = (len(target.users) - 1) * torch.log1p(-self.shares[columns].clamp_max(0.999))
+        missed = by_others + self.uniform * math.log1p(-1 / (items + 1e-3))
+        return columns, target._replace(items=places[: len(target.items)]), -1 / missed.expm1()

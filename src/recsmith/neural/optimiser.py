@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from recsmith.neural.network import Network
-from recsmith.neural.table import Table
+from recsmith.neural.network import Network, Table
 
 BETAS = 0.9, 0.999
 EPSILON = 1e-8

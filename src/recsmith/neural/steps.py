@@ -11,9 +11,9 @@ from torch import Tensor
 
 from recsmith.errors import first_line
 from recsmith.neural.batches import Batch, Batches
-from recsmith.neural.buffers import reusing
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
+from recsmith.neural.products import reusing
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import log
 

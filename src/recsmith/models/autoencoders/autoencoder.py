@@ -1,16 +1,19 @@
-"""Encode the whole row through layers f(xW + b), decode it, and rank the blanks.
+"""The plain and the denoising autoencoder: layers f(xW + b) encode a whole row and decode it.
 
-With `ratings` it is AutoRec (Sedhain et al. 2015): the row holds ratings less their mean, and the
-squared error counts only where there is one.
+With `ratings` the plain one is AutoRec (Sedhain et al. 2015): the row holds ratings less their
+mean, and the squared error counts only where there is one.
+
+The denoising one (Vincent et al. 2008) restores the clean row from a corrupted input:
+`corruption` drops real items, and `salt` adds false ones.
 """
 
 from dataclasses import dataclass, replace
 
 from recsmith.data.weighting import Weighting
 from recsmith.errors import SettingError
-from recsmith.models.autoencoders.denoising import AutoencoderModel
+from recsmith.models.autoencoders.base import AutoencoderModel
 from recsmith.models.settings import as_tuple, inherited, layer_sizes, one_of, setting
-from recsmith.neural.design import Design
+from recsmith.neural.config import AutoencoderConfig
 from recsmith.scoring.encoders import Activation
 
 
@@ -24,8 +27,8 @@ class LayeredModel(AutoencoderModel):
     )
     activation: Activation = setting("sigmoid", "Of the hidden layers.", one_of("sigmoid", "tanh"))
 
-    def architecture(self) -> Design:
-        return Design(sizes=as_tuple(self.hidden), activation=self.activation)
+    def architecture(self) -> AutoencoderConfig:
+        return AutoencoderConfig(sizes=as_tuple(self.hidden), activation=self.activation)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,5 +58,15 @@ class Autoencoder(LayeredModel):
     def weighting(self) -> Weighting:
         return Weighting(self.half_life, ratings=self.ratings)
 
-    def architecture(self) -> Design:
+    def architecture(self) -> AutoencoderConfig:
         return replace(super().architecture(), ratings=self.ratings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DAE(LayeredModel):
+    """An autoencoder that learns to restore a history from a noisy copy."""
+
+    name = "dae"
+    compared = False
+
+    salt: float = inherited(0.05, one_of(0, 0.02, 0.05, 0.1, 0.2))

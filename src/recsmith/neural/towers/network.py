@@ -1,7 +1,7 @@
 """score = user_tower(user) . item_tower(item)
 
 A step takes whole users, so a user's vector is made once for all their events, and the item tower
-runs only on those events and a pool of negatives.
+runs only on those events and the sampled negatives.
 """
 
 import numpy as np
@@ -10,84 +10,87 @@ from torch import Tensor
 from torch.nn import functional
 
 from recsmith.kernels.csr import CSR
-from recsmith.neural import noise
-from recsmith.neural.bags import bag_product
-from recsmith.neural.batches import Batch
+from recsmith.neural.batches import Batch, drop, unit_length
+from recsmith.neural.config import TwoTowerConfig
 from recsmith.neural.losses import LOSSES, output_loss, product_precision
-from recsmith.neural.network import Network, exported
-from recsmith.neural.table import Table
-from recsmith.neural.towers.design import TowerDesign
-from recsmith.neural.towers.objectives import OBJECTIVES, Contest, Pool
-from recsmith.neural.towers.order import earlier_items, events_after, in_order, running_profiles
+from recsmith.neural.network import Network, Table, exported
+from recsmith.neural.products import bag_product
+from recsmith.neural.towers.objectives import OBJECTIVES, NegativeSampler, Scores
 from recsmith.neural.towers.saved_sequence import SavedSequence
-from recsmith.neural.towers.sequences import SequenceEncoder
+from recsmith.neural.towers.sequences import (
+    SequenceEncoder,
+    earlier_items,
+    events_after,
+    in_order,
+    running_profiles,
+)
 from recsmith.neural.towers.tower import Tower, new_table
 from recsmith.scoring.on_device import OnDevice
 from recsmith.scoring.scorer import Request, Scorer
 from recsmith.scoring.towers import TwoTowers, UserTower
 
-# An item's profile is a sample of its users, or a step would cost as much as its items' fame.
+# An item's profile is a sample of its users, so that popular items do not slow a step.
 MAX_USERS_IN_PROFILE = 100
 BIAS_START = 0.5  # times the log of popularity
 
 
 class TwoTowerNetwork(Network):
-    """`x` has only the users who have events and the items that have likes."""
+    """`x` has only the users who have events and the items that have interactions."""
 
-    def __init__(self, x: CSR, design: TowerDesign) -> None:
+    def __init__(self, x: CSR, config: TwoTowerConfig) -> None:
         super().__init__()
-        self.design, self.profile = design, "profile" in design.users.inputs
-        cosine = design.temperature is not None
-        length = None if design.temperature is None else 1 / design.temperature
-        self.users = Tower(design.users, "users", x.n_rows, design, length)
+        self.config, self.profile = config, "profile" in config.users.inputs
+        cosine = config.temperature is not None
+        length = None if config.temperature is None else 1 / config.temperature
+        self.users = Tower(config.users, "users", x.n_rows, config, length)
         self.trains = x.lengths > 0  # someone with only low ratings has an ID, and no event
         if self.users.ids is not None:
             self.users.ids.weight.data[torch.from_numpy(~self.trains)] = 0
-        columns = _sampled_columns(x) if "profile" in design.items.inputs else None
-        self.items = Tower(design.items, "items", x.width, design, 1.0 if cosine else None, columns)
-        self.sequence = None if design.sequence is None else SequenceEncoder(design.sequence)
+        columns = _sampled_columns(x) if "profile" in config.items.inputs else None
+        self.items = Tower(config.items, "items", x.width, config, 1.0 if cosine else None, columns)
+        self.sequence = None if config.sequence is None else SequenceEncoder(config.sequence)
         self.reads_history = self.profile or self.sequence is not None
-        untied = self.reads_history and not design.tied
-        self.history = new_table(x.width, design.factors, "items") if untied else None
+        untied = self.reads_history and not config.tied
+        self.history = new_table(x.width, config.factors, "items") if untied else None
         # A cosine has no room for popularity. Items that features place could have no bias.
         biased, logs = cosine and self.items.terms is None, np.log(x.column_counts() + 1.0)
         start = torch.from_numpy(BIAS_START * (logs - logs.mean())).float()[:, None]
         self.item_bias = Table(start, "items") if biased else None
-        self.pool = Pool(x, design)
-        plain = self.users.terms is None and design.items.inputs == {"id"}
-        self.capturable = self.pool.whole and plain and self.sequence is None
+        self.sampler = NegativeSampler(x, config)
+        plain = self.users.terms is None and config.items.inputs == {"id"}
+        self.capturable = self.sampler.takes_all and plain and self.sequence is None
 
     def loss(self, batch: Batch) -> Tensor:
-        device, pool, columns = batch.items.device, self.pool(batch), None
-        log_draws = self.pool.log_draws[pool]
-        if not self.pool.whole:
-            columns, places = torch.unique(torch.cat((batch.items, pool)), return_inverse=True)
-            batch, pool = batch._replace(items=places[: -len(pool)]), places[-len(pool) :]
+        device, sampled, columns = batch.items.device, self.sampler(batch), None
+        log_draws = self.sampler.log_draws[sampled]
+        if not self.sampler.takes_all:
+            columns, places = torch.unique(torch.cat((batch.items, sampled)), return_inverse=True)
+            batch, sampled = batch._replace(items=places[: -len(sampled)]), places[-len(sampled) :]
         items = self.items.finish(self.items.inputs(columns, device))
         table = items if self.history is None else self.history.rows(columns)
         batch = batch if self.sequence is None else in_order(batch)
-        rows = self._whole_users if self.sequence is None else self._each_step
+        rows = self._per_user if self.sequence is None else self._per_event
         sums, events = rows(batch, self.users.inputs(batch.users, device), table)
         users, items = self._with_bias(self.users.finish(sums), items, columns)
         if len(users) == 0:  # no history of this batch has a second event
             return 0 * (users.sum() + items.sum())
-        if self.design.loss == "softmax":
+        if self.config.loss == "softmax":
             return self._softmax(users, items, batch, events) / len(batch.users)
         owned = batch.dense(len(items)) != 0
-        if self.pool.whole:
+        if self.sampler.takes_all:
             negatives = _product(users, items)
             positives = negatives.view(-1).index_select(0, events.rows * len(items) + events.items)
         else:
-            owned = owned.index_select(1, pool)
-            negatives = _product(users, items.index_select(0, pool))
+            owned = owned.index_select(1, sampled)
+            negatives = _product(users, items.index_select(0, sampled))
             pairs = users.index_select(0, events.rows) * items.index_select(0, events.items)
             positives = pairs.sum(1)
         owned = owned.index_select(0, events.users)
-        contest = Contest(events, positives, negatives, owned, log_draws)
-        return OBJECTIVES[self.design.loss](contest, self.design.negatives) / len(batch.users)
+        scores = Scores(events, positives, negatives, owned, log_draws)
+        return OBJECTIVES[self.config.loss](scores, self.config.negatives) / len(batch.users)
 
     def _softmax(self, users: Tensor, items: Tensor, batch: Batch, events: Batch) -> Tensor:
-        """Over all items but those that the user tower has seen."""
+        """The softmax loss over all items, except those that the user tower had as input."""
         if self.sequence is None:
             seen = batch.with_values(batch.values - events.values)
         else:
@@ -106,18 +109,18 @@ class TwoTowerNetwork(Network):
             (items, self.item_bias.rows(columns)), 1
         )
 
-    def _whole_users(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
-        """A row for each user, and the events to find. Their `users` are rows of the batch."""
+    def _per_user(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
+        """Return an input for each user, and the target events, whose `users` are batch rows."""
         events = batch._replace(users=torch.arange(len(own), device=own.device))
         if not self.profile:
             return own, events
-        seen = noise.drop(noise.unit_length(batch), self.design.corruption)
-        if self.design.corruption:  # what the tower saw would be too easy to find
+        seen = drop(unit_length(batch), self.config.corruption)
+        if self.config.corruption:  # what the tower saw would be too easy to find
             events = events.with_values(events.values * (seen.values == 0))
-        return own + self.users.sometimes(bag_product(seen, table)), events
+        return own + self.users.id_dropout(bag_product(seen, table)), events
 
-    def _each_step(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
-        """A row for each event but a user's last, with the next event to find."""
+    def _per_event(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
+        """Return an input for each event but a user's last, and the next events as targets."""
         assert self.sequence is not None
         goes_on = events_after(batch) > 0
         past, following = batch.select(goes_on), batch.items[goes_on.roll(1)]
@@ -126,11 +129,11 @@ class TwoTowerNetwork(Network):
             states = states + running_profiles(past, table)
         rows = torch.arange(len(states) + 1, device=own.device)
         events = Batch(past.rows, rows, rows[:-1], following, past.values)
-        return own.index_select(0, past.rows) + self.users.sometimes(states), events
+        return own.index_select(0, past.rows) + self.users.id_dropout(states), events
 
     @torch.no_grad()
     def scores(self, batch: Batch) -> Tensor:
-        """As it predicts, in `eval` mode, for users and items that it was trained on."""
+        """Score all items, in `eval` mode, for users that the network was trained on."""
         device = batch.items.device
         items = self.items.finish(self.items.inputs(None, device))
         table = items if self.history is None else self.history.weight
@@ -139,7 +142,7 @@ class TwoTowerNetwork(Network):
             sums = sums + self.sequence.last_states(batch, table)
             batch = batch.with_values(torch.ones_like(batch.values))
         if self.profile:
-            sums = sums + bag_product(noise.unit_length(batch), table)
+            sums = sums + bag_product(unit_length(batch), table)
         users, items = self._with_bias(self.users.finish(sums), items, None)
         return users @ items.T
 
@@ -149,12 +152,12 @@ class TwoTowerNetwork(Network):
         vectors, knows, reader = item_tower.finish(sums), None, None
         table = vectors if self.history is None else exported(self.history.weight)
         if own is not None:
-            encoded = self.design.users.encoded
+            encoded = self.config.users.encoded
             knows = np.zeros(len(own), bool) if encoded is None else encoded.known
             knows[: self.users.count] |= self.trains & (self.users.ids is not None)
         if self.sequence is not None:
             weights = {name: exported(each) for name, each in self.sequence.state_dict().items()}
-            reader = SavedSequence(self.sequence.design, weights)
+            reader = SavedSequence(self.sequence.config, weights)
         encoder = UserTower(
             user_tower, own, knows, table if self.reads_history else None, self.profile, reader
         )
@@ -162,16 +165,16 @@ class TwoTowerNetwork(Network):
             item_vectors=vectors,
             encoder=encoder,
             bias=None if self.item_bias is None else exported(self.item_bias.weight[:, 0]),
-            logits=self.design.loss != "mse",
+            logits=self.config.loss != "mse",
             item_tower=item_tower,
         )
 
     def validation_scorer(self) -> Scorer:
-        return self.on_device() if self.pool.log_draws.is_cuda else self.scorer()
+        return self.on_device() if self.sampler.log_draws.is_cuda else self.scorer()
 
     def on_device(self) -> OnDevice:
         """Users are encoded on the host, and all items are scored and ranked on the device."""
-        host, device = self.scorer(), self.pool.log_draws.device
+        host, device = self.scorer(), self.sampler.log_draws.device
         items = torch.from_numpy(host.item_vectors).to(device)
         bias = 0 if self.item_bias is None else self.item_bias.weight.detach()[:, 0]
 
@@ -182,7 +185,7 @@ class TwoTowerNetwork(Network):
         return OnDevice(score, host.logits)
 
     def decay_of(self, name: str, usual: float) -> float:
-        """Nor have the gains of normalising layers any."""
+        """Like biases, the gains of normalisation layers have no weight decay."""
         return super().decay_of(name, usual) if self.get_parameter(name).dim() > 1 else 0.0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from recsmith.arrays import Floats
 from recsmith.kernels.csr import CSR
-from recsmith.neural.towers.design import SequenceDesign
+from recsmith.neural.config import SequenceConfig
 from recsmith.runtime.extras import require_extra
 from recsmith.runtime.threads import torch_threads
 from recsmith.scoring.towers import SequenceReader
@@ -21,7 +21,7 @@ EVENTS_AT_ONCE = 4000
 
 @dataclass(frozen=True, eq=False)
 class SavedSequence(SequenceReader):
-    design: SequenceDesign
+    design: SequenceConfig  # the field's name is part of the saved format
     weights: dict[str, Floats]
 
     def last_states(self, histories: CSR, table: Floats, threads: int) -> Floats:

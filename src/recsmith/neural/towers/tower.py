@@ -11,13 +11,10 @@ from torch.nn import functional
 from recsmith.arrays import Floats
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense
-from recsmith.neural import noise
-from recsmith.neural.bags import bag_of_rows
-from recsmith.neural.batches import Matrix
-from recsmith.neural.layers import exported_layer, linear
-from recsmith.neural.network import exported
-from recsmith.neural.table import Axis, Table
-from recsmith.neural.towers.design import Side, TowerDesign
+from recsmith.neural.batches import Matrix, drop
+from recsmith.neural.config import TowerConfig, TwoTowerConfig
+from recsmith.neural.network import Axis, Table, exported, exported_layer, linear
+from recsmith.neural.products import bag_of_rows
 from recsmith.scoring import towers
 
 INITIAL_LENGTH, FEATURE_SCALE, POWER_STEPS = 0.3, 3.0, 3
@@ -28,7 +25,7 @@ def new_table(rows: int, width: int, axis: Axis | None = None) -> Table:
 
 
 def _feature_table(features: Any, width: int) -> Table:
-    """It starts as their main directions (LSA): a random one would blur which rows are alike."""
+    """Initialise a table by LSA of the features, since a random one would blur their similarity."""
     table = new_table(features.shape[1], width)
     if min(features.shape) <= width:
         return table
@@ -39,23 +36,23 @@ def _feature_table(features: Any, width: int) -> Table:
 
 
 class Tower(nn.Module):
-    """`columns` is the profile of an item tower. A user's history is added by the network."""
+    """One tower. `columns` holds the items' profiles; the network adds a user's history itself."""
 
     dense: Tensor
 
     def __init__(
         self,
-        side: Side,
+        own: TowerConfig,
         axis: Axis,
         count: int,
-        design: TowerDesign,
+        config: TwoTowerConfig,
         length: float | None,
         columns: CSR | None = None,
     ) -> None:
         super().__init__()
-        self.side, self.count, self.design, self.length = side, count, design, length
-        width, encoded = design.factors, side.encoded
-        self.ids = new_table(count, width, axis) if "id" in side.inputs else None
+        self.own, self.count, self.config, self.length = own, count, config, length
+        width, encoded = config.factors, own.encoded
+        self.ids = new_table(count, width, axis) if "id" in own.inputs else None
         self.columns = None if columns is None else Matrix(columns)
         self.by_column = None if columns is None else new_table(columns.width, width, "users")
         self.terms = None if encoded is None else Matrix(encoded.sparse)
@@ -63,13 +60,13 @@ class Tower(nn.Module):
             self.by_term = _feature_table(encoded.sparse.block(0, count).to_scipy(), width)
             self.by_direction = _feature_table(encoded.dense[:count], width)
             self.register_buffer("dense", torch.tensor(encoded.dense[:count]), persistent=False)
-        sizes = (width, *side.hidden, width) if side.hidden else ()
+        sizes = (width, *own.hidden, width) if own.hidden else ()
         self.layers = nn.ModuleList(linear(*pair) for pair in pairwise(sizes))
 
     def inputs(self, positions: Tensor | None, device: torch.device) -> Tensor:
-        """The sum for each of `positions`, which are distinct. None is all."""
+        """Sum the input vectors of each of the distinct `positions`, or of everyone for None."""
         every = torch.arange(self.count, device=device) if positions is None else positions
-        learnt = torch.zeros(len(every), self.design.factors, device=device)
+        learnt = torch.zeros(len(every), self.config.factors, device=device)
         if self.ids is not None:
             learnt = self.ids.rows(positions)
         if self.columns is not None and self.by_column is not None:
@@ -78,20 +75,20 @@ class Tower(nn.Module):
             return learnt
         described = self._bag(self.terms, self.by_term, every)
         if self.dense.shape[1]:
-            dense = functional.dropout(self.dense[every], self.design.dropout, self.training)
+            dense = functional.dropout(self.dense[every], self.config.dropout, self.training)
             described = described + dense @ self.by_direction.weight
-        return described + self.sometimes(learnt)
+        return described + self.id_dropout(learnt)
 
-    def sometimes(self, vectors: Tensor) -> Tensor:
-        """Some are left out in training, so that features learn to stand in for them."""
+    def id_dropout(self, vectors: Tensor) -> Tensor:
+        """Zero some vectors in training, so that the features learn to stand in for them."""
         if not self.training or self.terms is None:
             return vectors
-        return vectors * torch.rand_like(vectors[:, :1]).ge_(self.design.id_dropout)
+        return vectors * torch.rand_like(vectors[:, :1]).ge_(self.config.id_dropout)
 
     def finish(self, sums: Tensor) -> Tensor:
         for at, layer in enumerate(self.layers):
             sums = layer(
-                functional.dropout(sums.relu(), self.design.dropout, self.training) if at else sums
+                functional.dropout(sums.relu(), self.config.dropout, self.training) if at else sums
             )
         return sums if self.length is None else self.length * functional.normalize(sums)
 
@@ -102,11 +99,11 @@ class Tower(nn.Module):
             by_column = times_dense(self.columns.x, exported(self.by_column.weight))
             sums = by_column if sums is None else sums + by_column
         given = learnt = None
-        if self.side.features is not None and self.side.encoded is not None:
+        if self.own.features is not None and self.own.encoded is not None:
             tables = exported(self.by_term.weight), exported(self.by_direction.weight)
-            given = towers.FeatureInput(self.side.features, *tables)
-            learnt = np.empty((0, self.design.factors), np.float32) if sums is None else sums
-            sums = given.vectors(self.side.encoded)
+            given = towers.FeatureInput(self.own.features, *tables)
+            learnt = np.empty((0, self.config.factors), np.float32) if sums is None else sums
+            sums = given.vectors(self.own.encoded)
             sums[: len(learnt)] += learnt
         layers = tuple(
             exported_layer(layer, "relu" if at < len(self.layers) else "identity")
@@ -116,4 +113,4 @@ class Tower(nn.Module):
 
     def _bag(self, matrix: Matrix, table: Table, positions: Tensor) -> Tensor:
         rows = matrix.cut(positions)
-        return bag_of_rows(noise.drop(rows, self.design.dropout * self.training), table)
+        return bag_of_rows(drop(rows, self.config.dropout * self.training), table)

@@ -1,14 +1,16 @@
-"""The parts that every autoencoder can combine: noise, loss and the sampling of zeros."""
+"""The settings that every autoencoder can combine: noise, loss and the sampling of negatives."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from recsmith.errors import SettingError
 from recsmith.kernels.csr import CSR
 from recsmith.models.neural import MAX_FULL_OUTPUT, NeuralModel
 from recsmith.models.settings import Range, setting
-from recsmith.neural.design import Design, LossName
+from recsmith.neural.config import AutoencoderConfig, LossName
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.options import Run
 
@@ -18,8 +20,24 @@ if TYPE_CHECKING:
 UNIFORM_SAMPLE = 1024
 
 
+class LazyClass:
+    """Decorates a function that defines a network, which is called on the first use of `value`.
+
+    This lets a model's file hold its network and still be imported without PyTorch.
+    """
+
+    def __init__(self, define: Callable[[], Callable[..., "Network"]]) -> None:
+        self.define = define
+
+    @cached_property
+    def value(self) -> Callable[..., "Network"]:
+        defined = self.define()
+        defined.__qualname__ = f"{self.define.__qualname__}.value"  # where pickle can find it
+        return defined
+
+
 @dataclass(frozen=True, kw_only=True)
-class Reconstructing(NeuralModel):
+class ReconstructionModel(NeuralModel):
     corruption: float = setting(
         0.5, "The share of a history dropped in training.", Range(0.2, 0.8, step=0.1), below=1
     )
@@ -31,12 +49,12 @@ class Reconstructing(NeuralModel):
         None, "Zeros drawn for each event; by default, all zeros count.", least=1, below=1000
     )
 
-    def _parts(self) -> dict[str, Any]:
+    def _noise_and_loss(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("corruption", "salt", "loss", "negatives")}
 
 
 @dataclass(frozen=True, kw_only=True)
-class AutoencoderModel(Reconstructing):
+class AutoencoderModel(ReconstructionModel):
     tied: bool = setting(False, "Decode with the encoder's item vectors.")
     sampled: int | None = setting(
         None,
@@ -45,8 +63,8 @@ class AutoencoderModel(Reconstructing):
     )
 
     @abstractmethod
-    def architecture(self) -> Design:
-        """The layers. Noise, loss and sampling are filled in from the settings."""
+    def architecture(self) -> AutoencoderConfig:
+        """Describe the layers. `config` adds the noise, the loss and the sampling."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,14 +85,18 @@ class AutoencoderModel(Reconstructing):
     def network(self, x: CSR) -> "Network":
         from recsmith.neural.autoencoder import AutoencoderNetwork
 
-        design = replace(
+        return AutoencoderNetwork(x, self.config(x))
+
+    def config(self, x: CSR, extra_weights: int = 0) -> AutoencoderConfig:
+        """Return the network's configuration, after checking that its training fits in memory."""
+        config = replace(
             self.architecture(),
-            **self._parts(),
+            **self._noise_and_loss(),
             tied=self.tied,
             sampled=min(self._sampled(x.width), 10 * x.width),
         )
-        size = design.training_bytes(x, self.batch_size, keeps_best=self.epochs is None)
+        size = config.training_bytes(x, self.batch_size, self.epochs is None, extra_weights)
         require_memory(
             size, f"Training {self.name}", "lower hidden or batch_size, or set tied or epochs"
         )
-        return AutoencoderNetwork(x, design)
+        return config
