@@ -1,6 +1,7 @@
 """The theory of the autoencoder family, and what a fitted one shows."""
 
 import itertools
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,10 @@ import torch
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from samples import GROUPS, every_device, quick, scores_of
+from torch.testing import assert_close
 
 import recsmith as rs
-from recsmith.neural.batches import Batch
+from recsmith.neural.batches import Batch, drop
 from recsmith.neural.trainer import Schedule, train
 from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.options import Run
@@ -55,6 +57,62 @@ def test_item_item_under_bce_keeps_a_zero_diagonal(data):
     weights = rs.fit(quick(rs.ItemItem), data).item_item().to_numpy()
     assert not weights.diagonal().any()
     assert np.abs(weights).max() > 0.05
+
+
+def with_random_weights(model, x):
+    """The network and its weights by their saved names. None is left at a starting value of 0."""
+    torch.manual_seed(0)
+    network = model.network(x)
+    for weights in network.parameters():
+        torch.nn.init.normal_(weights, std=0.3)
+    return network, network.state_dict()
+
+
+def clean_and_corrupted(batch, n_items, corruption):
+    """Draws the mask that a network draws first after the same seed."""
+    torch.manual_seed(1)
+    x, kept = batch.dense(n_items), drop(batch, corruption).dense(n_items) != 0
+    return x, kept * x / x.norm(dim=1, keepdim=True) / (1 - corruption)
+
+
+def test_cdaes_loss_is_the_papers(data):
+    network, w = with_random_weights(rs.CDAE(hidden=5, corruption=0.3, user_decay=2), data.pairs)
+    users = np.arange(10, 30)
+    batch = Batch.of(data.pairs.take(users), torch.from_numpy(users))
+    x, corrupted = clean_and_corrupted(batch, data.pairs.width, 0.3)
+    h = (
+        corrupted @ w["encoder.weight"] + w["user_vectors.weight"][users] + w["first_bias"]
+    ).sigmoid()
+    s = h @ w["decoder.weight"].T + w["item_bias.weight"].T
+    torch.manual_seed(1)
+    assert_close(network.loss(batch), (s.exp().log1p() - x * s).sum(1).mean())
+    decays = [network.decay_of(name, 0.1) for name in ("user_vectors.weight", "encoder.weight")]
+    assert decays == [2, 0.1]
+
+
+def test_mult_vaes_loss_is_the_papers_and_beta_rises_to_its_cap(data):
+    model = rs.MultVAE(hidden=7, latent=3, corruption=0.3, beta=0.4, anneal=2)
+    network, w = with_random_weights(model, data.pairs)
+    batch = Batch.of(data.pairs, torch.arange(data.pairs.n_rows))
+
+    def layer(name, inputs):
+        return inputs @ w[f"{name}.weight"].T + w[f"{name}.bias"]
+
+    x, corrupted = clean_and_corrupted(batch, data.pairs.width, 0.3)
+    h = (corrupted @ w["encoder.weight"] + w["first_bias"]).tanh()
+    q = torch.distributions.Normal(layer("inner.0", h), layer("log_variance", h).exp().sqrt())
+    s = layer("inner.1", q.rsample()).tanh() @ w["decoder.weight"].T + w["item_bias.weight"].T
+    likelihood = (x * s.log_softmax(1)).sum(1).mean()
+    kl = torch.distributions.kl_divergence(q, torch.distributions.Normal(0, 1)).sum(1).mean()
+    for beta in (0.2, 0.4, 0.4):  # each step is an epoch
+        torch.manual_seed(1)
+        assert_close(network.loss(batch), beta * kl - likelihood, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("kind", [rs.CDAE, rs.MultVAE, rs.ItemItem])
+def test_a_network_defined_on_first_use_can_be_sent_to_another_process(kind, data):
+    network = quick(kind).network(data.pairs)
+    assert type(pickle.loads(pickle.dumps(network))) is type(network)
 
 
 MODELS = [
