@@ -9,8 +9,9 @@ from samples import GROUPS, every_device, matrix_of, planted_items, scores_of, w
 import recsmith as rs
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext
-from recsmith.neural.batches import Batch, Batches
+from recsmith.neural.batches import Batch, Batches, unit_length
 from recsmith.neural.config import SequenceConfig
+from recsmith.neural.products import bag_product
 from recsmith.neural.towers import objectives
 from recsmith.neural.towers.sequences import SequenceEncoder
 from recsmith.scoring.scorer import Request
@@ -80,6 +81,21 @@ def test_inputs_combine_and_are_saved(described, settings, device, tmp_path):
     assert np.array_equal(scores_of(rs.load(tmp_path / "model")), scores_of(fitted))
 
 
+@torch.no_grad()
+def scores_in_pytorch(network, batch):
+    device = batch.items.device
+    items = network.items.finish(network.items.inputs(None, device))
+    table = items if network.history is None else network.history.weight
+    sums = network.users.inputs(batch.users, device)
+    if network.sequence is not None:
+        sums = sums + network.sequence.last_states(batch, table)
+        batch = batch.with_values(torch.ones_like(batch.values))
+    if network.profile:
+        sums = sums + bag_product(unit_length(batch), table)
+    users, items = network._with_bias(network.users.finish(sums), items, None)
+    return users @ items.T
+
+
 @pytest.mark.parametrize("settings", TOWERS, ids=str)
 def test_the_served_scores_are_the_networks(described, settings):
     model = rs.TwoTower(**SMALL | settings)
@@ -88,7 +104,7 @@ def test_the_served_scores_are_the_networks(described, settings):
         model.build(x, FitContext(described)).eval(),
         np.arange(x.n_rows, dtype=np.int32),
     )
-    expected = network.scores(Batch.of(x, torch.from_numpy(users).long()))
+    expected = scores_in_pytorch(network, Batch.of(x, torch.from_numpy(users).long()))
     for scorer in (network.scorer(), network.on_device()):
         np.testing.assert_allclose(scorer.scores(Request.of_matrix(x, users)), expected, atol=2e-4)
 

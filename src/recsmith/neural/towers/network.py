@@ -131,21 +131,6 @@ class TwoTowerNetwork(Network):
         events = Batch(past.rows, rows, rows[:-1], following, past.values)
         return own.index_select(0, past.rows) + self.users.id_dropout(states), events
 
-    @torch.no_grad()
-    def scores(self, batch: Batch) -> Tensor:
-        """Score all items, in `eval` mode, for users that the network was trained on."""
-        device = batch.items.device
-        items = self.items.finish(self.items.inputs(None, device))
-        table = items if self.history is None else self.history.weight
-        sums = self.users.inputs(batch.users, device)
-        if self.sequence is not None:
-            sums = sums + self.sequence.last_states(batch, table)
-            batch = batch.with_values(torch.ones_like(batch.values))
-        if self.profile:
-            sums = sums + bag_product(unit_length(batch), table)
-        users, items = self._with_bias(self.users.finish(sums), items, None)
-        return users @ items.T
-
     def scorer(self) -> TwoTowers:
         (item_tower, sums), (user_tower, own) = self.items.exported(), self.users.exported()
         assert sums is not None
