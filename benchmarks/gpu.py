@@ -16,7 +16,6 @@ from torch import nn
 
 import recsmith as rs
 from recsmith.kernels.device_algebra import DeviceAlgebra
-from recsmith.kernels.ridge import dense_weights
 from recsmith.models.base import FitContext
 from recsmith.runtime.executor import SERIAL
 from recsmith.runtime.options import Run
@@ -44,7 +43,7 @@ def fit(model, data):
 def ease(data):
     x, algebra = data.pairs, DeviceAlgebra("cuda", SERIAL)
     ridge, scale = np.full(x.width, float(L2)), np.ones(x.width)
-    solve = partial(dense_weights, partial(algebra.lower_gram, x), ridge, scale, algebra)
+    solve = partial(rs.EASE.closed_form, partial(algebra.lower_gram, x), ridge, scale, algebra)
     yield "recsmith, weights left on the GPU", seconds(solve)
     yield "of which the Gram matrix", seconds(partial(algebra.lower_gram, x, np.float32))
     yield "recsmith, weights on the host", seconds(partial(fit, rs.EASE(l2=L2), data))

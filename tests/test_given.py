@@ -11,8 +11,8 @@ from samples import planted_items, quick
 
 import recsmith as rs
 from recsmith.models import towers as two_tower
-from recsmith.models.autoencoders import denoising
-from recsmith.models.linear import ease, slim
+from recsmith.models.autoencoders import base as autoencoders
+from recsmith.models.linear import slim, solvers
 from recsmith.recommender import indexing
 
 
@@ -24,9 +24,9 @@ def fitted(data):
 @pytest.mark.parametrize(
     ("model", "module", "limit", "value", "chosen"),
     [
-        (rs.EASE(), ease, "MAX_EXACT_OPERATIONS", 65**3, {"solver": "sparse"}),
+        (rs.EASE(), solvers, "MAX_EXACT_OPERATIONS", 65**3, {"solver": "sparse"}),
         (rs.SLIM(), slim, "MAX_DENSE_ITEMS", 65, {"solver": "sparse"}),
-        (rs.CDAE(epochs=1), denoising, "MAX_FULL_OUTPUT", 65, {"sampled": 1024}),
+        (rs.CDAE(epochs=1), autoencoders, "MAX_FULL_OUTPUT", 65, {"sampled": 1024}),
         (rs.SequenceTower(epochs=1), two_tower, "MAX_FULL_OUTPUT", 65, {"loss": "contrastive"}),
     ],
     ids=["ease", "slim", "cdae", "sequence-tower"],

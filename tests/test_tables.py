@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import recsmith as rs
-from recsmith.features.numbers import Numbers
+from recsmith.features.columns import Numbers
 from recsmith.io.conditions import Condition
 from recsmith.io.read_catalogue import read_more
 

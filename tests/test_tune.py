@@ -4,7 +4,7 @@ import pytest
 from samples import planted_log, quick
 
 import recsmith as rs
-from recsmith.models.linear import gram
+from recsmith.models.linear import solvers
 from recsmith.models.settings import one_of, setting
 from recsmith.runtime import clock, extras
 from recsmith.tuning import pruner as pruner
@@ -54,8 +54,8 @@ def test_a_small_space_is_tried_once_each(log):
 
 
 def test_trials_share_one_gram_matrix(log, monkeypatch):
-    calls, count = [], gram.lower_gram
-    monkeypatch.setattr(gram, "lower_gram", lambda *given: calls.append(1) or count(*given))
+    calls, count = [], solvers.lower_gram
+    monkeypatch.setattr(solvers, "lower_gram", lambda *given: calls.append(1) or count(*given))
     rs.tune(rs.EASE, log[["user", "item"]], 6, ranges={"user_norm": [0], "l2": (10, 100)})
     assert len(calls) == 1
 

@@ -24,12 +24,12 @@ from .io.inspection import inspect as inspect
 from .io.movielens import movielens as movielens
 from .io.read import read as read
 from .kernels.csr import CSR as CSR
+from .models.autoencoders.autoencoder import DAE as DAE
 from .models.autoencoders.autoencoder import Autoencoder as Autoencoder
 from .models.autoencoders.cdae import CDAE as CDAE
-from .models.autoencoders.dae import DAE as DAE
-from .models.autoencoders.item_item import ItemItem as ItemItem
-from .models.autoencoders.linear_ae import LinearAE as LinearAE
-from .models.autoencoders.mult_dae import MultDAE as MultDAE
+from .models.autoencoders.linear import ItemItem as ItemItem
+from .models.autoencoders.linear import LinearAE as LinearAE
+from .models.autoencoders.mult_vae import MultDAE as MultDAE
 from .models.autoencoders.mult_vae import MultVAE as MultVAE
 from .models.base import FitContext as FitContext
 from .models.base import Fitted as Fitted

@@ -27,9 +27,8 @@ from recsmith.models.neural import TrainedModel
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.neural.average import new_average, update_average
 from recsmith.neural.batches import Matrix
-from recsmith.neural.network import Network
+from recsmith.neural.network import Network, Table
 from recsmith.neural.optimiser import adamw_groups
-from recsmith.neural.table import Table
 from recsmith.recommender import Recommender
 from recsmith.runtime.executor import Executor
 

@@ -6,13 +6,10 @@ from importlib.metadata import entry_points
 from typing import Any, Protocol, TypeVar
 
 from recsmith.errors import SettingError, first_line, suggest
-from recsmith.models.autoencoders.autoencoder import Autoencoder
+from recsmith.models.autoencoders.autoencoder import DAE, Autoencoder
 from recsmith.models.autoencoders.cdae import CDAE
-from recsmith.models.autoencoders.dae import DAE
-from recsmith.models.autoencoders.item_item import ItemItem
-from recsmith.models.autoencoders.linear_ae import LinearAE
-from recsmith.models.autoencoders.mult_dae import MultDAE
-from recsmith.models.autoencoders.mult_vae import MultVAE
+from recsmith.models.autoencoders.linear import ItemItem, LinearAE
+from recsmith.models.autoencoders.mult_vae import MultDAE, MultVAE
 from recsmith.models.base import Model
 from recsmith.models.baselines import BuyAgain, Popular
 from recsmith.models.ensembles.blend import Blend

@@ -4,7 +4,7 @@ import copy
 
 import torch
 
-from recsmith.neural.design import MAX_AVERAGED_WEIGHTS
+from recsmith.neural.config import MAX_AVERAGED_WEIGHTS
 from recsmith.neural.network import Network
 
 AVERAGING = 5

@@ -114,11 +114,11 @@ class Parts:
 
     def groups(self, name: str) -> CSR:
         """Each item's values in a column of the items table: one, or several if they are tags."""
-        from recsmith.features.terms import counted
+        from recsmith.features.columns import term_counts
 
         name = self._attribute_named(name)
         column, kind = self._attributes[name], "tags" if self._has_tags(name) else "category"
-        return self._remembered(("cap", name), lambda: counted(column, kind)[1])
+        return self._remembered(("cap", name), lambda: term_counts(column, kind)[1])
 
     @cached_property
     def titles(self) -> pa.Array | None:
