@@ -13,8 +13,7 @@ import recsmith as rs
 from recsmith.kernels import regressions
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.device_algebra import DeviceAlgebra
-from recsmith.kernels.host_algebra import HostAlgebra
-from recsmith.kernels.inverse import invert_negated
+from recsmith.kernels.inverse import HostAlgebra, invert_negated
 from recsmith.kernels.topk import Scales
 from recsmith.runtime.executor import SERIAL
 from recsmith.scoring import embedding
@@ -170,7 +169,7 @@ def test_a_local_gram_matrix_is_exact_whichever_items_are_the_head(seed, head_us
     scratch = np.full(30, -1, np.int32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(regressions, "HEAD_USERS", head_users)
-        source = regressions._source(CSR.from_dense(x))
+        source = regressions._source(CSR.from_dense(x), SERIAL)
     regressions._count_local_gram(source, items, scratch, gram := np.zeros((len(items),) * 2))
     assert np.array_equal(np.tril(gram), np.tril(x[:, items].T @ x[:, items]))
     assert (scratch == -1).all()

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import recsmith as rs
-from recsmith.features.numbers import Numbers
+from recsmith.features.columns import Numbers
 from recsmith.io.catalogue import merged, read_more
 from recsmith.io.conditions import Condition
 

@@ -26,12 +26,12 @@ from recsmith.models.base import FitContext, Fitted
 from recsmith.models.neural import TrainedModel
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.neural.batches import Matrix
-from recsmith.neural.network import Network
+from recsmith.neural.network import Network, Table
 from recsmith.neural.optimiser import adamw_groups
-from recsmith.neural.table import Table
 from recsmith.neural.trainer import new_average, update_average
 from recsmith.recommender import Recommender
 from recsmith.runtime.executor import Executor
+from recsmith.store.migrations import with_renamed_layers
 
 LOGGED = ("precision", "recall", "ndcg")
 USERS_PER_RANKING = 2048
@@ -141,6 +141,9 @@ class Module(LightningModule):
         return torch.optim.AdamW(
             adamw_groups(self.network, rate, self.model.weight_decay, steps), rate
         )
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"] = with_renamed_layers(checkpoint["state_dict"])
 
     def training_step(self, users: Tensor, number: int) -> Tensor:
         """The loss's value costs a third of a step, so it is taken where it is logged."""

@@ -12,13 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsmith.arrays import Indices, Mask
-from recsmith.data import tags
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.data.ids import Ids
 from recsmith.data.report import ColumnFormat
 from recsmith.data.taking import taken
 from recsmith.errors import DataError
-from recsmith.io import columns
+from recsmith.io import columns, tags
 from recsmith.io.cells import encode_ids, id_format, is_text, tidy_text
 from recsmith.io.kinds import infer_kind, is_prose, located_images, with_located_images
 from recsmith.io.options import absolute_path, as_sources

@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from recsmith.arrays import Mask
-from recsmith.data import tags
 from recsmith.data.report import ColumnFormat
 from recsmith.errors import SettingError
+from recsmith.io import tags
 from recsmith.io.cells import as_text, encode, read_numbers
 from recsmith.io.times import parse_time, read_times
 from recsmith.runtime.options import log

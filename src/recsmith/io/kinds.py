@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsmith.data import tags
 from recsmith.data.catalogue import TITLE, Catalogue
 from recsmith.errors import DataError, SettingError, suggest
-from recsmith.io import columns
+from recsmith.io import columns, tags
 from recsmith.io.cells import is_text, read_numbers
 from recsmith.io.options import ReadOptions
 from recsmith.runtime.options import log

@@ -17,7 +17,7 @@ from torch import Tensor
 from recsmith.errors import StoreError, TrainingError, first_line
 from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batches
-from recsmith.neural.design import MAX_AVERAGED_WEIGHTS
+from recsmith.neural.config import MAX_AVERAGED_WEIGHTS
 from recsmith.neural.network import Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps

@@ -61,20 +61,22 @@ def _by_class_name(name: str, fields: dict[str, Any]) -> Any:
     renamed = RENAMED_FIELDS.get(name, {})
     fields = {renamed.get(field, field): value for field, value in fields.items()}
     if name == "SavedSequence":
-        fields["weights"] = _with_renamed_layers(fields["weights"])
+        fields["weights"] = with_renamed_layers(fields["weights"])
     if name in ("Audience", "Ranker"):
         return fields
     tag = "csr" if name == "Rows" else re.sub(r"(?<=.)(?=[A-Z])", "-", name).lower()
     return constructed(tag, fields)
 
 
-def _with_renamed_layers(weights: dict[str, Any]) -> dict[str, Any]:
+def with_renamed_layers(weights: dict[str, Any]) -> dict[str, Any]:
+    """A network's weights under today's names."""
+
     def renamed(name: str) -> str:
         pattern = r"(\bblocks\.\d+\.)(ask|answer|think)\b"
         return re.sub(pattern, lambda found: found[1] + RENAMED_LAYERS[found[2]], name)
 
     return {
-        renamed(name): _with_renamed_layers(each) if isinstance(each, dict) else each
+        renamed(name): with_renamed_layers(each) if isinstance(each, dict) else each
         for name, each in weights.items()
     }
 
@@ -100,7 +102,7 @@ def _with_history(content: dict[str, Any]) -> dict[str, Any]:
         "data": replace(data, catalogue=catalogue),
         "history": data.histories(users, items),
         "ranker": _ranker(content["ranker"], weightings),
-        "state": _with_renamed_layers(content.get("state", {})),
+        "state": with_renamed_layers(content.get("state", {})),
     }
 
 
