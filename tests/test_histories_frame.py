@@ -85,7 +85,7 @@ def test_baskets_are_saved_and_cannot_be_added_later(tmp_path):
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_items_alone_are_one_history(like, convert):
     users, data = read_histories(convert({"item": ["b", "new", "b"]}), like)
-    assert (users, rows(data)) == ([0], [(0, "b"), (0, "new"), (0, "b")])
+    assert (users, rows(data)) == (None, [(0, "b"), (0, "new"), (0, "b")])
     assert data.events.time is data.events.weight is data.events.basket is None
 
 
@@ -136,7 +136,7 @@ def test_only_the_logs_scale_makes_a_rating_a_dislike():
     [
         (SHOP[:0], []),
         (pd.DataFrame(columns=["user", "item", "time", "weight", "rating", "basket"]), []),
-        (pl.DataFrame({"item": []}), [0]),
+        (pl.DataFrame({"item": []}), None),
         (pa.table({"user": [1], "item": ["a"], "time": [1]})[:0], []),
     ],
 )

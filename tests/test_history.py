@@ -135,3 +135,24 @@ def test_an_ensembles_half_life_holds_for_the_members_that_have_none(data):
     model = rs.Blend(members=[rs.EASE(), rs.ItemKNN(half_life=3)], weights=[1, 1], half_life=9)
     members = rs.fit(model, data).ranker.scorer.members
     assert [each.weighting.half_life for each in members] == [9, 3]
+
+
+def test_an_older_rating_in_a_frame_does_not_undo_a_dislike():
+    log = pd.DataFrame({"user": list("uuvv"), "item": list("abab"), "rating": [5, 1, 4, 5]})
+    rec = rs.fit("popular", log.assign(time=pd.Timestamp("2024-01-01")), repeats=True)
+    for year, listed in (("2023", {"a"}), ("2025", {"a", "b"})):
+        frame = pd.DataFrame({"item": ["b"], "rating": 5, "time": pd.Timestamp(year)})
+        assert set(rec.recommend("u", frame)["item"]) == listed
+
+
+def test_a_frame_is_read_as_the_log_was(log):
+    heavy = log.assign(weight=np.resize([9, 0.1], len(log)), rating=5)
+    rec = rs.fit("ease", heavy)  # a weight counts only if it is named
+    own = heavy[heavy["user"] == "u1"]
+    assert_frame_equal(rec.recommend(histories=own), rec.recommend("u1"))
+    assert_frame_equal(rec.explain(None, "i3", own), rec.explain("u1", "i3"))
+    unrated = pd.DataFrame({"item": ["i1", "i3"], "rating": [None, 5]})
+    assert_frame_equal(rec.recommend(histories=unrated), rec.recommend(histories=[["i1", "i3"]]))
+    for users, histories in ("u1", unrated.assign(user=0)), (["u1", "u2"], unrated), (None, [own]):
+        with pytest.raises(rs.SettingError):
+            rec.recommend(users, histories)

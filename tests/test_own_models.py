@@ -71,7 +71,10 @@ def test_an_object_that_wins_is_named_and_the_best_savable_model_is_shipped(spli
     assert results["verdict"][0].startswith("mine wins")
     assert f"is shipped: {best['name']}" in results["verdict"][1]
     assert "mine cannot be saved" in (tmp_path / "report.html").read_text()
-    assert rs.rerun(tmp_path, split).winner == best["name"]
+    again = rs.rerun(tmp_path, split)
+    assert (again.winner, again["mine"].status) == ("mine", "left out")
+    assert again.shipped.name == best["name"] and "Ship " not in str(again)
+    again.save(tmp_path)
 
 
 def test_objects_alone_are_joined_by_the_baselines_and_stay_out_of_the_blend(split):
@@ -92,7 +95,7 @@ def test_instances_in_a_dict_are_entered_as_given_and_names_are_tuned(data):
     verdict = rs.compare(split, {**given, "tuned": "ease"}, trials=4)
     for name, model in given.items():
         assert verdict[name].metrics == rs.evaluate(model, split).metrics
-        assert len(verdict[name].trials) == 1
+        assert (len(verdict[name].trials), verdict[name].status) == (1, "as given")
     assert len(verdict["tuned"].trials) == 4
     assert f"Ship {verdict.winner}:" in verdict.sentences()[0]
 
@@ -104,6 +107,7 @@ def test_instances_in_a_dict_are_entered_as_given_and_names_are_tuned(data):
         (lambda x: np.zeros(x.shape[::-1]), "shape"),
         (lambda x: x, "dense"),
         (lambda x: np.full(x.shape, np.nan), "NaN"),
+        (lambda x: np.full(x.shape, -np.inf), "infinity"),
     ],
 )
 def test_wrong_scores_are_refused(score, message, split):
@@ -192,3 +196,50 @@ def test_the_fit_cache_tells_one_log_from_another(data, split):
         context = rs.FitContext(each, cache=cache)
         cached = rs.Recommender.assembled(model, context, model.fit_to(context))
         assert_frame_equal(cached.recommend(), rs.fit(model, each).recommend())
+
+
+def test_masked_and_very_large_scores_rank_as_they_should(split):
+    values = np.random.default_rng(0).random(len(split.train.items))
+    plain, large, masked = (
+        rs.evaluate(Scoring(score), split).metrics
+        for score in (
+            lambda x: np.tile(values, (x.shape[0], 1)),
+            lambda x: np.tile(1.7e9 + values, (x.shape[0], 1)),
+            lambda x: np.where(x.toarray(), -np.inf, values),
+        )
+    )
+    assert plain == large == masked
+
+
+def returning(result):
+    @dataclass(frozen=True, kw_only=True)
+    class Mine(rs.Model):
+        name = "mine"
+
+        def fit(self, x, context):
+            return result(x.to_scipy())
+
+    return Mine
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda x: rs.DenseWeights((x.T @ x).toarray()),
+        lambda x: rs.Fitted(rs.DenseWeights(np.eye(5))),
+        lambda x: rs.Fitted(rs.SparseWeights(x)),
+    ],
+)
+def test_a_fit_that_returns_the_wrong_thing_is_refused(result, data):
+    with pytest.raises(rs.TrainingError, match="of mine"):
+        rs.fit(returning(result), data)
+
+
+def test_a_winner_whose_scorer_cannot_be_saved_is_not_shipped(split, tmp_path):
+    class Unregistered(rs.SparseWeights):
+        pass
+
+    mine = returning(lambda x: rs.Fitted(Unregistered(x.T @ x)))
+    rs.compare(split, [mine, "popular"], trials=1).save(tmp_path)
+    assert rs.load(tmp_path / "model").name == "popular"
+    assert rs.rerun(tmp_path, split)["mine"].reason == "Its model is not registered here."

@@ -5,7 +5,8 @@ import pandas as pd
 import pyarrow.compute as pc
 from xxhash import xxh3_128
 
-from recsmith.data.interactions import Events, Interactions
+from recsmith.data.history import Events
+from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.runtime.files import file_stamp
 

@@ -167,7 +167,9 @@ class History(NamedTuple):
         return History(self.entries.without(pairs), self.log, self.may_repeat, dislikes)
 
     def appended(self, later: "History") -> "History":
-        """With later events for each row. A rating or a dislike replaces those of its pair."""
+        """With later events for each row. A rating or a dislike replaces older ones of its pair."""
+        if later.log.time is not None and (later.dislikes or later.log.rating is not None):
+            later = self._without_outdated(later)
         own = self if later.dislikes is None else self.without(later.disliked())
         if (ratings := later.column("rating")) is not None:
             own = own.without(later.entries.select(~np.isnan(ratings)))
@@ -180,6 +182,16 @@ class History(NamedTuple):
         events = concatenate([first, second], keep_columns=True)
         rows = np.concatenate((first_rows, second_rows))
         return History.of(events, self.entries.shape, rows)._replace(dislikes=dislikes)
+
+    def _without_outdated(self, given: "History") -> "History":
+        """`given`, less the pairs of which this history has a more recent event."""
+        for own in filter(None, (self, self.dislikes)):
+            for side in filter(None, (given, given.dislikes)):
+                ours, theirs = own.column("time"), side.column("time")
+                if ours is not None and theirs is not None and len(theirs):
+                    at = side.entries.find(own.entries.row_numbers(), own.items)
+                    given = given.without(own.entries.select((at >= 0) & (ours > theirs[at])))
+        return given
 
     def _events(self) -> tuple[Events, Indices]:
         """In the order of the log, and the row of each."""

@@ -8,11 +8,9 @@ import numpy as np
 
 from recsmith.arrays import Floats, Indices, Longs, Mask
 from recsmith.data.catalogue import Catalogue, has_features
-from recsmith.data.history import Events as Events
-from recsmith.data.history import History, concatenate
+from recsmith.data.history import Events, History, concatenate
 from recsmith.data.ids import Ids
 from recsmith.data.report import ReadReport
-from recsmith.data.timeline import DAY as DAY
 from recsmith.data.timeline import Timeline
 from recsmith.kernels.codes import mark
 from recsmith.kernels.csr import CSR

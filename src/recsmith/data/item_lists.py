@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recsmith.arrays import Floats
+from recsmith.data.history import Events
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import LARGEST_WEIGHT, Events
+from recsmith.data.interactions import LARGEST_WEIGHT
 from recsmith.errors import DataError
 
 if TYPE_CHECKING:

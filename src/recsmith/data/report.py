@@ -28,6 +28,7 @@ class ReadReport:
     options: dict[str, Any] = field(default_factory=dict)
     source: str | None = None
     formats: dict[str, ColumnFormat] = field(default_factory=dict)
+    unused: tuple[str, ...] = ()  # columns that were not read, but in histories would be
 
     @property
     def kept(self) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from recsmith.data.item_lists import as_list
 from recsmith.errors import SettingError, as_failure, suggest
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.models.base import Model
@@ -77,8 +78,8 @@ def _listed(wanted: Wanted, test: Evaluator) -> list[Contender]:
             for name, each in wanted.items()
         ]
     else:
-        models = map(as_model, wanted.split(",") if isinstance(wanted, str) else wanted)
-        listed = [Contender(model.name, model) for model in models]
+        given = wanted.split(",") if isinstance(wanted, str) else as_list(wanted)
+        listed = [Contender(m.name, m, tuned=m.savable) for m in map(as_model, given)]
     names, savable = {each.name for each in listed}, [c.model for c in listed if c.model.savable]
     if not names or len(names) < len(listed):
         raise SettingError(

@@ -17,9 +17,10 @@ from recsmith.runtime.clock import OutOfTimeError
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
+from recsmith.store.tags import is_savable
 
 SEEDS = 3
-TIMED_USERS = 15
+TIMED_USERS, TIMING_SECONDS = 15, 0.2
 
 
 class Final:
@@ -43,7 +44,7 @@ class Final:
         ensembles = [each.model for each in results if isinstance(each.model, Ensemble)]
         self._members = dict.fromkeys(member for each in ensembles for member in each.members)
         done, waiting, failed = list[ModelResult](), list(results), list[ModelResult]()
-        while waiting and not (done and done[-1].model and done[-1].model.savable):
+        while waiting and not (done and done[-1].savable):
             result = self._test(waiting.pop(0), self.run.seed)
             (done if result.tests else failed).append(result)
         if not done:
@@ -91,7 +92,13 @@ class Final:
             return result if result.tests else replace(result, status="failed", reason=reason)
         if result.tests:
             return replace(result, tests=(*result.tests, test))
-        return replace(result, tests=(test,), lists=lists, latency=self._latency(ranker))
+        return replace(
+            result,
+            tests=(test,),
+            lists=lists,
+            latency=self._latency(ranker),
+            savable=is_savable(ranker),
+        )
 
     def _fitted(self, model: Model, seed: int) -> tuple[Ranker, float]:
         """An ensemble shares the fits of its members, which have rows of their own."""
@@ -111,6 +118,8 @@ class Final:
             one, started = request.block(row, row + 1), time.perf_counter()
             ranker.rank(one, self.ks[-1])
             times.append(time.perf_counter() - started)
+            if sum(times) > TIMING_SECONDS:
+                break
         return float(np.median(times))
 
 

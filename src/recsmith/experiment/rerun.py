@@ -57,9 +57,7 @@ def rerun(
         saved = json.loads((path / RESULTS if path.is_dir() else path).read_bytes())
         options, ks = replace(Run.of(run), seed=saved["seed"]), tuple(saved["k"])
         rows, sources = saved["models"], saved["data"]
-        models = [
-            ModelResult.from_dict(row) for row in rows if row["settings"] or not row["metrics"]
-        ]
+        models = [ModelResult.from_dict(row) for row in rows if row["status"] != "external"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise StoreError(
             f"{path} holds no results that can be rerun ({error}); give the --out of compare."

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from recsmith.arrays import Indices
-from recsmith.data.interactions import Events, Interactions
+from recsmith.data.history import Events
+from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError, SettingError
 from recsmith.io.catalogue import merged, read_more
 from recsmith.io.columns import IGNORE

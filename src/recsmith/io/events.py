@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from recsmith.arrays import Doubles, Floats, Indices, Mask
 from recsmith.data.catalogue import TITLE
+from recsmith.data.history import Events
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import Events, Interactions
+from recsmith.data.interactions import Interactions
 from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.errors import DataError, SettingError
 from recsmith.io import columns
@@ -109,7 +110,14 @@ class EventReader:
             titles = self.column(self.roles[TITLE]).filter(self.keep)
             catalogue = catalogue_from_log(items, item[self.keep], titles, self.threads)
         formats = {self.keys[name]: form for name, form in self.forms.items() if form}
-        report = ReadReport(rows, self.roles, dict(+self.dropped), threshold, formats=formats)
+        unused = tuple(
+            name
+            for name in self.table.names
+            if columns.plain(name) == "weight" and name not in self.keys
+        )
+        report = ReadReport(
+            rows, self.roles, dict(+self.dropped), threshold, formats=formats, unused=unused
+        )
         if events.time is None and disliked.any():
             by_order = np.arange(len(user)) if order is None else np.argsort(order, kind="stable")
             events = replace(events, step=np.argsort(by_order).astype(np.int32))

@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from recsmith.arrays import Doubles, Floats, Indices, Mask
+from recsmith.data.history import Events
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import LARGEST_WEIGHT, Events, Interactions
+from recsmith.data.interactions import LARGEST_WEIGHT, Interactions
 from recsmith.data.report import ReadReport
 from recsmith.errors import DataError
 from recsmith.io import columns
@@ -26,12 +27,12 @@ from recsmith.runtime.options import log
 ROLES = ("user", "item", "time", "weight", "rating", "basket")
 
 
-def read_histories(frame: Any, like: Interactions) -> tuple[list[Any], Interactions]:
+def read_histories(frame: Any, like: Interactions) -> tuple[list[Any] | None, Interactions]:
     """The frame's users in order of first appearance, and their events.
 
-    Only the item column is needed: with no user column, the frame is one history, named 0. The
-    users include those with no event left. A missing time or weight is NaN, and a negative weight
-    or a rating below the `min_rating` of `like` is a dislike.
+    Only the item column is needed: with no user column, there are no users, and all events are of
+    the user 0. The users include those with no event left. A missing time, weight or rating is
+    NaN. A negative weight or a rating below the `min_rating` of `like` is a dislike.
     """
     options = ReadOptions(**like.report.options)
     with reading(frame):
@@ -52,14 +53,13 @@ def read_histories(frame: Any, like: Interactions) -> tuple[list[Any], Interacti
 class HistoryReader(EventReader):
     """Keeps what a log drops or refuses: gaps in times and weights, and negative weights."""
 
-    users: list[Any]
+    users: list[Any] | None = None
 
     def ids(self, *roles: str) -> list[tuple[Ids, Indices]]:
         found = super().ids(*(role for role in roles if role in self.roles))
         if "user" not in roles:
             return found
         if "user" not in self.roles:
-            self.users = [0]
             return [(Ids.of(pa.array([0]))[0], np.zeros_like(found[0][1])), *found]
         users, user = found[0]
         self.users = users.listed(pd.unique(user[user >= 0]))
@@ -86,6 +86,15 @@ class HistoryReader(EventReader):
             weight = (numbers if weight is None else weight * numbers).astype(np.float32)
         return weight
 
+    def ratings(self) -> Floats | None:
+        if (name := self.roles.get("rating")) is None:
+            return None
+        return (
+            self.numbers(self.column(name), name)
+            .clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+            .astype(np.float32)
+        )
+
     def dislikes(self, events: Events) -> tuple[float | None, Mask]:
         threshold, disliked = self.earlier.min_rating, np.zeros(len(events), bool)
         if events.rating is not None and threshold is not None:  # a few rows tell no scale
@@ -105,7 +114,9 @@ def _roles(names: Sequence[str], options: ReadOptions, first: ReadReport) -> dic
         free = [name for name in names if name not in roles.values()]
         usual = columns.usual(free, role) if role in ("user", "item", "time") else []
         name = _find(free, role) or next(iter(usual), None)
-        if name and role not in ignored:
+        if name in first.unused and role not in roles and role not in ignored:
+            log.warning("Ignoring the column %r of the histories, as the model's log did.", name)
+        elif name and role not in ignored:
             roles.setdefault(role, name)
     if "item" not in roles:
         raise DataError(f"The histories have no item column among {list(names)}; name it 'item'.")

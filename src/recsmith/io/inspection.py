@@ -12,9 +12,9 @@ from recsmith.arrays import Array
 from recsmith.data import split
 from recsmith.data.catalogue import TITLE
 from recsmith.data.ids import Ids
-from recsmith.data.interactions import DAY, Interactions
+from recsmith.data.interactions import Interactions
 from recsmith.data.report import ColumnFormat, ReadReport
-from recsmith.data.timeline import format_time
+from recsmith.data.timeline import DAY, format_time
 from recsmith.errors import DataError
 from recsmith.io.cells import GAP_MARKS
 from recsmith.io.read import read

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting, recent_popularity, trend_factors
-from recsmith.errors import SettingError, suggest
+from recsmith.errors import SettingError, TrainingError, suggest
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.settings import one_of, setting, settings_of, spell
@@ -182,7 +182,12 @@ class Model(ABC):
         data = context.data
         trend_factors(data, self.trend, self.trend_days)  # lacking times, fail before the fit
         x = context.cached("matrix", self.weighting, lambda: self.weighting.matrix(data))
-        return self.fit(x, context)
+        fitted = self.fit(x, context)
+        if not (isinstance(fitted, Fitted) and isinstance(fitted.scorer, Scorer)):
+            raise TrainingError(f"The fit of {self.name} must return rs.Fitted(scorer).")
+        if not fitted.scorer.covers(x.width):
+            raise TrainingError(f"The weights of {self.name} are not for its {x.width:,} items.")
+        return fitted
 
     def obstacle(self, test: Evaluator) -> str:
         """Why it cannot take part in a comparison, if it cannot."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from recsmith.arrays import Floats
+from recsmith.arrays import Array, Floats
 from recsmith.errors import SettingError, TrainingError, first_line
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted, Model
@@ -14,6 +14,7 @@ from recsmith.models.settings import settings_of
 from recsmith.scoring.scorer import Request, Scorer
 
 SCORES_AT_ONCE = 1 << 23
+N_CHECKED = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +60,28 @@ class ExternalScorer(Scorer):
                 f"{type(self.model).__name__}.score must return a dense array of the shape "
                 f"{shape}, not a {type(found).__name__} of the shape {np.shape(found)}."
             )
-        return np.array(found, np.float32, order="C")
+        scores, blocked = np.array(found, order="C"), request.blocked
+        finite = np.isfinite(scores)
+        finite[blocked.row_numbers(), blocked.indices] = True  # these may be masked with -inf
+        if not finite.all():
+            raise TrainingError(f"{type(self.model).__name__}.score gave NaN or infinity.")
+        return _in_float32(np.nan_to_num(scores, copy=False, posinf=0, neginf=0))
 
     def rows_at_once(self, items: int) -> int:
         return max(1, SCORES_AT_ONCE // items)
+
+
+def _in_float32(scores: Array) -> Floats:
+    """Rows whose best scores float32 cannot tell apart, such as Unix times, become their ranks."""
+    rounded = scores.astype(np.float32, copy=False)
+    if scores.dtype != np.float32:
+        n_best = min(N_CHECKED, scores.shape[1])
+        best = np.sort(np.partition(scores, -n_best)[:, -n_best:])
+        differ = best[:, 1:] != best[:, :-1]
+        merged = differ & (np.diff(best.astype(np.float32)) == 0)
+        for row in np.flatnonzero(2 * merged.sum(axis=1) > differ.sum(axis=1)):
+            rounded[row] = np.unique(scores[row], return_inverse=True)[1]
+    return rounded
 
 
 def _to_scipy(x: CSR) -> Any:

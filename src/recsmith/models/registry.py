@@ -156,7 +156,10 @@ def as_model(model: Any) -> Model:
     if isinstance(model, str):
         model = model_class(model)
     if isinstance(model, type) and (issubclass(model, Model) or _fits_and_scores(model)):
-        model = model()
+        try:
+            model = model()
+        except TypeError as error:
+            raise SettingError(f"Cannot make a {model.__name__} ({error}); pass one.") from error
     if isinstance(model, Model):
         return model
     if not _fits_and_scores(model):
@@ -194,4 +197,6 @@ def describe(model: type[Model]) -> dict[str, Any]:
         for name, each in settings_of(model).items()
     }
     summary = " ".join((model.__doc__ or "").split("\n\n")[0].split())
+    if summary.startswith(f"{model.__name__}("):  # a dataclass with no docstring has its signature
+        summary = ""
     return {"name": model.name, "class": model.__name__, "summary": summary, "settings": settings}

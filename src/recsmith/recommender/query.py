@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recsmith.arrays import Array, Mask
-from recsmith.data.history import History
+from recsmith.data.history import Events, History
 from recsmith.data.ids import id_text
-from recsmith.data.interactions import Events
 from recsmith.data.item_lists import as_list, by_key, listed_events
 from recsmith.errors import SettingError, some
 from recsmith.kernels.csr import CSR
@@ -67,10 +66,13 @@ class Query:
         from recsmith.io.histories import read_histories
 
         found, log = read_histories(frame, self.rec.data)
-        names = keys = found
-        if self.names is not None:  # a frame with no users is the history of the one that is named
-            names, is_bare = self.names, len(self.names) == 1 and found == [0]
-            keys = found if is_bare else _require_among(found, names)
+        names = self.names
+        if found is None:  # one history: of the one who is named, or of a visitor
+            if names is not None and len(names) != 1:
+                raise SettingError("For several users, the histories need a column 'user'.")
+            names, keys = names or [0], [0]
+        else:
+            names = keys = found if names is None else _require_among(found, names)
         for ids in (log.items, log.disliked_items.subset(np.unique(log.dislikes.item))):
             self.unknown += ids.listed(np.flatnonzero(self.items.locate(ids) < 0))
         events, dislikes = log.events_among(self.items), log.dislikes_among(self.items)
@@ -153,6 +155,10 @@ def _paired(names: list[Any] | None, histories: Any) -> tuple[list[Any], list[An
         by_name = {id_text(name): each for name, each in histories.items()}
         histories = [by_name.get(id_text(name), ()) for name in _require_among(by_name, names)]
     histories = as_list(histories)
+    if any(is_frame(each) for each in histories if not isinstance(each, list)):
+        raise SettingError(
+            "Pass one frame as histories, with a column 'user' if there are several."
+        )
     if not all(hasattr(each, "__iter__") and not isinstance(each, str) for each in histories):
         raise SettingError('histories is a list of lists of items, such as [["a", "b"]].')
     if names is not None and len(histories) != len(names):

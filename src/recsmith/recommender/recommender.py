@@ -19,7 +19,7 @@ from recsmith.errors import DataError, SettingError, StoreError, some
 from recsmith.recommender.answers import DEFAULT_K, ListOptions, most_alike, ranked
 from recsmith.recommender.explaining import explained
 from recsmith.recommender.indexing import DEFAULT_RECALL, index_of, with_index
-from recsmith.recommender.query import Query
+from recsmith.recommender.query import Query, is_frame
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, require_count
@@ -150,7 +150,7 @@ class Recommender(RecommenderState):
         Args:
             user: An ID, or None beside a `history`.
             item: The ID of the item to explain.
-            history: Items that add to the user's own.
+            history: Items, or a frame of events, that add to the user's own.
 
         Returns:
             A frame of item and contribution, the largest first. `attrs` has the `score`, and
@@ -169,7 +169,11 @@ class Recommender(RecommenderState):
         if user is None and history is None:
             raise SettingError("An explanation is for a user, a history or both; give one.")
         users, histories = (None if each is None else [each] for each in (user, history))
-        asked = Query(self, users, histories, Executor(thread_count()))
+        asked = Query(
+            self, users, history if is_frame(history) else histories, Executor(thread_count())
+        )
+        if len(asked.request.users) != 1:
+            raise SettingError("An explanation is for one user; give the events of one.")
         found = explained(self.ranker, asked.request, self.known_items([item]))
         return frames.of_explanation(self, asked, found)
 

@@ -48,7 +48,7 @@ class Findings:
     @cached_property
     def shipped(self) -> ModelResult | None:
         """The winner, or if that cannot be saved, the best model that can."""
-        return next((each for each in self.tested if each.model and each.model.savable), None)
+        return next((each for each in self.tested if each.savable), None)
 
     @property
     def objective(self) -> str:
@@ -100,12 +100,13 @@ class Findings:
         """
         winner, shipped, metric = self.results[0], self.shipped, self.objective
         said = sentences(self.tested, winner, self.baseline, metric)
-        if winner.tests and shipped is not winner:
+        if shipped is not winner:
             instead = "no model that can was tested"
             if shipped is not None:
                 figure = f"{metric.upper()} {shipped.metrics[metric]:.4f}"
                 instead = f"the best model that can is shipped: {_title(shipped)}, with {figure}"
-            said.insert(1, f"{winner.name} cannot be saved, and {instead}.")
+            problem = "cannot be saved" if winner.tests else "cannot be shipped"
+            said.insert(1, f"{winner.name} {problem}, and {instead}.")
         return said
 
     def remarks(self) -> list[str]:
@@ -213,7 +214,7 @@ def sentences(
     )
     return [
         f"Ship {_title(winner)}: best on validation, with {figure}."
-        if winner.model.savable
+        if winner.savable
         else f"{winner.name} wins: best on validation, with {figure}.",
         *(
             _margin(winner, other, called, metric, len(tested) - 1)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from recsmith.arrays import Doubles, Indices
+from recsmith.errors import SettingError
 from recsmith.evaluation.evaluator import Evaluation
 from recsmith.evaluation.statistics import Difference, paired_difference
 from recsmith.models.base import Model
@@ -14,7 +15,7 @@ from recsmith.tuning.scheduler import StopReason
 from recsmith.tuning.search import Search
 from recsmith.tuning.trial import Trial
 
-Status = Literal["tuned", "cut short", "given up", "failed", "left out", "external"]
+Status = Literal["tuned", "as given", "cut short", "given up", "failed", "left out", "external"]
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,13 @@ class ModelResult:
     latency: float | None = None  # seconds to rank for one user
     lists: Indices | None = field(default=None, repr=False)  # a row for each judged user
     importances: dict[str, float] = field(default_factory=dict, repr=False)
+    savable: bool = False  # as its test has shown
     source: str | None = None  # the file of lists made elsewhere
 
     @staticmethod
     def of(search: Search, stopped: StopReason) -> "ModelResult":
         name, trials, best = search.name, tuple(search.trials), search.best
-        status: Status = "tuned"
+        status: Status = "tuned" if search.space.tuned else "as given"
         reason = ""
         if best is None:
             status, reason = "cut short" if trials[-1].cut_short else "failed", trials[-1].error
@@ -69,7 +71,15 @@ class ModelResult:
     def from_dict(row: dict[str, Any]) -> "ModelResult":
         """As it was before its test."""
         named = {"name": row.get("model") or row["name"], "settings": row["settings"]}
-        model = None if row["settings"] is None else as_model(named)
+        if row["settings"] is None and row["metrics"]:
+            return ModelResult(
+                row["name"], "left out", "It was not saved.", None, row["validation"]
+            )
+        try:
+            model = None if row["settings"] is None else as_model(named)
+        except SettingError:
+            reason = "Its model is not registered here."
+            return ModelResult(row["name"], "left out", reason, None, row["validation"])
         trials = (
             tuple(Trial.from_dict(type(model), each) for each in row["search"]) if model else ()
         )

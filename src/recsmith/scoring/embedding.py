@@ -51,6 +51,9 @@ class Embedding(Scorer):
             and all(each.bias is None and each.activation == "identity" for each in encoder.layers)
         )
 
+    def covers(self, n_items: int) -> bool:
+        return len(self.item_vectors) == n_items
+
     def scores(self, request: Request) -> Floats:
         return self._decode(self.encoder.encode(request), slice(None))
 

@@ -36,6 +36,9 @@ class DenseWeights(Scorer):
         weights = np.asarray(self.weights).astype(np.float32, "C", "same_kind", copy=False)
         object.__setattr__(self, "weights", weights)
 
+    def covers(self, n_items: int) -> bool:
+        return self.weights.shape == (n_items, n_items)
+
     def scores(self, request: Request) -> Floats:
         scores = times_dense(request.matrix, self.weights)
         if self.bias is not None:
@@ -57,14 +60,23 @@ class SparseWeights(Scorer):
     """Scores that are `history @ weights`, where most weights are 0.
 
     Args:
-        weights: Items x items, with a row for each item of a history.
+        weights: Items x items, with a row for each item of a history, as `CSR` or from SciPy.
 
     Example:
-        >>> rs.Fitted(rs.SparseWeights(rs.CSR.from_dense(weights)))
+        >>> rs.Fitted(rs.SparseWeights(x.to_scipy().T @ x.to_scipy()))
     """
 
     weights: CSR
     linear = True
+
+    def __post_init__(self) -> None:
+        if to_coo := getattr(self.weights, "tocoo", None):
+            given = to_coo()
+            weights = CSR.from_pairs(given.row, given.col, given.shape, given.data, add=True)
+            object.__setattr__(self, "weights", weights)
+
+    def covers(self, n_items: int) -> bool:
+        return self.weights.shape == (n_items, n_items)
 
     def inputs(self, request: Request) -> CSR:
         """What multiplies the weights."""

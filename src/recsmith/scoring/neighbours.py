@@ -80,5 +80,8 @@ class ThroughNeighbours(SparseWeights):
     neighbours: Neighbours
     relates_items = linear = False
 
+    def covers(self, n_items: int) -> bool:
+        return self.weights.width == n_items
+
     def inputs(self, request: Request) -> CSR:
         return self.neighbours.nearest(request.matrix, request.executor.local(), skip=request.users)

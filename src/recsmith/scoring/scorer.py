@@ -11,6 +11,7 @@ from recsmith.data.catalogue import Catalogue
 from recsmith.data.history import Events, History
 from recsmith.data.ids import Ids
 from recsmith.data.weighting import Weighting
+from recsmith.errors import TrainingError
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales, rescale, top_of_dense
 from recsmith.runtime.executor import SERIAL, Executor
@@ -171,6 +172,10 @@ class Scorer(ABC):
     def scores(self, request: Request) -> Floats:
         """A new float32 array with a score for every item, a row for each history."""
 
+    def covers(self, n_items: int) -> bool:
+        """Whether its arrays are for so many items. Kernels check no bounds."""
+        return True
+
     def scores_of(self, request: Request, items: Indices) -> Floats:
         """Just these columns of `scores`, which are distinct."""
         pieces = request.pieces(self.rows_at_once(request.n_items))
@@ -181,7 +186,7 @@ class Scorer(ABC):
         found = [np.empty(0, np.float32)]
         for rows, piece in request.pieces(self.rows_at_once(request.n_items)):
             some = candidates.block(rows.start, rows.stop)
-            found.append(self.scores(piece)[some.row_numbers(), some.indices])
+            found.append(self.trended_scores(piece, None)[some.row_numbers(), some.indices])
         return np.concatenate(found)
 
     def can_score(self, request: Request) -> Mask:
@@ -212,7 +217,9 @@ class Scorer(ABC):
         return sigmoid(scores) if self.logits else scores
 
     def trended_scores(self, request: Request, trend: Scales | None) -> Floats:
-        scores = self.scores(request)
+        scores = np.ascontiguousarray(self.scores(request), np.float32)
+        if scores.shape != (shape := (len(request.users), request.n_items)):
+            raise TrainingError(f"The scores have the shape {scores.shape}, and need {shape}.")
         if trend is not None:
             self.apply_trend(scores, trend)
         return scores

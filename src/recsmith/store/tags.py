@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from recsmith.errors import StoreError
+from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import REGISTERED_SCORERS
 
 # A module is imported only for a model that has one of its classes.
@@ -60,6 +61,11 @@ def tag_of(value: object) -> str | None:
     if REGISTERED_SCORERS.get(tag := getattr(kind, "tag", "")) is kind:
         return REGISTERED + tag
     return _TAGS.get(f"{kind.__module__}.{kind.__name__}")
+
+
+def is_savable(ranker: Ranker) -> bool:
+    scorer = ranker.scorer
+    return tag_of(scorer) is not None and all(map(is_savable, scorer.members))
 
 
 def constructed(tag: str, fields: dict[str, Any]) -> Any:

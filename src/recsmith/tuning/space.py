@@ -32,6 +32,7 @@ class Space:
     fitted: dict[str, Range | Choice]
     after_fit: dict[str, Choice]
     grid: bool = False
+    tuned: bool = True
 
     @staticmethod
     def of(
@@ -47,7 +48,7 @@ class Space:
 
         A setting stays fixed if the model was given it or is not `tuned`, unless `ranges` names it.
         """
-        label = name or model.name
+        label = model.name if name is None else name
         declared, ranges, data = settings_of(type(model)), ranges or {}, split.train
         for name in {*ranges, *(grid or ())} - declared.keys():
             raise SettingError(f"{model.name} has no setting {name!r}; {suggest(name, declared)}")
@@ -72,7 +73,7 @@ class Space:
                     after_fit[name] = each.search
                 else:
                     fitted[name] = each.search
-        return Space(label, model, fitted, after_fit)
+        return Space(label, model, fitted, after_fit, tuned=tuned or bool(ranges))
 
     @property
     def size(self) -> float:
