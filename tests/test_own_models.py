@@ -69,8 +69,9 @@ def test_an_object_that_wins_is_named_and_the_best_savable_model_is_shipped(spli
     assert {row["name"] for row in results["models"]} == set(models)
     assert rs.load(tmp_path / "model").name == best["model"]
     assert results["verdict"][0].startswith("mine wins")
-    assert f"is shipped: {best['name']}" in results["verdict"][1]
-    assert "mine cannot be saved" in (tmp_path / "report.html").read_text()
+    assert f"is shipped: {best['name']}" in results["verdict"][-1]
+    page = (tmp_path / "report.html").read_text()
+    assert "mine cannot be saved" in page and "Ship mine" not in page
     again = rs.rerun(tmp_path, split)
     assert (again.winner, again["mine"].status) == ("mine", "left out")
     assert again.shipped.name == best["name"] and "Ship " not in str(again)

@@ -51,6 +51,14 @@ class Findings:
         return next((each for each in self.tested if each.savable), None)
 
     @property
+    def headline(self) -> str:
+        if self.shipped is self.results[0]:
+            return f"Ship {self.winner}"
+        return f"{self.winner} wins" + (
+            f", and {self.shipped.name} is shipped" if self.shipped else ""
+        )
+
+    @property
     def objective(self) -> str:
         return f"ndcg@{self.ks[-1]}"
 
@@ -106,7 +114,7 @@ class Findings:
                 figure = f"{metric.upper()} {shipped.metrics[metric]:.4f}"
                 instead = f"the best model that can is shipped: {_title(shipped)}, with {figure}"
             problem = "cannot be saved" if winner.tests else "cannot be shipped"
-            said.insert(1, f"{winner.name} {problem}, and {instead}.")
+            said.append(f"{winner.name} {problem}, and {instead}.")
         return said
 
     def remarks(self) -> list[str]:
