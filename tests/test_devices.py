@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import sys
 import threading
 import weakref
 from dataclasses import dataclass, replace
@@ -194,3 +195,10 @@ def test_a_comparison_goes_on_when_the_gpu_is_full(monkeypatch, caplog):
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert verdict["mult-vae"].tests
     assert (verdict["ease"].model.solver, "on the CPU" in caplog.text) == ("exact", True)
+
+
+def test_auto_is_the_cpu_where_pytorch_cannot_be_loaded(monkeypatch):
+    monkeypatch.setattr(devices, "version", lambda name: "2.13.0")
+    monkeypatch.setattr(devices, "find_spec", lambda name: True)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert devices.resolve_device("auto") == "cpu"

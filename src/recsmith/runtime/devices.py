@@ -19,16 +19,18 @@ def resolve_device(name: str) -> str:
     # Importing PyTorch takes seconds and hundreds of megabytes, which a CPU build is spared.
     if name == "cpu" or (name == "auto" and (not find_spec("torch") or "+cpu" in version("torch"))):
         return "cpu"
-    require_extra("deep", f"The device {name}")
-    import torch
-
     if name != "auto":
+        require_extra("deep", f"The device {name}")
+        import torch
+
         if (torch.device(name).index or 0) >= torch.cuda.device_count():
             raise SettingError(f"PyTorch finds no device {name}; use --device cpu.")
         return name
-    if not torch.cuda.is_available():
-        return "cpu"
-    try:  # one that is available may still be full, or too old for this build of PyTorch
+    try:  # PyTorch may not fit in memory, and a GPU may be full or too old for this build of it
+        import torch
+
+        if not torch.cuda.is_available():
+            return "cpu"
         torch.ones(1, device="cuda").add_(1).item()
     except Exception as error:
         _warn_once(f"The GPU cannot be used ({first_line(error)}), so the CPU does the work.")
