@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats, Indices, Mask
-from recsmith.kernels.csr import CSR, merge_repeats
+from recsmith.kernels.csr import CSR
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +135,7 @@ class History(NamedTuple):
         values = np.ones(len(items), np.float32) if values is None else values
         if not self.may_repeat:
             return CSR(indptr, items, values, width)
-        indptr, items = indptr.copy(), items.copy()
-        size = merge_repeats(indptr, items, values, add)
-        return CSR(indptr, items[:size], values[:size], width)
+        return CSR(indptr.copy(), items.copy(), values, width).merge_repeats(add)
 
     def pairs(self) -> CSR:
         """Each row's distinct items, with values that mean nothing."""

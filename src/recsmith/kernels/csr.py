@@ -54,9 +54,7 @@ class CSR(NamedTuple):
     ) -> "CSR":
         """Sorted rows with one entry a pair: the largest of its values, or their sum."""
         values = np.ones(len(rows), np.float32) if values is None else _as(values, np.float32)
-        matrix = CSR.from_entries(rows, columns, shape, values)
-        size = merge_repeats(matrix.indptr, matrix.indices, matrix.values, add)
-        return CSR(matrix.indptr, matrix.indices[:size], matrix.values[:size], matrix.width)
+        return CSR.from_entries(rows, columns, shape, values).merge_repeats(add)
 
     @staticmethod
     def from_entries(rows: Array, columns: Array, shape: tuple[int, int], values: Floats) -> "CSR":
@@ -183,9 +181,12 @@ class CSR(NamedTuple):
         """The entries of both. Where both have one, the larger value, or their sum."""
         if len(other.indices) == 0:
             return self
-        indptr, indices, values = _interleave(self, other)
-        size = merge_repeats(indptr, indices, values, add)
-        return CSR(indptr, indices[:size], values[:size], self.width)
+        return CSR(*_interleave(self, other), self.width).merge_repeats(add)
+
+    def merge_repeats(self, add: bool) -> "CSR":
+        """One entry a pair of sorted rows: the largest, or their sum. It overwrites its arrays."""
+        size = _merge_repeats(self.indptr, self.indices, self.values, add)
+        return CSR(self.indptr, self.indices[:size], self.values[:size], self.width)
 
     def find(self, rows: Array, columns: Array) -> Longs:
         """The position of each (row, column) among the entries, or -1. Rows must be sorted."""
@@ -240,7 +241,7 @@ def _fill_bucket(
 
 
 @kernel
-def merge_repeats(indptr: Longs, indices: Indices, values: Floats, add: bool) -> int:
+def _merge_repeats(indptr: Longs, indices: Indices, values: Floats, add: bool) -> int:
     size = start = 0
     for row in range(len(indptr) - 1):
         for entry in range(start, indptr[row + 1]):

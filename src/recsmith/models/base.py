@@ -14,7 +14,6 @@ from recsmith.kernels.csr import CSR
 from recsmith.models.settings import one_of, setting, settings_of, spell
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run, log
-from recsmith.runtime.threads import thread_count
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Scorer
 
@@ -56,7 +55,7 @@ class FitContext:
     data: Interactions
     run: Run = field(default_factory=Run)
     repeats: bool = False
-    executor: Executor = field(default_factory=lambda: Executor(thread_count()))
+    executor: Executor = field(default_factory=Executor.with_threads)
     cache: FitCache | None = None
     validation: Evaluator | None = None
     k: int = 20

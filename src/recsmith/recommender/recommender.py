@@ -23,7 +23,6 @@ from recsmith.recommender.query import Query, is_frame
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, require_count
-from recsmith.runtime.threads import thread_count
 from recsmith.scoring.encoders import Variational
 from recsmith.scoring.scorer import Request
 from recsmith.store.validation import validate
@@ -113,7 +112,7 @@ class Recommender(RecommenderState):
         if reasons:
             require_count("reasons", reasons)
         options = ListOptions(k, allow, exclude, where, candidates, repeats, diversity, cap)
-        with running(Run.of(run)) if run else nullcontext(Executor(thread_count())) as executor:
+        with running(Run.of(run)) if run else nullcontext(Executor.with_threads()) as executor:
             asked, lists = ranked(self, users, histories, options, executor)
             return frames.of_lists(self, asked, lists, reasons)
 
@@ -170,7 +169,7 @@ class Recommender(RecommenderState):
             raise SettingError("An explanation is for a user, a history or both; give one.")
         users, histories = (None if each is None else [each] for each in (user, history))
         asked = Query(
-            self, users, history if is_frame(history) else histories, Executor(thread_count())
+            self, users, history if is_frame(history) else histories, Executor.with_threads()
         )
         if len(asked.request.users) != 1:
             raise SettingError("An explanation is for one user; give the events of one.")
@@ -437,7 +436,7 @@ class Recommender(RecommenderState):
 
     def _placed(self, users: Any, histories: Any) -> tuple[Array, Request]:
         """Who is asked for, and their request. Those asked for by name must be known."""
-        asked = Query(self, users, histories, Executor(thread_count()))
+        asked = Query(self, users, histories, Executor.with_threads())
         request = self.ranker.prepared(asked.request)
         ids = np.asarray(asked.labels(np.arange(len(asked.request.users))))
         placed = self.ranker.scorer.can_score(request)

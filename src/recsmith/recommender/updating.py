@@ -16,7 +16,6 @@ from recsmith.recommender.indexing import indexed_like
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run, log, require_count
-from recsmith.runtime.threads import thread_count
 from recsmith.scoring.scorer import Changes
 
 P = TypeVar("P", bound=RecommenderState)
@@ -56,7 +55,7 @@ def with_items(rec: P, source: Any, run: Run) -> P:
     if len(changed):
         changes = Changes("item", table, changed, rec.items.locate(changed), run)
         changed_parts = replace(rec, ranker=rec.ranker.with_changes(changes))
-        rec = indexed_like(changed_parts, rec, Executor(thread_count(run.threads)))
+        rec = indexed_like(changed_parts, rec, Executor.with_threads(run.threads))
     rec = replace(rec, data=replace(rec.data, catalogue=table))
     ranker = rec.ranker.with_items(table, new, run) if len(new) else rec.ranker
     if ranker is None:

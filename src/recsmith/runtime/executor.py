@@ -34,6 +34,11 @@ class Executor(NamedTuple):
     deadline: float = math.inf
     cluster: Cluster | None = None
 
+    @staticmethod
+    def with_threads(limit: int | None = None) -> "Executor":
+        """On so many of this machine's threads, or on all its cores."""
+        return Executor(thread_count(limit))
+
     def within(self, seconds: float) -> "Executor":
         """With a deadline that is at most this far off."""
         return self._replace(deadline=min(self.deadline, now() + seconds))
@@ -115,7 +120,7 @@ SERIAL = Executor()
 @contextmanager
 def running(run: Run) -> Iterator[Executor]:
     """The executor for a job. BLAS is held to the same threads, and Ray runs, until it ends."""
-    executor = Executor(thread_count(run.threads))
+    executor = Executor.with_threads(run.threads)
     with limit_blas(run.threads):
         if run.engine != "ray":
             yield executor

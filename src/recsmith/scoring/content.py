@@ -13,7 +13,6 @@ from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense, times_sparse
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run
-from recsmith.runtime.threads import thread_count
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.ranker import top
 from recsmith.scoring.scorer import Changes, Request, Scorer
@@ -67,9 +66,7 @@ class ContentNeighbours(SparseWeights):
             towards = CSR.from_dense(np.maximum(cosines.scores(piece)[:, :old].T, 0))
             moved = towards._replace(indices=piece.matrix.indices[towards.indices], width=items)
             weights = _strongest(weights, moved, self.k)
-        added = _nearest(
-            encoded, np.arange(old, items), self.k, Executor(thread_count(run.threads))
-        )
+        added = _nearest(encoded, np.arange(old, items), self.k, Executor.with_threads(run.threads))
         return ContentNeighbours(CSR.stacked([weights, added]), self.features, encoded, self.k)
 
     def with_changes(self, changes: Changes) -> "ContentNeighbours":
@@ -80,7 +77,7 @@ class ContentNeighbours(SparseWeights):
         changed = self.features.encode(changes.table, changes.ids, changes.run)
         encoded, executor = (
             self.encoded.stacked(changed),
-            Executor(thread_count(changes.run.threads)),
+            Executor.with_threads(changes.run.threads),
         )
         return ContentNeighbours.of(self.features, encoded.take(rows), self.k, executor)
 

@@ -21,7 +21,6 @@ from recsmith.errors import RecsmithError
 from recsmith.recommender import Recommender
 from recsmith.runtime.clock import OutOfTimeError
 from recsmith.runtime.executor import Executor
-from recsmith.runtime.threads import thread_count
 from recsmith.server import answers, metrics, middleware, schemas
 from recsmith.server.queues import BUSY, OverloadedError, Queues
 from recsmith.server.reloader import ModelReloader
@@ -197,7 +196,7 @@ async def _answer(
     queues: Queues = request.app.state.queues
 
     def respond() -> Response:
-        executor = Executor(thread_count()).within(MAX_WORK_SECONDS)
+        executor = Executor.with_threads().within(MAX_WORK_SECONDS)
         answer = work(reloader.served.model, asked, executor)
         return Response(to_json(answer), media_type="application/json")
 
