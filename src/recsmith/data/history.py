@@ -7,13 +7,16 @@ import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats, Indices, Mask
 from recsmith.kernels.csr import CSR
+from recsmith.kernels.ordering import count_baskets_back
+
+NO_NUMBERS, NO_CODES = np.empty(0), np.empty(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
     """Rows of a log in their given order. `time` is in Unix seconds.
 
-    Dislikes are kept apart from the rest, so where there are no times, `step` orders them together.
+    `step` orders the events that times do not. Baskets are numbered in the order of their IDs.
     """
 
     user: Indices
@@ -21,7 +24,7 @@ class Events:
     time: Doubles | None = None
     weight: Floats | None = None
     rating: Floats | None = None
-    step: Indices | None = None
+    step: Doubles | None = None
     basket: Indices | None = None
 
     def __len__(self) -> int:
@@ -107,24 +110,34 @@ class History(NamedTuple):
         values: Array | None = getattr(self.log, name)
         return None if values is None else values.take(self.positions)
 
+    def baskets_back(self, time: Array | None = None) -> Indices:
+        """For each event, how many baskets of its row came later: 0 for the latest.
+
+        A basket is the events with one basket number, or else with one time and step. Where the
+        log has none of the three, each event is a basket, in the order given. `time` stands in
+        for the events' own times.
+        """
+        log, positions = self.log, self.positions
+        if time is not None:
+            log = replace(log.take(positions), time=time.astype(np.float64))
+            positions = np.arange(len(positions), dtype=np.int32)
+        back = np.empty(len(positions), np.int32)
+        time, step = (NO_NUMBERS if each is None else each for each in (log.time, log.step))
+        basket = NO_CODES if log.basket is None else log.basket
+        count_baskets_back(self.indptr, positions, log.user, time, step, basket, back)
+        return back
+
     def order(self, time: Array | None = None) -> Array:
-        """The entries of each row from the oldest on: by time, and then as they were given."""
-        time = self.column("time") if time is None else time
-        keys = self.positions, *([] if time is None else [time]), self.entries.row_numbers()
-        return np.lexsort(keys)
+        """The entries of each row from the oldest on. Those of one basket go by item."""
+        rows = self.entries.row_numbers().astype(np.int64)
+        return np.argsort((rows << 32) - self.baskets_back(time), kind="stable")
 
     def baskets(self) -> Indices:
-        """A number for each event, equal for those of one user that have no order among them.
-
-        Those are the events of one given basket, or else of one time, or else of one step.
-        """
-        key, kind = self.positions.astype(np.float64), np.zeros(len(self.items))
-        for at, name in enumerate(("step", "time", "basket"), 1):
-            if (values := self.column(name)) is not None:
-                known = ~np.isnan(values) if name == "time" else values >= 0
-                key[known], kind[known] = values[known], at
-        keys = np.column_stack((self.entries.row_numbers(), kind, key))
-        return np.unique(keys, axis=0, return_inverse=True)[1].ravel().astype(np.int32)
+        """Each event's basket, numbered through all the rows, and in each from the oldest on."""
+        back, rows = self.baskets_back(), self.entries.row_numbers()
+        counts = np.zeros(self.entries.n_rows, np.int32)
+        np.maximum.at(counts, rows, back + np.int32(1))
+        return np.asarray(np.cumsum(counts, dtype=np.int32)[rows] - 1 - back)
 
     def matrix(self, values: Floats | None = None, add: bool = False) -> CSR:
         """One entry a pair: the largest of its events' `values`, or their sum.

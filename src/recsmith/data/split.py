@@ -155,7 +155,9 @@ def by_time(data: Interactions, test_share: float = 0.1, *, at: float | None = N
 
 def leave_last(data: Interactions) -> Split:
     user, time = data.events.user, data.events.time
-    order = np.arange(len(user)) if time is None else np.argsort(time, kind="stable")
+    order = np.lexsort(
+        [np.arange(len(user)), *(k for k in (data.events.step, time) if k is not None)]
+    )
     last = np.zeros(len(data.users), np.int64)
     np.maximum.at(last, user[order], np.arange(len(user)))
     held = np.zeros(len(user), bool)

@@ -118,12 +118,10 @@ class EventReader:
         report = ReadReport(
             rows, self.roles, dict(+self.dropped), threshold, formats=formats, unused=unused
         )
-        if events.time is None and disliked.any():
-            by_order = np.arange(len(user)) if order is None else np.argsort(order, kind="stable")
-            events = replace(events, step=np.argsort(by_order).astype(np.int32))
+        if order is None and events.time is None and events.basket is None and disliked.any():
+            order = np.arange(len(user), dtype=np.float64)  # dislikes are kept apart from the rest
+        events = replace(events, step=order)
         kept, dislikes = events.select(self.keep), events.select(disliked)
-        if order is not None:
-            kept = kept.take(np.argsort(order[self.keep], kind="stable"))
         del events, user, item
         data = Interactions(users, items, kept, dislikes, items, catalogue, report)
         # Every ID of a text file is in some row, while a frame's categories may be in none.

@@ -75,10 +75,9 @@ def _rows(rows: CSR) -> None:
 def _events(events: Any, n_users: int, n_items: int) -> None:
     _indices(events.user, len(events), n_users, "the users of events")
     _indices(events.item, len(events), n_items, "the items of events")
-    for column in (events.time, events.weight, events.rating):
+    for column in (events.time, events.weight, events.rating, events.step):
         _optional(column, (len(events),), "the columns of events")
-    for column in (events.step, events.basket):
-        _optional(column, (len(events),), "the columns of events", (np.int32,))
+    _optional(events.basket, (len(events),), "the columns of events", (np.int32,))
 
 
 def _ranker(ranker: Any, n_users: int, max_items: int) -> None:
