@@ -40,9 +40,11 @@ from .models.ensembles.blend import Blend as Blend
 from .models.factors.ials import IALS as IALS
 from .models.factors.pure_svd import PureSVD as PureSVD
 from .models.linear.ease import EASE as EASE
+from .models.linear.graph_filter import GraphFilter as GraphFilter
 from .models.linear.knn import ContentKNN as ContentKNN
 from .models.linear.knn import ItemKNN as ItemKNN
 from .models.linear.knn import UserKNN as UserKNN
+from .models.linear.next_item import NextItem as NextItem
 from .models.linear.rp3beta import RP3Beta as RP3Beta
 from .models.linear.slim import SLIM as SLIM
 from .models.registry import MODELS as MODELS

@@ -1,5 +1,6 @@
 """From events to the numbers that models read: weighted matrices, trend and recent popularity."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,8 @@ class Weighting:
     new_users: bool = False  # and listed users who have no event get rows
     now: float = 0.0  # ages count back from this; a later event has the age 0
     top_rating: float = 0.0  # what an event with no rating counts as
+    position_decay: float = 1.0  # an event counts this share of one in the next basket
+    own_bonus: float = 0.0  # what one event adds to the score of its own item
 
     def fitted(self, data: Interactions) -> "Weighting":
         """With `now` and `top_rating` of a training log."""
@@ -71,14 +74,24 @@ class Weighting:
             return matrix
         return matrix.with_values(np.maximum(matrix.values, history.matrix(bare * decay).values))
 
+    def bonus(self, history: History) -> CSR:
+        """What is added to the scores of each row's own items. Every repeat counts."""
+        counts = replace(self, counts_repeats=True, ratings=False, ordered=False).weigh(history)
+        return counts.with_values(counts.values * np.float32(self.own_bonus))
+
     def column(self, history: History, name: str) -> Array | None:
         return history.column(name)
 
     def _decay(self, history: History) -> Floats | None:
-        if self.half_life is None or (time := self.column(history, "time")) is None:
+        halvings: Array | None = None
+        if self.half_life and (time := self.column(history, "time")) is not None:
+            halvings = np.fmax((self.now - time) / (DAY * self.half_life), 0)
+        if self.position_decay < 1:
+            by_position = history.baskets_back() * -math.log2(self.position_decay)
+            halvings = by_position if halvings is None else halvings + by_position
+        if halvings is None:
             return None
-        halvings = np.minimum(np.fmax((self.now - time) / (DAY * self.half_life), 0), MAX_HALVINGS)
-        return np.asarray(np.exp2(-halvings, dtype=np.float32))
+        return np.asarray(np.exp2(-np.minimum(halvings, MAX_HALVINGS), dtype=np.float32))
 
     def _mean_ratings(self, history: History) -> CSR:
         """A pair rated twice has the mean. An entry of 0 would be no entry."""
@@ -92,16 +105,20 @@ class Weighting:
         return sums.with_values(np.where(means == 0, 1e-6, means))
 
 
-def trend_factors(data: Interactions, power: float, days: float) -> Scales | None:
-    """f = ((recent buyers + 1) / (all buyers + 10)) ^ power for each item.
+def trend_factors(
+    data: Interactions, power: float, days: float, popularity_power: float = 0
+) -> Scales | None:
+    """f = ((recent buyers + 1) / (all buyers + 10))^power * (all buyers + 1)^popularity_power.
 
     A negative score would fall with f, so its factor is 2 m^2 / (m + f), with m the median of f.
     Dividing by f would do too, but such scores would then drown the other members of an ensemble.
     """
-    if power == 0:
+    if power == 0 and popularity_power == 0:
         return None
-    recent = data.counts_since(_days_ago(data, days, "trend"))
-    factors = ((recent + 1) / (data.item_counts + 10)) ** power
+    factors = (data.item_counts + 1.0) ** popularity_power
+    if power:
+        recent = data.counts_since(_days_ago(data, days, "trend"))
+        factors *= ((recent + 1) / (data.item_counts + 10)) ** power
     median = np.median(factors)
     return Scales(
         factors.astype(np.float32), (2 * median**2 / (median + factors)).astype(np.float32)

@@ -12,6 +12,7 @@ from recsmith.models.baselines import BuyAgain, Popular
 from recsmith.models.ensembles.base import Ensemble, NoGainError
 from recsmith.models.linear.ease import EASE
 from recsmith.models.linear.knn import ContentKNN, ItemKNN
+from recsmith.models.linear.next_item import NextItem
 from recsmith.models.registry import MODELS, ModelLike, as_model
 from recsmith.report.result import ModelResult
 from recsmith.runtime.clock import OutOfTimeError, now
@@ -20,7 +21,7 @@ from recsmith.tuning.search import Search
 from recsmith.tuning.space import Ranges, Space
 from recsmith.tuning.trial import TrialRunner
 
-BASELINES = (Popular, BuyAgain, ItemKNN, ContentKNN, EASE)
+BASELINES = (Popular, BuyAgain, NextItem, ItemKNN, ContentKNN, EASE)
 
 Wanted = Iterable[ModelLike] | Mapping[str, ModelLike] | str | None
 

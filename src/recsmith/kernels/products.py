@@ -39,9 +39,15 @@ def times_dense_in_parallel(
 def times_sparse(rows: CSR, table: CSR) -> Floats:
     """rows @ table, on the calling thread."""
     out = np.zeros((rows.n_rows, table.width), np.float32)
-    for row in range(rows.n_rows):
-        scatter_row(rows, row, table, out[row])
+    add_product(rows, table, out)
     return out
+
+
+@kernel
+def add_product(rows: CSR, table: CSR, out: Floats) -> None:
+    """out += rows @ table"""
+    for row in range(len(out)):
+        scatter_row(rows, row, table, out[row])
 
 
 @kernel

@@ -61,19 +61,27 @@ def top_of_dense(scores: Floats, first: int, blocked: CSR, allowed: Mask, best: 
 
 @kernel
 def top_of_product(
-    rows: CSR, table: CSR, scale: Scales, blocked: CSR, allowed: Mask, sums: Floats, best: Longs
+    rows: CSR,
+    table: CSR,
+    plus: CSR,
+    scale: Scales,
+    blocked: CSR,
+    allowed: Mask,
+    sums: Floats,
+    best: Longs,
 ) -> bool:
-    """The best of (rows @ table) * scale, in time proportional to the entries that it touches.
+    """The best of (rows @ table + plus) * scale, in time proportional to the entries it touches.
 
-    `scale` may be empty. `sums` is scratch space of zeros, as wide as the table, and is left so.
+    `plus` and `scale` may be empty. `sums` is scratch space of zeros, as wide as the table, and is
+    left so.
     """
     k, width = best.shape[1], table.width
-    keys, touched = np.empty(2 * k + 2 * CHUNK, np.int64), np.empty(width + 1, np.int32)
+    keys, touched = np.empty(2 * k + 2 * CHUNK, np.int64), np.empty(2 * width + 1, np.int32)
     for row in range(len(best)):
         closed = blocked.indices[blocked.indptr[row] : blocked.indptr[row + 1]]
         for column in closed:
             sums[column] = -np.inf
-        count = accumulate(rows, row, table, sums, touched)
+        count = add_entries(plus, row, sums, touched, accumulate(rows, row, table, sums, touched))
         if count < 0:
             _rescale_line(sums, scale)
             finite = _scan(sums, int(np.int64(0)), allowed, best[row], keys)
@@ -131,6 +139,18 @@ def accumulate(rows: CSR, row: int, table: CSR, sums: Floats, touched: Indices) 
             count += np.uint64(before == 0)
             sums[column] = before + weight * table.values[at]
     return int(np.int64(count))
+
+
+@kernel
+def add_entries(plus: CSR, row: int, sums: Floats, touched: Indices, count: int) -> int:
+    """sums += plus[row], if `plus` has rows. Goes on from `accumulate`, and returns the same."""
+    if plus.width:
+        for entry in range(plus.indptr[row], plus.indptr[row + 1]):
+            sums[plus.indices[entry]] += plus.values[entry]
+            if count >= 0:
+                touched[count] = plus.indices[entry]
+                count += 1
+    return count
 
 
 @kernel

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
+
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting, recent_popularity, trend_factors
@@ -15,9 +17,12 @@ from recsmith.models.settings import one_of, setting, settings_of, spell
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run, log
 from recsmith.scoring.ranker import Ranker
-from recsmith.scoring.scorer import Scorer
+from recsmith.scoring.scorer import Request, Scorer
 
 T = TypeVar("T")
+
+# The usual best score, which is the unit of `own_bonus`, is the median over so many users.
+BONUS_USERS = 200
 
 
 class FitCache:
@@ -101,6 +106,9 @@ class Model(ABC):
         half_life: Days after which an event counts half.
         trend: How much to favour items that sell now.
         trend_days: The days that count as recent for the trend.
+        popularity_power: Scores are multiplied by this power of an item's buyers.
+        position_decay: In a history, an event counts this share of one in the next basket.
+        own_bonus: How much a user's own items gain, where repeats count.
 
     Raises:
         SettingError: A setting is unknown or out of range.
@@ -140,6 +148,31 @@ class Model(ABC):
         one_of(3, 7, 14, 21, 30, 60, 120, 365),
         above=0,
         needs="time",
+        after_fit=True,
+    )
+    position_decay: float = setting(
+        1.0,
+        "In a history, an event counts this share of one in the next basket or click.",
+        one_of(1, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2),
+        above=0,
+        most=1,
+        needs="order",
+        after_fit=True,
+    )
+    own_bonus: float = setting(
+        0.0,
+        "What a user's own items gain where repeats count, in multiples of a usual best score.",
+        one_of(0, 0.1, 0.2, 0.35, 0.5, 0.7, 1, 1.4, 2, 3, 5, 8, 15),
+        below=1e6,
+        needs="repeats",
+        after_fit=True,
+    )
+    popularity_power: float = setting(
+        0.0,
+        "Scores are multiplied by this power of an item's buyers. Below 0 favours rare items.",
+        one_of(-0.5, -0.4, -0.3, -0.25, -0.2, -0.15, -0.1, -0.05, 0, 0.05, 0.1, 0.2, 0.3, 0.5),
+        least=-2,
+        most=2,
         after_fit=True,
     )
 
@@ -228,10 +261,21 @@ class Model(ABC):
     def weighting(self) -> Weighting:
         return Weighting(self.half_life, self.counts_repeats)
 
+    def adjusted(self, scorer: Scorer) -> Scorer:
+        """The fitted scorer under those of the model's own settings that need no new fit."""
+        return scorer
+
     def ranker(self, scorer: Scorer, data: Interactions) -> Ranker:
-        weighting, data = self.weighting.fitted(data), self.weighting.scope(data)
-        trend = trend_factors(data, self.trend, self.trend_days)
-        return Ranker(scorer, weighting, recent_popularity(data), trend)
+        """The fitted scorer with all that is applied after fitting."""
+        weighting = replace(self.weighting.fitted(data), position_decay=self.position_decay)
+        data = weighting.scope(data)
+        trend = trend_factors(data, self.trend, self.trend_days, self.popularity_power)
+        ranker = Ranker(self.adjusted(scorer), weighting, recent_popularity(data), trend)
+        if not self.own_bonus:
+            return ranker
+        users = np.arange(min(len(data.users), BONUS_USERS), dtype=np.int32)  # in random order
+        history = data.histories(data.users, data.items).block(0, len(users))
+        return ranker.with_bonus(self.own_bonus, Request(history, users, history.disliked()))
 
     def as_fitted(self, fitted: Fitted) -> Self:
         """The settings that give the same fit at once, with nothing left to find."""

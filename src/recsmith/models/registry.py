@@ -17,7 +17,9 @@ from recsmith.models.external import External
 from recsmith.models.factors.ials import IALS
 from recsmith.models.factors.pure_svd import PureSVD
 from recsmith.models.linear.ease import EASE
+from recsmith.models.linear.graph_filter import GraphFilter
 from recsmith.models.linear.knn import ContentKNN, ItemKNN, UserKNN
+from recsmith.models.linear.next_item import NextItem
 from recsmith.models.linear.rp3beta import RP3Beta
 from recsmith.models.linear.slim import SLIM
 from recsmith.models.settings import settings_of
@@ -32,10 +34,12 @@ ENTRY_POINTS = "recsmith.models"
 _BUILT_IN: tuple[type[Model], ...] = (
     Popular,
     BuyAgain,
+    NextItem,
     ItemKNN,
     RP3Beta,
     UserKNN,
     ContentKNN,
+    GraphFilter,
     EASE,
     SLIM,
     PureSVD,

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from recsmith.errors import SettingError
 
 # What the data must have for a setting to be worth searching.
-Needs = Literal["time", "repeats"] | None
+Needs = Literal["time", "order", "repeats"] | None
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,7 @@ class Setting:
     above: float | None = None
     least: float = 0
     below: float = math.inf
+    most: float = math.inf
     needs: Needs = None
     after_fit: bool = False
     convert: Callable[[Any], Any] | None = None  # checks a value that is no number, flag or word
@@ -135,13 +136,13 @@ class Setting:
         return int(number) if number.is_integer() else number
 
     def _allows(self, value: float) -> bool:
-        if self.above is not None:
-            return self.above < value < self.below
-        return self.least <= value < self.below
+        is_high_enough = value >= self.least if self.above is None else value > self.above
+        return is_high_enough and value < self.below and value <= self.most
 
     def _describe_numbers(self, kind: type) -> str:
         low = f" above {self.above:g}" if self.above is not None else f" of {self.least:g} or more"
         high = f", below {self.below:g}" if self.below < math.inf else ""
+        high += f", up to {self.most:g}" if self.most < math.inf else ""
         return f"a {'whole ' if kind is int else ''}number{low}{high}"
 
     def _refusal(self, value: Any, expected: str) -> SettingError:
@@ -158,7 +159,7 @@ def setting(default: Any, meaning: str, search: Range | Choice | None = None, **
         default: Its value when none is given.
         meaning: A sentence for the help and the manual.
         search: The values that tuning tries. By default, it is not tuned.
-        **limits: `least`, `above` and `below` bound a number. See `Setting` for the rest.
+        **limits: `least`, `above`, `most` and `below` bound a number. See `Setting` for the rest.
 
     Returns:
         The field.

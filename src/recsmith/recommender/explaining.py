@@ -39,6 +39,8 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
     def scores(rows: Request, trend: Scales | None) -> Floats:
         request.executor.check_time()
         found = np.ascontiguousarray(scorer.scores_of(rows, items))
+        cells = np.repeat(np.arange(len(found)), len(items)), np.tile(items, len(found))
+        found += rows.bonus_of(*cells).reshape(found.shape)
         if trend is not None:
             scorer.apply_trend(found, trend)
         return found
@@ -61,7 +63,8 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
             factors = np.where(whole > 0, *trend)
             trend = Scales(factors, factors)
         bias = scores(Request.of_matrix(CSR.empty(1, history.width)), trend)
-        terms = scores(Request.of_matrix(alone), trend) - bias
+        own = alone.with_values(request.bonus_of(history.row_numbers(), history.indices))
+        terms = scores(Request.of_matrix(alone)._replace(bonus=own), trend) - bias
         return Explanation(history.indices, terms, whole, exact=True)
     most = min(MAX_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MAX_ENTRIES // len(history.indices)))
     weightiest = history.indices[np.argsort(-history.values, kind="stable")[:most]]

@@ -19,9 +19,13 @@ class SameForAll(Scorer):
 
 @dataclass(frozen=True, eq=False)
 class OwnItems(Scorer):
-    """The history's own weights. `popularity`, from 0 to 1, breaks ties and orders the rest."""
+    """The history's own weights, plus `mix` times `popularity`, which goes from 0 to 1.
+
+    With no `mix`, popularity still breaks ties and orders the other items.
+    """
 
     popularity: Floats
+    mix: float = 0.0
     relates_items = False
 
     def can_score(self, request: Request) -> Mask:
@@ -30,8 +34,9 @@ class OwnItems(Scorer):
 
     def scores(self, request: Request) -> Floats:
         histories = request.matrix
-        # Far below any decayed weight, so that another item never passes one of the user's own.
-        scores = np.repeat(self.popularity[None] * np.float32(1e-20), histories.n_rows, axis=0)
+        # The tie-breaker is far below any decayed weight, so that no item passes a user's own.
+        rest = self.popularity * np.float32(self.mix or 1e-20)
+        scores = np.repeat(rest[None], histories.n_rows, axis=0)
         nudge = 1 + np.float32(1e-3) * self.popularity[histories.indices]
-        scores[histories.row_numbers(), histories.indices] = histories.values * nudge
+        scores[histories.row_numbers(), histories.indices] += histories.values * nudge
         return scores

@@ -66,6 +66,8 @@ class Embedding(Scorer):
         return self._products(request, candidates.row_numbers(), candidates.indices)
 
     def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
+        if request.bonus.width and len(request.bonus.without(request.blocked).indices):
+            return super().best(request, trend, keys)
         vectors, start = self.encoder.encode(request), 0
         if (
             self.index is not None

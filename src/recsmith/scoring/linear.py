@@ -1,16 +1,19 @@
 """Scores that are `history @ W`. Rows of W are input items."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from recsmith.arrays import Array, Floats, Indices, Longs
+from recsmith.arrays import Array, Doubles, Floats, Indices, Longs
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.products import times_dense, times_sparse
+from recsmith.kernels.products import add_product, times_dense, times_sparse
 from recsmith.kernels.topk import Scales, top_of_product
 from recsmith.scoring.scorer import Request, Scorer
 
 NO_TREND = Scales(np.empty(0, np.float32), np.empty(0, np.float32))
+# A product with all the item vectors pays only for this many scores at once.
+SCORES_PER_PRODUCT = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,21 +89,13 @@ class SparseWeights(Scorer):
         return times_sparse(self.inputs(request), self.weights)
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
-        inputs, column = self.inputs(request), np.full(self.weights.width, -1, np.int32)
-        column[items] = np.arange(len(items))
-        sources, places = np.unique(inputs.indices, return_inverse=True)
-        rows = self.weights.take(sources)
-        rows = rows._replace(indices=column[rows.indices], width=len(items))
-        block = rows.select(rows.indices >= 0).to_dense()
-        return times_dense(inputs._replace(indices=places.astype(np.int32)), block)
+        return _some_columns(self.inputs(request), self.weights, items)
 
     def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
-        inputs = self.inputs(request)
+        product = self.inputs(request), self.weights, request.bonus
         scale = NO_TREND if trend is None else trend
         sums = np.zeros(self.weights.width, np.float32)
-        return top_of_product(
-            inputs, self.weights, scale, request.blocked, request.allowed, sums, keys
-        )
+        return top_of_product(*product, scale, request.blocked, request.allowed, sums, keys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,3 +127,58 @@ class FactoredWeights(Scorer):
 
     def rows_at_once(self, items: int) -> int:
         return 32
+
+
+@dataclass(frozen=True, eq=False)
+class FilteredGraph(Scorer):
+    """W = D^-b (hop + V diag(a - g w^2) V') D^b, which is never formed.
+
+    V is `vectors`, w is `values` and D is `degrees`.
+    """
+
+    hop: CSR
+    vectors: Floats
+    values: Doubles
+    degrees: Doubles
+    a: float
+    b: float
+    g: float
+    linear = uses_blas = True
+
+    def scores(self, request: Request) -> Floats:
+        inputs = self._inputs(request)
+        scores = self._filtered(inputs) @ self.vectors.T
+        add_product(inputs, self.hop, scores)
+        scores *= self._scale
+        return scores
+
+    def scores_of(self, request: Request, items: Indices) -> Floats:
+        inputs = self._inputs(request)
+        low_rank = self._filtered(inputs) @ self.vectors[items].T
+        return np.asarray((low_rank + _some_columns(inputs, self.hop, items)) * self._scale[items])
+
+    def rows_at_once(self, items: int) -> int:
+        return max(1, SCORES_PER_PRODUCT // items)
+
+    def _inputs(self, request: Request) -> CSR:
+        x = request.matrix
+        return x.with_values(x.values / self._scale[x.indices])
+
+    def _filtered(self, inputs: CSR) -> Floats:
+        gains = (self.a - self.g * self.values**2).astype(np.float32)
+        return np.asarray(times_dense(inputs, self.vectors) * gains)
+
+    @cached_property
+    def _scale(self) -> Floats:
+        return (self.degrees**self.b).astype(np.float32)
+
+
+def _some_columns(inputs: CSR, weights: CSR, items: Indices) -> Floats:
+    """(inputs @ weights)[:, items]"""
+    column = np.full(weights.width, -1, np.int32)
+    column[items] = np.arange(len(items))
+    sources, places = np.unique(inputs.indices, return_inverse=True)
+    rows = weights.take(sources)
+    rows = rows._replace(indices=column[rows.indices], width=len(items))
+    block = rows.select(rows.indices >= 0).to_dense()
+    return times_dense(inputs._replace(indices=places.astype(np.int32)), block)

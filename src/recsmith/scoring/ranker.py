@@ -18,7 +18,7 @@ from recsmith.runtime.memory import fits, require_memory
 from recsmith.runtime.options import Run
 from recsmith.runtime.threads import blas_threads
 from recsmith.scoring.counts import SameForAll
-from recsmith.scoring.scorer import Changes, Request, Scorer
+from recsmith.scoring.scorer import NO_MATRIX, Changes, Request, Scorer
 
 USERS_PER_TASK = 256
 BYTES_PER_PLACE = 80  # in the lists, and in the data frame made of them
@@ -49,11 +49,27 @@ class Ranker:
             return request
         if request.n_items != len(self.popularity):
             request = request.resized(len(self.popularity))
-        return Request(*request[:-2], self.weighting, self.weighting.weigh(request.history))
+        weighting, history = self.weighting, request.history
+        bonus = weighting.bonus(history) if weighting.own_bonus else NO_MATRIX
+        return Request(*request[:-3], weighting, weighting.weigh(history), bonus)
 
     def scores(self, request: Request) -> Floats:
         """Of every item that it knows, with the trend and with no filter."""
         return self.scorer.trended_scores(self.prepared(request), self.trend)
+
+    def with_bonus(self, share: float, sample: Request) -> "Ranker":
+        """With a bonus for own items of so many times a usual best score, whatever its units."""
+        unit = replace(self.weighting, own_bonus=1.0)
+        sample, ratios = self.prepared(sample), []
+        for _, piece in sample.pieces(self.scorer.rows_at_once(sample.n_items)):
+            scores, own = self.scorer.trended_scores(piece, None), unit.bonus(piece.history)
+            largest = np.zeros(own.n_rows)
+            np.maximum.at(largest, own.row_numbers(), own.values)
+            ratios += list(
+                (scores.max(axis=1) - scores.mean(axis=1))[largest > 0] / largest[largest > 0]
+            )
+        usual = np.median([ratio for ratio in ratios if ratio > 0] or [1.0])
+        return replace(self, weighting=replace(unit, own_bonus=share * float(usual)))
 
     def rank(self, request: Request, k: int) -> Lists:
         request = self.prepared(request)
@@ -124,6 +140,7 @@ def _best_of_block(
     else:
         listed = block.open_candidates()
         scores = scorer.score_pairs(block, listed)
+        scores += block.bonus_of(listed.row_numbers(), listed.indices)
         if trend is not None:
             scorer.apply_trend(scores[None], trend.take(listed.indices))
         finite = top_of_listed(listed.with_values(scores), keys)

@@ -33,7 +33,7 @@ class Request(NamedTuple):
     """Whom to rank for, a row each, and which items they may be given.
 
     `users` holds positions in the training data, or -1. `matrix` is the history under
-    `weighting`, which a `Ranker` derives for its scorer.
+    `weighting`, and `bonus` is added to the scores of its own items. A `Ranker` derives both.
     """
 
     history: History
@@ -44,6 +44,7 @@ class Request(NamedTuple):
     executor: Executor = SERIAL
     weighting: Weighting | None = None
     matrix: CSR = NO_MATRIX
+    bonus: CSR = NO_MATRIX
 
     @staticmethod
     def of_matrix(x: CSR, users: Indices | None = None) -> "Request":
@@ -95,6 +96,13 @@ class Request(NamedTuple):
             np.count_nonzero(allowed) - self.blocked.select(allowed[self.blocked.indices]).lengths
         )
 
+    def bonus_of(self, rows: Array, items: Array) -> Floats:
+        """Of each item for its row."""
+        if len(self.bonus.indices) == 0:
+            return np.zeros(len(rows), np.float32)
+        found = self.bonus.find(rows, items)
+        return np.where(found >= 0, self.bonus.values[found], np.float32(0))
+
     def block(self, start: int, stop: int) -> "Request":
         if stop - start == len(self.users):
             return self
@@ -113,6 +121,7 @@ class Request(NamedTuple):
             self.executor,
             self.weighting,
             cut(self.matrix) if self.matrix.width else NO_MATRIX,
+            cut(self.bonus) if self.bonus.width else NO_MATRIX,
         )
 
     def pieces(self, rows: int) -> Iterator[tuple[slice, "Request"]]:
@@ -184,7 +193,8 @@ class Scorer(ABC):
     def score_pairs(self, request: Request, candidates: CSR) -> Floats:
         """The score of each entry of `candidates`, which has a row for each history."""
         found = [np.empty(0, np.float32)]
-        for rows, piece in request.pieces(self.rows_at_once(request.n_items)):
+        plain = request._replace(bonus=NO_MATRIX)
+        for rows, piece in plain.pieces(self.rows_at_once(request.n_items)):
             some = candidates.block(rows.start, rows.stop)
             found.append(self.trended_scores(piece, None)[some.row_numbers(), some.indices])
         return np.concatenate(found)
@@ -220,6 +230,8 @@ class Scorer(ABC):
         scores = np.ascontiguousarray(self.scores(request), np.float32)
         if scores.shape != (shape := (len(request.users), request.n_items)):
             raise TrainingError(f"The scores have the shape {scores.shape}, and need {shape}.")
+        if (bonus := request.bonus).width:
+            scores[bonus.row_numbers(), bonus.indices] += bonus.values
         if trend is not None:
             self.apply_trend(scores, trend)
         return scores

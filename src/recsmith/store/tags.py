@@ -40,6 +40,7 @@ CLASSES = {
     "index": "scoring.index.Index",
     "dense-weights": "scoring.linear.DenseWeights",
     "factored-weights": "scoring.linear.FactoredWeights",
+    "filtered-graph": "scoring.linear.FilteredGraph",
     "sparse-weights": "scoring.linear.SparseWeights",
     "mixture": "scoring.mixture.Mixture",
     "neighbours": "scoring.neighbours.Neighbours",

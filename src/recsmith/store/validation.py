@@ -103,6 +103,11 @@ def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
             _optional(scorer.bias, (n_items,), name)
         case "sparse-weights":
             _sparse(scorer.weights, (n_items, n_items), name)
+        case "filtered-graph":
+            _sparse(scorer.hop, (n_items, n_items), name)
+            _, rank = _dense(scorer.vectors, (n_items, None), name, (np.float32,))
+            _dense(scorer.values, (rank,), name)
+            _dense(scorer.degrees, (n_items,), name)
         case "factored-weights":
             _sparse(scorer.outputs, _dense(scorer.inputs, (n_items, None), name), name)
             _dense(scorer.scale, (n_items,), name)

@@ -61,7 +61,13 @@ class Space:
                 )
             return Space(label, model, given, {}, grid=True)
         timed = data.timeline is not None and data.timeline.days >= MIN_DAYS_FOR_TIME
-        useful = {None: True, "time": timed and not model.weighting.ratings, "repeats": repeats}
+        weighting = model.weighting
+        useful = {
+            None: True,
+            "time": timed and not weighting.ratings,
+            "order": split.in_order and (repeats or not (weighting.ratings or weighting.ordered)),
+            "repeats": repeats,
+        }
         fixed = model.without_effect(split) | model.fixed if tuned else set(declared)
         fitted: dict[str, Range | Choice] = {}
         after_fit = {}

@@ -59,6 +59,8 @@ class Ensemble(Model):
         for at, member in enumerate(self.members):
             if not member.weighting.ordered:  # its own half-life holds for members that have none
                 member = replace(member, half_life=member.half_life or self.half_life)
+            if member.position_decay == 1:  # and so does its decay by position
+                member = replace(member, position_decay=self.position_decay)
             if (start := context.warm_start) is not None:
                 scorer = start.scorer.members[at].scorer
                 start = replace(start, scorer=scorer, state=start.state.get(str(at), {}))
