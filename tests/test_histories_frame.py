@@ -49,8 +49,8 @@ def test_a_basket_is_one_users_rows_with_one_value(tmp_path):
     (tmp_path / "log.csv").write_text(
         "user,item,basket\nu,a,7\nu,b,\nv,a,7\nu,c, 7\nu,d,\nu,e,007\nv,b,7\n"
     )
-    assert rs.read(tmp_path / "log.csv").events.basket is None
-    basket = rs.read(tmp_path / "log.csv", basket_col="basket").events.basket
+    assert rs.read(tmp_path / "log.csv", basket_col="none").events.basket is None
+    basket = rs.read(tmp_path / "log.csv").events.basket
     assert (basket.dtype, groups(basket)) == (np.int32, [0, 1, 2, 0, 3, 4, 2])
 
 

@@ -37,6 +37,9 @@ def every_score(split):
         for user, row in zip(fitted.users.to_list(), split.train.pairs.to_dense(), strict=True)
         if row.any()
     }
+    if split.revealed:
+        shown = split.revealed.to_frame().query("rating > 3")
+        histories |= shown.groupby("user")["item"].agg(list).to_dict()
     return fitted.recommend(histories=histories, k=100, repeats=True)[["user", "item", "score"]]
 
 

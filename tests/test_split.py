@@ -58,11 +58,11 @@ def test_by_time_knows_nothing_from_its_start_on(log):
     )
 
 
-def test_leave_last_goes_by_time_and_then_by_row():
+def test_leave_last_goes_by_time_and_without_times_by_row():
     frame = pd.DataFrame(
         {"user": [1, 1, 1, 2, 2, 3], "item": list("abcdef"), "time": [3, 1, 2, 5, 5, 1]}
     )
-    assert pairs_of(rs.split.leave_last(frame).test) == {("1", "a"), ("2", "e")}
+    assert pairs_of(rs.split.leave_last(frame).test) == {("1", "a")}  # user 2 has one basket
     assert pairs_of(rs.split.leave_last(frame[["user", "item"]]).test) == {("1", "c"), ("2", "e")}
 
 

@@ -24,5 +24,14 @@ def at_unit_length(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.maximum(lengths_of(vectors), np.float32(1e-12))[:, None])
 
 
+def bounds(group: Indices, values: Array, n_groups: int) -> tuple[Doubles, Doubles]:
+    """The least and the greatest value of each group: inf and -inf for an empty one."""
+    first, last = np.full(n_groups, np.inf), np.full(n_groups, -np.inf)
+    values = np.asarray(values, np.float64)
+    np.minimum.at(first, group, values)
+    np.maximum.at(last, group, values)
+    return first, last
+
+
 def sigmoid(x: Floats) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * x))  # this form cannot overflow

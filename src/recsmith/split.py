@@ -8,13 +8,19 @@ from recsmith.data import split as _splits
 from recsmith.data.split import Split as Split
 from recsmith.io.read import as_interactions
 from recsmith.io.times import parse_time
+from recsmith.runtime.options import log
 
 
-def auto(data: Any, *, seed: int = 0) -> Split:
-    """`by_time` if the times differ, `leave_last` if events are numbered, and else `holdout`.
+def auto(data: Any, test_share: float | None = None, *, seed: int = 0) -> Split:
+    """Choose a split from the shape of the log. Its `reason` says why.
+
+    Short visits get `next_event`, and other logs with times `by_time`. Steps or baskets without
+    times get `leave_last` or `last_basket`, and the rest `holdout`.
 
     Args:
         data: `Interactions`, or anything that `read` takes.
+        test_share: The share to hold out. With one, `holdout` stands in for the splits that
+            have none.
         seed: Of the random choice.
 
     Returns:
@@ -24,13 +30,18 @@ def auto(data: Any, *, seed: int = 0) -> Split:
         DataError: Nothing would be left to train or to test on.
 
     Example:
-        >>> split = rs.split.auto("orders.csv")
+        >>> print(rs.split.auto("orders.csv").reason)
     """
-    return _splits.auto(as_interactions(data), seed=seed)
+    split = _splits.auto(as_interactions(data), test_share, seed=seed)
+    log.info("Split: %s. %s", split.recipe["split"].replace("_", "-"), split.reason)
+    return split
 
 
 def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
     """Hold out the latest events.
+
+    Users who first appear after the cut are shown the first half of their baskets, as `revealed`,
+    and are asked for the rest. A basket goes by the time of its last line.
 
     Args:
         data: `Interactions`, or anything that `read` takes.
@@ -56,6 +67,9 @@ def by_time(data: Any, test_share: float = 0.1, *, at: object = None) -> Split:
 
 def holdout(data: Any, test_share: float = 0.2, *, seed: int = 0) -> Split:
     """Hold out a random share of each user's items: at least one, of those who have two.
+
+    Where users have several baskets, whole baskets are drawn, and their events are left out of
+    the test if training has the same pair.
 
     Args:
         data: `Interactions`, or anything that `read` takes.
@@ -99,10 +113,53 @@ def by_user(
     return _splits.by_user(as_interactions(data), test_share, hidden_share=hidden_share, seed=seed)
 
 
-def leave_last(data: Any) -> Split:
-    """Hold out each user's last event: by time, then by the order of the rows.
+def next_event(data: Any, test_share: float = 0.1) -> Split:
+    """Hold out the latest visits, and ask for each of their events given all the earlier ones.
 
-    Training does not see the user's low ratings from that moment on, either.
+    With times, the cut is one moment, moved back a little if that keeps every visit whole. Without,
+    the last users are held out: by their first step if steps run through the log, else by ID.
+
+    Args:
+        data: `Interactions`, or anything that `read` takes.
+        test_share: The share of the events to hold out.
+
+    Returns:
+        The `Split`. Each of its test baskets that has an earlier one is a case, up to 100 a user.
+
+    Raises:
+        DataError: Nothing would be left to train or to test on.
+        SettingError: A share is not between 0 and 1.
+
+    Example:
+        >>> rs.evaluate("ease", rs.split.next_event("clicks.csv"), repeats=True).cases
+    """
+    return _splits.next_event(as_interactions(data), test_share)
+
+
+def last_basket(data: Any) -> Split:
+    """Hold out the last basket of each user who has two or more.
+
+    Training does not see the user's low ratings from that basket on, either.
+
+    Args:
+        data: `Interactions`, or anything that `read` takes.
+
+    Returns:
+        The `Split`.
+
+    Raises:
+        DataError: No user has two baskets.
+
+    Example:
+        >>> split = rs.split.last_basket(rs.read("orders.csv", basket_col="InvoiceNo"))
+    """
+    return _splits.last_basket(as_interactions(data))
+
+
+def leave_last(data: Any) -> Split:
+    """Hold out each user's last event, with the rest of its basket, as `last_basket` does.
+
+    Where there are no times, steps or baskets, the last event is the last row.
 
     Args:
         data: `Interactions`, or anything that `read` takes.
@@ -144,9 +201,10 @@ def cold_items(data: Any, test_share: float = 0.2, *, items: Any = None, seed: i
 def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Split:
     """Use a split made elsewhere.
 
-    Validation is the last stretch of `train` where it has times, and a random holdout where it has
-    none or where most of `test` lies within its span. Where most of `test` is of listed items that
-    `train` lacks, it is `cold_items`.
+    Validation takes the form of the test set, and `reason` says which that is. If nearly all test
+    users are new and their events are in order, each prefix is a case, as in `next_event`. Test
+    events after a cut in time give `by_time`, and those after their own user's give `last_basket`.
+    Listed items that `train` lacks give `cold_items`, and anything else `holdout`.
 
     Args:
         train: `Interactions`, or anything that `read` takes.
@@ -171,5 +229,6 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
 
 
 KINDS: dict[str, Callable[..., Split]] = {
-    each.__name__: each for each in (by_time, holdout, by_user, leave_last, cold_items, given)
+    each.__name__: each
+    for each in (by_time, next_event, last_basket, leave_last, holdout, by_user, cold_items, given)
 }

@@ -1,13 +1,15 @@
 """From a command's arguments to data, splits and models."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from recsmith import split as splits
 from recsmith.cli.options import SearchOptions, SplitOptions
 from recsmith.data.interactions import Interactions
-from recsmith.data.split import Split, is_numbered, is_timed
+from recsmith.data.split import Split
 from recsmith.errors import SettingError, suggest
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_with
@@ -15,7 +17,8 @@ from recsmith.models.base import Model
 from recsmith.models.registry import model_class, parse_settings
 from recsmith.runtime.options import Run, log
 
-PROTOCOLS = ("auto", "by-time", "holdout", "by-user", "leave-last", "cold-items")
+PROTOCOLS = ("auto", *(name.replace("_", "-") for name in splits.KINDS if name != "given"))
+WITHOUT_SHARE = ("leave-last", "last-basket")
 
 
 def load_model(name: str, assignments: list[str] | None) -> Model:
@@ -77,18 +80,15 @@ def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run
     protocol = _protocol(options)
     data = load_data(file, reading, run.threads)
     share = {} if options.test_share is None else {"test_share": options.test_share}
-    if protocol == "auto" and options.test is None:
-        numbered = is_numbered(data) and not share
-        timed = options.test_from or is_timed(data)
-        protocol = "by-time" if timed else "leave-last" if numbered else "holdout"
     if options.test is not None:
         split = _given(data, reading, options, run)
-    elif protocol == "by-time":
-        split = splits.by_time(data, **share, at=options.test_from)
-    elif protocol == "leave-last":
-        split = splits.leave_last(data)
+        log.info("%s", split.reason)
+    elif options.test_from is not None:
+        split = splits.by_time(data, at=options.test_from)
     else:
-        split = splits.KINDS[protocol.replace("-", "_")](data, **share, seed=run.seed)
+        kind: Callable[..., Split] = splits.KINDS.get(protocol.replace("-", "_"), splits.auto)
+        seed = {"seed": run.seed} if "seed" in signature(kind).parameters else {}
+        split = kind(data, **share, **seed)
     log.info("Held out: %s (%s events).", split.protocol, f"{len(split.test):,}")
     return split
 
@@ -107,7 +107,7 @@ def _protocol(options: SplitOptions) -> str:
         raise SettingError("--candidates belongs to a given test set; add --test.")
     if options.test_from is not None and protocol not in ("auto", "by-time"):
         raise SettingError(f"--test-from is for a split by time; leave out --split {protocol}.")
-    if options.test_share is not None and (protocol == "leave-last" or options.test_from):
+    if options.test_share is not None and (protocol in WITHOUT_SHARE or options.test_from):
         raise SettingError("That split has no share to set; leave out --test-share.")
     return protocol
 

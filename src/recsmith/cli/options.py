@@ -21,7 +21,8 @@ from recsmith.runtime.options import Run, option
 class SplitOptions:
     split: str = option(
         "auto",
-        "by-time, holdout, by-user, leave-last or cold-items; auto is by time if there are times.",
+        "by-time, next-event, last-basket, leave-last, holdout, by-user or cold-items; auto "
+        "chooses from the shape of the log, and says why.",
     )
     test_share: float | None = option(None, "The share that the split holds out.")
     test_from: str | None = option(None, "Hold out the events from this time on.")

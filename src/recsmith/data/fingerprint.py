@@ -1,10 +1,13 @@
 """Digests of a log, by which a saved comparison or an interrupted job knows its data."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 from xxhash import xxh3_128
 
+from recsmith.arrays import Array
 from recsmith.data.history import Events
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
@@ -12,9 +15,21 @@ from recsmith.runtime.files import file_stamp
 
 
 def fingerprint(data: Interactions) -> str:
-    """Of the IDs, the events in their order, and the features. `results.json` keeps it."""
+    """Of the IDs, the events and the features. `results.json` keeps it.
+
+    The order of the rows counts only where nothing else orders the events.
+    """
+    return _digest(data, _in_any_order if data.has_order else _in_order)
+
+
+def has_fingerprint(data: Interactions, saved: str) -> bool:
+    """Results from before 0.3 have that of the rows in their order, whatever the log."""
+    return saved == fingerprint(data) or saved == _digest(data, _in_order)
+
+
+def _digest(data: Interactions, summed_up: Callable[[Events], list[Array | None]]) -> str:
     digest = xxh3_128()
-    events = [*_columns(data.events), *_columns(data.dislikes)]
+    events = [*summed_up(data.events), *summed_up(data.dislikes)]
     for array in (data.users.hashes, data.items.hashes, *events):
         digest.update(b"-" if array is None else np.ascontiguousarray(array).tobytes())
     for table in (data.catalogue, data.people):
@@ -33,6 +48,7 @@ def checkpoint_key(*sources: Interactions | Split | None) -> str:
     for data in sources:
         if isinstance(data, Split):
             digest.update(checkpoint_key(data.train, data.test, data.revealed).encode())
+            digest.update(bytes([data.by_prefix]))
             digest.update(b"-" if data.only is None else data.only.hashes.tobytes())
         elif data is not None:
             digest.update(fingerprint(data).encode() + data.disliked_items.hashes.tobytes())
@@ -49,5 +65,14 @@ def checkpoint_key(*sources: Interactions | Split | None) -> str:
     return digest.hexdigest()
 
 
-def _columns(events: Events) -> list[np.ndarray | None]:
+def _in_order(events: Events) -> list[Array | None]:
     return [events.user, events.item, events.time, events.weight, events.rating]
+
+
+def _in_any_order(events: Events) -> list[Array | None]:
+    """Which columns there are, and the sum of a hash of each row."""
+    columns, rows = list(vars(events).values()), np.zeros(len(events), np.uint64)
+    for column in columns:
+        if column is not None:
+            rows = pd.util.hash_array(rows ^ column.astype(np.float64).view(np.uint64))
+    return [np.array([column is None for column in columns]), rows.sum(keepdims=True)]

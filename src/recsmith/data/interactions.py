@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
-from recsmith.arrays import Floats, Indices, Longs, Mask
+from recsmith.arrays import Array, Doubles, Floats, Indices, Longs, Mask, bounds
 from recsmith.data.catalogue import Catalogue, has_features
 from recsmith.data.history import Events, History, concatenate
 from recsmith.data.ids import Ids
@@ -36,6 +37,7 @@ class Interactions:
         report: What reading did with every row.
         pruned: The events that were too few to keep. No model learns from them, but their users
             have still had those items.
+        basket_ids: The ID that each basket number of the events stands for, as text.
 
     Example:
         >>> n_users, n_items = rs.read("orders.csv").shape
@@ -50,6 +52,7 @@ class Interactions:
     report: ReadReport = field(default_factory=ReadReport)
     people: Catalogue | None = None
     pruned: "Interactions | None" = None
+    basket_ids: pa.Array | None = None
 
     def __len__(self) -> int:
         return len(self.events)
@@ -60,6 +63,16 @@ class Interactions:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.users), len(self.items)
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether steps were read. Others only note the order of the rows."""
+        return self.events.step is not None and "order" in self.report.columns
+
+    @property
+    def has_order(self) -> bool:
+        """Whether times, steps or baskets order the events, so that the rows do not."""
+        return self.has_steps or self.events.time is not None or self.events.basket is not None
 
     @cached_property
     def pairs(self) -> CSR:
@@ -87,8 +100,9 @@ class Interactions:
         """The log as a data frame, with a row for each event.
 
         Returns:
-            The columns user and item, and those of time (in UTC), weight, rating and basket that
-            were read. Low ratings are among the rows. Rows that reading dropped are not.
+            The columns user and item, and those of time (in UTC), weight, rating, step and basket
+            that were read. Baskets are numbered in their order. Low ratings are among the rows.
+            Rows that reading dropped are not.
 
         Example:
             >>> rs.read("orders.csv").to_frame().groupby("item").size()
@@ -97,7 +111,7 @@ class Interactions:
 
         whole = self.rated
         events = whole.events
-        if events.step is not None:  # puts low ratings back among the others
+        if events.step is not None and not self.has_steps:  # puts low ratings back among the others
             events = events.take(np.argsort(events.step, kind="stable"))
         columns = {
             "user": whole.users.labels(events.user),
@@ -105,6 +119,7 @@ class Interactions:
             "time": None if events.time is None else (events.time * 1e6).round().astype("M8[us]"),
             "weight": events.weight,
             "rating": events.rating,
+            "step": _whole_numbers(events.step) if self.has_steps else None,
             "basket": events.basket,
         }
         return pd.DataFrame({name: each for name, each in columns.items() if each is not None})
@@ -198,6 +213,10 @@ class Interactions:
             self, events=self.events.select(events), dislikes=kept, pruned=None
         ).compacted()
 
+    def of_users(self, users: Ids) -> "Interactions":
+        wanted = users.locate(self.users) >= 0
+        return self.select(wanted[self.events.user], wanted[self.dislikes.user])
+
     def compacted(self) -> "Interactions":
         """Without the items that only have dislikes, and the users who have nothing."""
         items = _used(len(self.items), self.events.item)
@@ -241,13 +260,36 @@ class Interactions:
 
     def with_baskets_after(self, other: "Interactions") -> "Interactions":
         """Each file numbers its baskets from 0, so those of a second one have to move."""
-        known = [each.basket for each in (other.events, other.dislikes) if each.basket is not None]
-        first = np.int32(1 + max((codes.max(initial=-1) for codes in known), default=-1))
+        if self.basket_ids is None or other.basket_ids is None:
+            return self
+        first = np.int32(len(other.basket_ids))
         events, dislikes = (
             each if each.basket is None else replace(each, basket=each.basket + first)
             for each in (self.events, self.dislikes)
         )
+        ids = pa.concat_arrays([other.basket_ids, self.basket_ids])
+        return replace(self, events=events, dislikes=dislikes, basket_ids=ids)
+
+    def with_steps_after(self, other: "Interactions") -> "Interactions":
+        """A user's steps move up together, if they do not all follow that user's in `other`."""
+        if self.events.step is None or other.events.step is None:
+            return self
+        first, last = self.step_bounds(self.users)[0], other.step_bounds(self.users)[1]
+        return self.with_steps_moved(np.where(first <= last, last + 1 - first, 0))
+
+    def with_steps_moved(self, shift: Doubles) -> "Interactions":
+        """By an amount for each user."""
+        events, dislikes = (
+            each if each.step is None else replace(each, step=each.step + shift[each.user])
+            for each in (self.events, self.dislikes)
+        )
         return replace(self, events=events, dislikes=dislikes)
+
+    def step_bounds(self, users: Ids) -> tuple[Doubles, Doubles]:
+        """The first and the last step of each of `users`: inf and -inf for one who has none."""
+        both = concatenate([self.events, self.dislikes]).renumbered(users.locate(self.users), None)
+        assert both.step is not None
+        return bounds(both.user, both.step, len(users))
 
     def joined(self, other: "Interactions") -> "Interactions":
         """Both logs as one. A column that only one of them has is left out."""
@@ -260,14 +302,24 @@ class Interactions:
         dislikes = concatenate(
             [part.dislikes_among(disliked).renumbered(moved, None) for part, moved in moves]
         )
+        # One list of basket IDs begins with the other: see `with_baskets_after`.
+        basket_ids = max((self.basket_ids, other.basket_ids), key=lambda ids: len(ids or ()))
         return replace(
             self,
+            basket_ids=None if events.basket is None else basket_ids,
             users=users,
             items=items,
             events=events,
             dislikes=dislikes,
             disliked_items=disliked,
         )
+
+
+def _whole_numbers(values: Doubles | None) -> Array | None:
+    """As integers, if that loses nothing."""
+    if values is None or not ((values % 1 == 0) & (np.abs(values) < 2**53)).all():
+        return values
+    return values.astype(np.int64)
 
 
 def _used(size: int, *positions: Indices) -> Mask:

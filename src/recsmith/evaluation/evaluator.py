@@ -1,15 +1,17 @@
 """Computes ranking metrics for models on a split's held-out events."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from recsmith.arrays import Doubles, Indices, Mask
+from recsmith.arrays import Array, Doubles, Indices, Mask
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
+from recsmith.data.split.cases import Cases, cases_of
 from recsmith.data.weighting import Weighting
 from recsmith.errors import DataError
 from recsmith.evaluation import metrics
@@ -30,11 +32,13 @@ class Evaluation:
     """How good a model's lists were.
 
     Attributes:
-        metrics: The means over the users who have a history, keyed like "ndcg@10".
-        per_user: A frame with a row for each of those users.
-        cold_metrics: The means over the users who have none, and so get the fallback.
-        users: How many have a history.
-        cold_users: How many have none.
+        metrics: The means over the cases that have a history, keyed like "ndcg@10". A case is a
+            user, or under `next_event` one prefix of a user's events.
+        per_user: A frame with a row for each of those cases, indexed by user.
+        cold_metrics: The means over the cases that have none, and so get the fallback.
+        users: How many distinct users have a case with a history.
+        cold_users: How many have a case with none.
+        cases: How many cases have a history.
         fit_seconds: The time of the fit.
         rank_seconds: The time of making the lists.
 
@@ -50,6 +54,10 @@ class Evaluation:
     fit_seconds: float = 0.0
     rank_seconds: float = 0.0
 
+    @property
+    def cases(self) -> int:
+        return len(self.per_user)
+
 
 def cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
     """One k or several, checked and in rising order."""
@@ -60,39 +68,49 @@ def cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
 
 
 class Evaluator:
-    """Computes ranking metrics for the test users who have something left to find.
+    """Computes ranking metrics for a split's cases that have something left to find.
 
-    With `max_users`, those are a fixed sample of the users with a history, which is enough for
-    choosing between settings.
+    Its arrays have a row for each case. `users` are the distinct users, and `case_users` has the
+    position there of each case's user. With `max_users`, there is a fixed sample of at most that
+    many cases with a history, which is enough for choosing between settings.
     """
 
     def __init__(self, split: Split, repeats: bool = False, max_users: int | None = None) -> None:
         self.split, self.repeats = split, repeats
-        train, test = split.train, split.test
-        known = split.revealed or train
-        wanted = test.pairs
-        if not repeats:
-            wanted = wanted.without(known.pairs_in(test.users, test.items))
-        warm = known.pairs_in(test.users, train.items).lengths > 0
-        if not (warm & (wanted.lengths > 0)).any():
+        cases = cases_of(split, repeats)
+        if not cases.warm.any():
             raise DataError(
                 f"Holding out {split.protocol} leaves no user with both a history and "
                 f"{'an item' if repeats else 'a new item'} to find; choose another split"
                 f"{'' if repeats else ', or count repeats with --repeats'}."
             )
-        # IDs are in the order of their hashes, so the first few are a random sample.
-        judged = np.flatnonzero((wanted.lengths > 0) & (warm | (max_users is None)))[:max_users]
-        self.users: Ids = test.users.subset(judged)
-        self.warm: Mask = warm[judged]
-        self.relevant = wanted.lengths[judged]  # counts items that training never saw, too
-        wanted = wanted.take(judged)
-        self.items = train.widened(items=True, users=False).items  # a model may know only the first
-        columns = self.items.locate(test.items)[wanted.indices]
-        shape = len(judged), len(self.items)
-        self.truth = CSR.from_pairs(
-            wanted.row_numbers()[columns >= 0], columns[columns >= 0], shape
-        )
+        # A model may know only the first of these.
+        self.items = split.train.widened(items=True, users=False).items
         self.ranked = EVERYTHING if split.only is None else split.only.locate(self.items) >= 0
+        # IDs are in the order of their hashes, so the first few are a random sample.
+        self._ask(cases.take(np.flatnonzero(cases.warm)[:max_users]) if max_users else cases)
+
+    def __len__(self) -> int:
+        return len(self.case_users)
+
+    def subset(self, rows: Array) -> "Evaluator":
+        """For some of the cases, whose `rows` must be ascending."""
+        part = copy(self)
+        part._ask(self.cases.take(rows))
+        part._requests = {scope: each.take(rows) for scope, each in self._requests.items()}
+        return part
+
+    def _ask(self, cases: Cases) -> None:
+        self.cases, wanted = cases, cases.wanted
+        users, case_users = np.unique(cases.user, return_inverse=True)
+        self.users: Ids = cases.asked.users.subset(users)
+        self.case_users: Indices = case_users.astype(np.int32)
+        self.warm: Mask = cases.warm
+        self.relevant = wanted.lengths  # counts items that training never saw, too
+        columns = self.items.locate(cases.asked.items)[wanted.indices]
+        self.truth = CSR.from_pairs(
+            wanted.row_numbers()[columns >= 0], columns[columns >= 0], (len(self), len(self.items))
+        )
         self._latest: Request | None = None
         self._requests: dict[tuple[bool, bool], Request] = {}
 
@@ -110,7 +128,7 @@ class Evaluator:
     def lists(
         self, ranker: Ranker, k: int, executor: Executor, rows: Indices | None = None
     ) -> Indices:
-        """For `users`, or some of them. A model that cannot rank gets the fallback: chance."""
+        """For the cases, or some of them. A model that cannot rank gets the fallback: chance."""
         if not self.can_rank(ranker.weighting):
             nothing = np.zeros(len(self.items), np.float32)
             ranker = Ranker(SameForAll(nothing), Weighting(new_items=True), nothing)
@@ -132,7 +150,7 @@ class Evaluator:
         return 1 / max(self.rating_errors(ranker)["rmse"], 1e-9)
 
     def ndcg(self, ranker: Ranker, k: int, executor: Executor, rows: Indices) -> Doubles:
-        """Of each of some of `users`."""
+        """Of each of some of the cases."""
         hits = self.hits(self.lists(ranker, k, executor, rows), rows)
         return metrics.ndcg(hits, self.relevant[rows], k)
 
@@ -158,7 +176,7 @@ class Evaluator:
         scorer, train = ranker.scorer, self.split.train
         if not (isinstance(scorer, Embedding) and scorer.rating_scale):
             return {}
-        if (ratings := (test := self.split.test.rated).events.rating) is None:
+        if (ratings := (test := self.split.asked.rated).events.rating) is None:
             return {}
         history = self.split.histories(test.users)
         request = ranker.prepared(Request(history, train.users.locate(test.users), history.pairs()))
@@ -168,7 +186,7 @@ class Evaluator:
         return metrics.rating_errors(predicted, ratings)
 
     def evaluate_lists(self, items: Indices, ks: tuple[int, ...]) -> Evaluation:
-        """Every metric at every k, of a list for each of `users`."""
+        """Every metric at every k, of a list for each case."""
         hits, warm = self.hits(items), self.warm
         train = self.split.train
         shares = np.maximum(train.widened(True, False).item_counts, 1) / len(train.users)
@@ -184,13 +202,14 @@ class Evaluator:
             values[f"novelty@{k}"] = metrics.novelty(items[:, :k], shares)
             spread = metrics.spread(items[warm, :k], shares, among)
             means |= {f"{name}@{k}": value for name, value in spread.items()}
-        rows = self.users.natural_order()
+        rows = np.argsort(np.argsort(self.users.natural_order())[self.case_users], kind="stable")
         rows = rows[warm[rows]]
         frame = pd.DataFrame(
             {name: column[rows] for name, column in values.items()},
-            index=pd.Index(self.users.labels(rows), name="user"),
+            index=pd.Index(self.users.labels(self.case_users[rows]), name="user"),
         )
-        return Evaluation(means, frame, cold_means, len(rows), len(warm) - len(rows))
+        users, cold_users = (len(np.unique(self.case_users[each])) for each in (warm, ~warm))
+        return Evaluation(means, frame, cold_means, users, cold_users)
 
     def hits(self, items: Indices, rows: Indices | None = None) -> Mask:
         rows = np.repeat(
@@ -199,10 +218,11 @@ class Evaluator:
         return (self.truth.find(rows, items.ravel()) >= 0).reshape(items.shape)
 
     def _new_request(self, scope: Interactions) -> Request:
-        history, width = self.split.histories(self.users, scope.items), len(scope.items)
+        history, width = self.cases.histories(scope.items), len(scope.items)
         blocked = history.disliked() if self.repeats else history.pairs().union(history.disliked())
         candidates = None
         if (listed := self.split.candidates) is not None:
-            candidates = listed.pairs_in(self.users, scope.items).union(self.truth.resized(width))
-        users = scope.users.locate(self.users)
+            candidates = listed.pairs_in(self.users, scope.items).take(self.case_users)
+            candidates = candidates.union(self.truth.resized(width))
+        users = scope.users.locate(self.users)[self.case_users]
         return Request(history, users, blocked, self.ranked[:width], candidates)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from recsmith.arrays import Doubles
+from recsmith.arrays import Array, Doubles
 
 ERROR_RATE = 0.05
 
@@ -31,18 +31,27 @@ class Difference:
         )
 
 
-def paired_difference(ours: Doubles, theirs: Doubles, comparisons: int = 1) -> Difference:
-    """Ours minus theirs, each with a row for every seed and a column for every user.
+def paired_difference(
+    ours: Doubles, theirs: Doubles, comparisons: int = 1, groups: Array | None = None
+) -> Difference:
+    """Ours minus theirs, each with a row for every seed and a column for every case.
 
-    Student's t over users, widened by the spread between seeds. The error rate is split among
+    Student's t over cases, widened by the spread between seeds. Cases of one user are alike, so
+    with `groups`, the user of each, the variance is cluster-robust. The error rate is split among
     `comparisons` (Bonferroni), so all intervals of a table hold together 95% of the time.
     """
     differences = ours.mean(axis=0) - theirs.mean(axis=0)
-    mean, users = float(differences.mean()), len(differences)
-    if users < 2:
+    mean, cases = float(differences.mean()), len(differences)
+    group = np.arange(cases) if groups is None else np.unique(groups, return_inverse=True)[1]
+    shares = np.bincount(group) / cases
+    if len(shares) < 2:
         return Difference(mean, None, None)
-    variance = differences.var(ddof=1) / users + _seed_variance(ours) + _seed_variance(theirs)
-    reach = float(stdtrit(users - 1, 1 - ERROR_RATE / 2 / max(comparisons, 1)) * np.sqrt(variance))
+    # A large group pulls the mean towards itself, and leaves fewer groups that count. With groups
+    # of one case, these are the usual variance of a mean and its n - 1 degrees of freedom.
+    variance = ((np.bincount(group, differences - mean) / cases) ** 2 / (1 - shares)).sum()
+    freedom = max(1 / (shares**2).sum() - 1, 1)
+    variance += _seed_variance(ours) + _seed_variance(theirs)
+    reach = float(stdtrit(freedom, 1 - ERROR_RATE / 2 / max(comparisons, 1)) * np.sqrt(variance))
     return Difference(mean, mean - reach, mean + reach)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recsmith.arrays import Array, Doubles, Indices, Mask
+from recsmith.arrays import Array, Doubles, Indices
 from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting, recent_popularity
 from recsmith.errors import DataError, SettingError
@@ -33,7 +33,8 @@ def evaluate_lists(
 
     Args:
         lists: A file or frame of user and item. Their order is by a column of ranks, else by
-            falling scores, else that of the rows. A user with no list scores 0.
+            falling scores, else that of the rows. A user with no list scores 0, but
+            a newcomer in a split by time gets the fallback.
         split: The `Split`.
         k: The lengths of list to measure.
         repeats: Whether items that a user already has may be recommended and count as hits.
@@ -69,7 +70,12 @@ def external_results(
 
 
 def read_lists(lists: Any, evaluator: Evaluator, k: int) -> Indices:
-    """A row of up to k items for each of the judge's users."""
+    """A row of up to k items for each of the evaluator's users."""
+    if evaluator.split.by_prefix:
+        raise DataError(
+            "This split asks for a list after every event, which one list for each user cannot "
+            "answer; pass the model itself, or choose another split such as leave-last."
+        )
     found, request = read_rankings(lists), evaluator.request(ALL_ITEMS)
     row = evaluator.users.locate(found.users)[found.user]
     column = evaluator.items.locate(found.items)[found.item]
@@ -79,16 +85,21 @@ def read_lists(lists: Any, evaluator: Evaluator, k: int) -> Indices:
         )
     if not (column >= 0).any():
         raise DataError("The lists hold none of the known items; check that the IDs are the same.")
-    given = np.bincount(row[row >= 0], minlength=len(evaluator.users))
+    given = np.bincount(row[row >= 0], minlength=len(evaluator))
     usable = (row >= 0) & (column >= 0)
     usable[usable] = request.is_open(row[usable], column[usable])
     row, column = _best_first(row[usable], column[usable], [key[usable] for key in found.keys])
     place = np.arange(len(row)) - np.searchsorted(row, row)
     k = min(k, len(evaluator.items))
-    matrix = np.full((len(evaluator.users), k), -1, np.int32)
+    matrix = np.full((len(evaluator), k), -1, np.int32)
     matrix[row[place < k], place[place < k]] = column[place < k]
     _check_lengths(request, given, np.bincount(row, minlength=len(given)), k)
-    _fill_fallback(matrix, evaluator, ~evaluator.warm & (given == 0))
+    # A library that saw only the training part cannot know those who came after it.
+    is_trained = evaluator.split.train.pairs_in(evaluator.users, evaluator.items).lengths > 0
+    is_known = evaluator.warm if evaluator.split.unrevealed is None else is_trained
+    if len(rows := np.flatnonzero(~is_known & (given == 0)).astype(np.int32)):
+        fallback = fallback_lists(evaluator, k, rows)
+        matrix[rows, : fallback.shape[1]] = fallback
     return matrix
 
 
@@ -117,9 +128,7 @@ def _check_lengths(request: Request, given: Array, left: Array, k: int) -> None:
         )  # fmt: skip
 
 
-def _fill_fallback(matrix: Indices, evaluator: Evaluator, cold: Mask) -> None:
-    if len(rows := np.flatnonzero(cold).astype(np.int32)):
-        popularity = recent_popularity(ALL_ITEMS.scope(evaluator.split.train))
-        ranker = Ranker(SameForAll(popularity), ALL_ITEMS, popularity)
-        fallback = evaluator.lists(ranker, matrix.shape[1], SERIAL, rows)
-        matrix[rows, : fallback.shape[1]] = fallback
+def fallback_lists(evaluator: Evaluator, k: int, rows: Indices | None = None) -> Indices:
+    """What every model gives for the cases that it cannot score."""
+    popularity = recent_popularity(ALL_ITEMS.scope(evaluator.split.train))
+    return evaluator.lists(Ranker(SameForAll(popularity), ALL_ITEMS, popularity), k, SERIAL, rows)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from recsmith import split as splits
-from recsmith.data.fingerprint import fingerprint
+from recsmith.data.fingerprint import has_fingerprint
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.errors import DataError, StoreError
@@ -68,8 +68,11 @@ def rerun(
             if isinstance(data, Split)
             else _split(sources, saved["split"]["recipe"], data, options)
         )
-        if any(fingerprint(getattr(split, part)) != sources[part] for part in ("train", "test")):
+        if any(
+            not has_fingerprint(getattr(split, part), sources[part]) for part in ("train", "test")
+        ):
             raise DataError("The data is not what was compared; give the same, or run compare.")
+        split = replace(split, reason=saved["split"].get("reason", ""))
         evaluator = Evaluator(split, saved["repeats"])
         final, seeds = (
             Final(evaluator, ks, options, executor),

@@ -8,20 +8,22 @@ import pandas as pd
 
 from recsmith import split as splits
 from recsmith.arrays import Array
+from recsmith.data.history import History
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.data.timeline import DAY
-from recsmith.data.weighting import Weighting
 from recsmith.errors import DataError
 from recsmith.evaluation.evaluator import Evaluation, Evaluator
-from recsmith.experiment.outside_lists import ALL_ITEMS, read_lists
+from recsmith.experiment.outside_lists import ALL_ITEMS, fallback_lists
 from recsmith.io.appending import options_like
 from recsmith.io.read import read_with
 from recsmith.kernels.csr import CSR
 from recsmith.recommender import Recommender
 from recsmith.runtime import options
 from recsmith.runtime.clock import now
+from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run
+from recsmith.scoring.scorer import Request
 
 
 def evaluate_fitted(
@@ -39,27 +41,51 @@ def evaluate_fitted(
             "its settings (rec.model) with a new fit."
         )
     evaluator = Evaluator(split, repeats)
-    request, users = evaluator.request(ALL_ITEMS), evaluator.users.to_list()
-
-    def by_user(rows: CSR) -> dict[Any, list[Any]]:
-        lists = np.split(np.array(evaluator.items.listed(rows.indices), object), rows.indptr[1:-1])
-        return dict(zip(users, map(list, lists), strict=True))
-
-    # The split may tell more of a user than the model has, as under by_user.
-    told = Weighting(ordered=True).weigh(request.history)
-    told = told.without(log.pairs_in(evaluator.users, evaluator.items))
-    told = told._replace(indices=told.indices[np.lexsort((told.values, told.row_numbers()))])
-    filters: dict[str, Any] = {
-        "exclude": by_user(request.blocked),
-        "allow": None if split.only is None else split.only.to_list(),
-        "candidates": request.candidates and by_user(request.candidates),
-    }
-    started = now()
-    lists = recommender.recommend(
-        users, by_user(told), ks[-1], repeats=repeats, threads=run.threads, **filters
-    )
-    seconds, items = now() - started, read_lists(lists[["user", "item", "rank"]], evaluator, ks[-1])
+    request, started = _request(recommender, evaluator), now()
+    if request.allowed.any():
+        request = request._replace(executor=Executor.with_threads(run.threads))
+        found = recommender.ranker.rank(request, ks[-1]).items
+        items = np.append(evaluator.items.locate(recommender.items), np.int32(-1))[found]
+    else:  # it can place none of the items in question
+        items = fallback_lists(evaluator, ks[-1])
+    seconds = now() - started
     return replace(evaluator.evaluate_lists(items, ks), rank_seconds=seconds)
+
+
+def _request(recommender: Recommender, evaluator: Evaluator) -> Request:
+    """The evaluator's cases, by the positions of a model that has a log of its own."""
+    asked, own = evaluator.request(ALL_ITEMS), recommender.items.locate(evaluator.items)
+    shape = len(evaluator), len(recommender.items)
+
+    def moved(pairs: CSR) -> CSR:
+        pairs = pairs.select(own[pairs.indices] >= 0)
+        return CSR.from_pairs(pairs.row_numbers(), own[pairs.indices], shape)
+
+    users = recommender.users.locate(evaluator.users)[evaluator.case_users]
+    history = _with_untold(
+        recommender.history.take(users), evaluator.cases.histories(recommender.items)
+    )
+    had, disliked = history.pairs(), history.disliked()
+    if pruned := recommender.pruned_events(evaluator.users.to_list()):
+        had = had.union(pruned[0].take(evaluator.case_users))
+        disliked = disliked.union(pruned[1].take(evaluator.case_users))
+    blocked = moved(asked.blocked).union(disliked if evaluator.repeats else had.union(disliked))
+    ranked = own[asked.allowed] if len(asked.allowed) else own
+    allowed = np.bincount(ranked[ranked >= 0], minlength=shape[1]) > 0
+    return Request(history, users, blocked, allowed, asked.candidates and moved(asked.candidates))
+
+
+def _with_untold(stored: History, told: History) -> History:
+    """The split may tell more of a user than the model has: `revealed` events, or a prefix."""
+    rows, counts = told.entries.row_numbers(), stored.matrix(add=True)
+    n_stored = np.append(counts.values, 0)[counts.find(rows, told.items)]
+    pair = rows.astype(np.int64) << 32 | told.items
+    untold = told.entries.select(np.arange(len(pair)) - np.searchsorted(pair, pair) >= n_stored)
+    if len(untold.indices) == 0:
+        return stored
+    given = replace(told.log, user=np.full(len(told.log), -1, np.int32))
+    dislikes = told.dislikes and told.dislikes.without(stored.disliked())
+    return stored.appended(History(untold, given, told.may_repeat, dislikes))
 
 
 def read_later(

@@ -67,11 +67,9 @@ class DataModule(LightningDataModule):
         super().__init__()
         split = split if isinstance(split, Split) else splits.auto(split)
         self.data = split.train if refit else split.validation.train
-        self.validation = (
-            None if refit else Evaluator(split.validation, repeats, len(self.data.users))
-        )
-        told = replace(split, train=self.data, revealed=split.revealed or split.train)
-        self.test = Evaluator(told, repeats, len(told.test.users))
+        self.validation = None if refit else Evaluator(split.validation, repeats, len(split.train))
+        told = replace(split, train=self.data, past=split.train)
+        self.test = Evaluator(told, repeats, len(told.test))
         self.repeats, self.batch_size = repeats, batch_size
 
     def train_dataloader(self) -> DataLoader[int]:
@@ -84,10 +82,10 @@ class DataModule(LightningDataModule):
         return _loader(np.flatnonzero(x.lengths), math.ceil(size), shuffle=True)
 
     def val_dataloader(self) -> DataLoader[int] | list[DataLoader[int]]:
-        return [] if self.validation is None else _loader(np.arange(len(self.validation.users)))
+        return [] if self.validation is None else _loader(np.arange(len(self.validation)))
 
     def test_dataloader(self) -> DataLoader[int]:
-        return _loader(np.arange(len(self.test.users)))
+        return _loader(np.arange(len(self.test)))
 
     def predict_dataloader(self) -> DataLoader[int]:
         return _loader(self.data.users.natural_order())

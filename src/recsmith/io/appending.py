@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from recsmith.arrays import Indices
+from recsmith.arrays import Array, Indices
 from recsmith.data.history import Events
+from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError, SettingError
 from recsmith.io.catalogue import merged, read_more
@@ -31,9 +33,10 @@ def appended(
     fresh = source
     if not isinstance(source, Interactions):
         fresh = read_rows(source, options_like(data, given), data.report, threads)
-    new = _new_rows(fresh, data if data.pruned is None else data.joined(data.pruned))
+    log = _with_room_for(data, fresh)
+    new = _new_rows(fresh, log if log.pruned is None else log.joined(log.pruned))
     if len(new.events) or len(new.dislikes):
-        data = _with_pruned(data, new).joined(new)
+        data = _with_pruned(log, new).joined(new)
         # What the first file left open, these rows may have settled for the next ones.
         first, later = data.report.formats, fresh.report.formats
         formats = {key: later.get(key, {}) | first.get(key, {}) for key in first | later}
@@ -44,34 +47,80 @@ def appended(
 def options_like(data: Interactions, given: dict[str, Any]) -> ReadOptions:
     """Those with which more rows of a log are read."""
     options = {n: v for n, v in data.report.options.items() if n not in NOT_KEPT} | given
-    if "basket_col" not in given:  # the report still names it, for the rows that have it
-        options.pop("basket_col", None)
+    for name in {"basket_col", "order_col"} - given.keys():
+        if options.get(name) != IGNORE:  # the report still names it, for the rows that have it
+            options.pop(name, None)
     if data.events.time is None:
         options["time_col"] = IGNORE
     return ReadOptions(**options)
 
 
 def _new_rows(fresh: Interactions, log: Interactions) -> Interactions:
-    users, low = log.users.locate(fresh.users), log.disliked_items.locate(fresh.disliked_items)
-    kept = _unseen(fresh.events, users, log.items.locate(fresh.items), log.events)
-    dislikes = _unseen(fresh.dislikes, users, low, log.dislikes)
-    kept, dislikes = (_with_columns_of(log, each, users) for each in (kept, dislikes))
-    kept, dislikes = _with_baskets(log, kept, dislikes)
-    return replace(fresh, events=kept, dislikes=dislikes).with_baskets_after(log).compacted()
+    """The rows that `log` lacks, with its columns, and numbered to follow their users' old ones."""
+    new = _unseen(fresh, log)
+    by_steps = log.has_steps and new.has_steps and None in (log.timeline, new.timeline)
+    if by_steps:
+        new = _without_repeated_ends(new, log)
+    users = log.users.locate(new.users)
+    events, dislikes = (_with_columns_of(log, each, users) for each in (new.events, new.dislikes))
+    new = _with_steps(
+        _with_baskets(replace(new, events=events, dislikes=dislikes), log), log, fresh
+    )
+    if by_steps or not (log.has_steps and fresh.has_steps):  # beside times, steps only break ties
+        new = new.with_steps_after(log)
+    return new.with_baskets_after(log).compacted()
 
 
-def _with_baskets(log: Interactions, *parts: Events) -> list[Events]:
+def _with_baskets(new: Interactions, log: Interactions) -> Interactions:
     """Where the log has baskets and the rows name none, each row is one of its own."""
     if log.events.basket is None:
-        return [replace(part, basket=None) for part in parts]
-    starts = np.cumsum([0, *map(len, parts)])
-    codes = [
-        np.arange(start, start + len(part)) if part.basket is None else part.basket
-        for part, start in zip(parts, starts, strict=False)
-    ]
-    return [
-        replace(part, basket=own.astype(np.int32)) for part, own in zip(parts, codes, strict=True)
-    ]
+        return _with_column(replace(new, basket_ids=None), "basket", None)
+    if new.events.basket is not None:
+        return new
+    rows = np.arange(len(new.events) + len(new.dislikes), dtype=np.int32)
+    unnamed = pa.repeat(pa.scalar("", pa.large_string()), len(rows))
+    return _with_column(replace(new, basket_ids=unnamed), "basket", rows)
+
+
+def _with_steps(new: Interactions, log: Interactions, fresh: Interactions) -> Interactions:
+    """Rows that nothing else orders are numbered as they stand. The others share one step."""
+    if log.events.step is None:
+        if new.events.step is not None:
+            new = replace(new, events=new.events.take(np.argsort(new.events.step, kind="stable")))
+        return _with_column(new, "step", None)
+    if new.events.step is not None:
+        return new
+    rows = np.arange(len(new.events) + len(new.dislikes), dtype=np.float64)
+    return _with_column(new, "step", np.zeros_like(rows) if _shares_order(fresh, log) else rows)
+
+
+def _with_room_for(data: Interactions, fresh: Interactions) -> Interactions:
+    """With steps, if the order of the new rows would otherwise be lost among the old ones."""
+    events = data.events
+    if events.step is not None or events.basket is not None or _shares_order(fresh, data):
+        return data
+    if events.time is None and len(fresh.dislikes) == 0:  # dislikes are kept apart from the rest
+        return data
+    rows = np.arange(len(events) + len(data.dislikes), dtype=np.float64)
+    pruned = None if data.pruned is None else _with_room_for(data.pruned, fresh)
+    steps = rows if events.time is None else np.zeros_like(rows)
+    return _with_column(replace(data, pruned=pruned), "step", steps)
+
+
+def _shares_order(fresh: Interactions, log: Interactions) -> bool:
+    """Whether both have times, or both have baskets."""
+    columns = ((vars(each.events)[name] for each in (fresh, log)) for name in ("time", "basket"))
+    return any(ours is not None and theirs is not None for ours, theirs in columns)
+
+
+def _with_column(data: Interactions, name: str, values: Array | None) -> Interactions:
+    """`values` are those of the events, and then those of the dislikes."""
+    parts: Any = (None, None) if values is None else np.split(values, [len(data)])
+    events, dislikes = (
+        replace(each, **{name: part})
+        for each, part in zip((data.events, data.dislikes), parts, strict=True)
+    )
+    return replace(data, events=events, dislikes=dislikes)
 
 
 def _with_pruned(data: Interactions, new: Interactions) -> Interactions:
@@ -108,7 +157,7 @@ def _with_columns_of(data: Interactions, fresh: Events, users: Indices) -> Event
             f"The model was fitted {'without' if log.weight is None else 'with'} weights; "
             "give the new rows in the same way."
         )
-    filled: dict[str, Any] = {"step": None}  # the steps of two files cannot be compared
+    filled: dict[str, Any] = {}
     for name in ("time", "rating"):
         known, own = getattr(log, name), getattr(fresh, name)
         if known is not None and own is None:
@@ -121,17 +170,43 @@ def _with_columns_of(data: Interactions, fresh: Events, users: Indices) -> Event
     return replace(fresh, **filled)
 
 
-def _unseen(fresh: Events, users: Indices, items: Indices, log: Events) -> Events:
+def _unseen(fresh: Interactions, log: Interactions) -> Interactions:
     """By the columns that both have. A row that is there n times is new from its n + 1st on."""
-    names = ("user", "item", "time", "weight", "rating")
-    shared = [n for n in names if not (vars(fresh)[n] is None or vars(log)[n] is None)]
+    names = ["time", "weight", "rating"]
+    shared = [
+        n for n in names if not (vars(fresh.events)[n] is None or vars(log.events)[n] is None)
+    ]
+    if fresh.has_steps and log.has_steps and "time" not in shared:
+        shared.append("step")
+    has_baskets = fresh.basket_ids is not None and log.basket_ids is not None
 
-    def numbered(events: Events) -> pd.MultiIndex:
-        frame = pd.DataFrame({name: vars(events)[name] for name in shared})
-        return pd.MultiIndex.from_frame(frame.assign(copy=frame.groupby(shared).cumcount()))
+    def numbered(data: Interactions, events: Events, items: Ids) -> pd.MultiIndex:
+        frame = pd.DataFrame({name: vars(events)[name] for name in shared}).assign(
+            user=data.users.hashes[events.user], item=items.hashes[events.item]
+        )
+        if has_baskets and data.basket_ids is not None:
+            frame["basket"] = data.basket_ids.take(events.basket).to_pandas()
+        copy = frame.groupby(list(frame.columns)).cumcount()
+        return pd.MultiIndex.from_frame(frame.assign(copy=copy))
 
-    theirs = numbered(replace(fresh, user=users[fresh.user], item=items[fresh.item]))
-    return fresh.select(~theirs.isin(numbered(log.select(np.isin(log.user, users)))))
+    old = log.of_users(fresh.users)
+    events, dislikes = (
+        ~numbered(fresh, getattr(fresh, side), getattr(fresh, ids)).isin(
+            numbered(old, getattr(old, side), getattr(old, ids))
+        )
+        for side, ids in (("events", "items"), ("dislikes", "disliked_items"))
+    )
+    return fresh.select(events, dislikes)
+
+
+def _without_repeated_ends(new: Interactions, log: Interactions) -> Interactions:
+    """Less the users whose rows end their history already, at steps that an update moved up."""
+    (first, last), end = new.step_bounds(new.users), log.step_bounds(new.users)[1]
+    was_moved = first <= end
+    shift = np.where(was_moved, end - last, 0)
+    left = _unseen(new.with_steps_moved(shift), log)
+    is_new = ~was_moved | (left.users.locate(new.users) >= 0)
+    return new.select(is_new[new.events.user], is_new[new.dislikes.user])
 
 
 def _with_tables(data: Interactions, fresh: Interactions, given: dict[str, Any]) -> Interactions:

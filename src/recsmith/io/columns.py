@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from recsmith.errors import DataError, suggest
+from recsmith.runtime.options import log
 
 # The usual names of each role, in tiers. A later tier counts only where no earlier one matches,
 # and two matches in one tier are ambiguous.
@@ -12,6 +13,7 @@ USUAL_NAMES = {
         "user userid uid customer customerid customerno customernumber custid client clientid "
         "member memberid visitor visitorid reviewerid buyer buyerid shopperid accountid personid",
         "username customername useremail customeremail email session sessionid",
+        "visit visitid",
     ),
     "item": (
         "item itemid iid itemno itemcode product productid productcode sku skuid stockcode movie "
@@ -26,6 +28,13 @@ USUAL_NAMES = {
         "date eventdate createdat orderedat purchasedat ratedat tdat",
     ),
     "order": ("step seq sequence sequenceno sequencenumber eventindex",),
+    "basket": (
+        "basket basketid basketno basketnumber",
+        "orderid orderno ordernumber ordernr",
+        "invoice invoiceid invoiceno invoicenumber invoicenr",
+        "transactionid transactionno transactionnumber receipt receiptid receiptno receiptnumber",
+        "cartid",
+    ),
     "rating": ("rating ratings stars starrating bookrating userrating overall",),
     "quantity": ("quantity qty units lineitemquantity",),
     "event": (
@@ -118,6 +127,12 @@ def assign_roles(
         if role == "time" and not guessed:
             guessed = [name for name in dated if not OTHER_DATES.search(plain(name))]
         matches = [name for name in usual(names, role) or guessed if name not in taken]
+        if len(matches) > 1 and role == "basket":  # the log can be read without
+            log.warning(
+                "The basket could be the column %s, so neither is used; say which with "
+                "--basket-col.", " or ".join(map(repr, matches)),
+            )  # fmt: skip
+            continue
         if len(matches) > 1:
             raise DataError(
                 f"The {role} could be the column {' or '.join(map(repr, matches))}; "

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recsmith.arrays import Doubles, Floats, Indices, Mask
+from recsmith.data.baskets import natural_ranks
 from recsmith.data.catalogue import TITLE
 from recsmith.data.history import Events
 from recsmith.data.ids import Ids
@@ -30,7 +31,7 @@ from recsmith.runtime.executor import Executor
 
 # Beyond these, a cell is a placeholder or garbage, and counts as a gap.
 LATEST_TIME, LARGEST_NUMBER = 1e12, 1e38
-# A column that is the time only by its type is left alone if it has more gaps than this.
+# A guessed basket, or a time known only by its type, is left alone if it has more gaps than this.
 MAX_GAP_SHARE = 0.5
 # Most large logs hold only numbers, which are much cheaper to parse as such than through text.
 ID_ROLES, NUMBER_ROLES = ("user", "item"), ("time", "rating", "quantity", "weight")
@@ -100,9 +101,9 @@ class EventReader:
         for condition in self.conditions:
             self.apply(condition)
         self.drop_returns()
-        events = Events(
-            user, item, self.times(), self.weights(), self.ratings(), basket=self.baskets(user)
-        )
+        events = Events(user, item, self.times(), self.weights(), self.ratings())
+        basket, basket_ids = self.baskets(events)
+        events = replace(events, basket=basket)
         order = self.order()
         threshold, disliked = self.dislikes(events)
         catalogue = None
@@ -123,7 +124,9 @@ class EventReader:
         events = replace(events, step=order)
         kept, dislikes = events.select(self.keep), events.select(disliked)
         del events, user, item
-        data = Interactions(users, items, kept, dislikes, items, catalogue, report)
+        data = Interactions(
+            users, items, kept, dislikes, items, catalogue, report, basket_ids=basket_ids
+        )
         # Every ID of a text file is in some row, while a frame's categories may be in none.
         return data.compacted() if self.table.typed or report.dropped else data
 
@@ -136,15 +139,40 @@ class EventReader:
 
         return Executor(self.threads).map(encoded, len(names), 1)
 
-    def baskets(self, user: Indices) -> Indices | None:
-        """Two users' order number 1 are two baskets, and a row with no value is one of its own."""
+    def baskets(self, events: Events) -> tuple[Indices | None, pa.Array | None]:
+        """Each row's basket, numbered in the order of the IDs, and the ID of each basket.
+
+        Two users' order number 1 are two baskets. A row with no ID is one of its own, and comes
+        before the others; such rows go by what they hold, and not by where they stand.
+        """
         if "basket" not in self.roles:
-            return None
-        [(values, value)] = self.ids("basket")
-        keys = np.where(
-            value < 0, ~np.arange(len(user)), user.astype(np.int64) * len(values) + value
-        )
-        return pd.factorize(keys)[0].astype(np.int32)
+            return None, None
+        if (found := self.basket_column()) is None:
+            del self.roles["basket"]
+            return None, None
+        ids, value = found
+        texts, blank = ids.values.cast(pa.large_string()), np.flatnonzero(value < 0)
+        rank = np.append(natural_ranks(texts), 0)[value].astype(np.int64)
+        keys = (rank << 32) + events.user
+        held = [column[blank] for column in vars(events).values() if column is not None]
+        keys[blank[np.lexsort(held)]] = np.arange(-len(blank), 0)
+        basket, distinct = pd.factorize(keys, sort=True)
+        named = np.empty(len(distinct), np.int32)
+        named[basket] = np.where(value < 0, len(texts), value)
+        texts = pa.concat_arrays([texts, pa.array([""], texts.type)])
+        return basket.astype(np.int32), texts.take(named)
+
+    def basket_column(self) -> tuple[Ids, Indices] | None:
+        """One that was only guessed counts if it can be read, groups some rows and parts others."""
+        if self.options.basket_col is not None or not self.is_first:
+            return self.ids("basket")[0]
+        with suppress(DataError):
+            [(ids, value)] = self.ids("basket")
+            named = value[self.keep & (value >= 0)]
+            is_filled = len(named) >= (1 - MAX_GAP_SHARE) * np.count_nonzero(self.keep)
+            if is_filled and 1 < np.count_nonzero(np.bincount(named)) < len(named):
+                return ids, value
+        return None
 
     def dislikes(self, events: Events) -> tuple[float | None, Mask]:
         """The lowest rating that counts, and the rows that are rated below it."""
@@ -251,7 +279,7 @@ def _roles(table: Table, options: ReadOptions, earlier: ReadReport | None) -> di
     wanted = ["user", "item", "time", "rating", "quantity"]
     if options.order_col is not None or len(columns.usual(table.names, "order")) == 1:
         wanted.append("order")
-    if options.basket_col is not None or (earlier and "basket" in earlier.columns):
+    if options.basket_col is not None or earlier is None or "basket" in earlier.columns:
         wanted.append("basket")
     if options.event_weights:
         wanted.append("event")

@@ -24,7 +24,7 @@ from recsmith.io.weights import event_weights
 from recsmith.runtime.options import log
 
 # A frame may call these columns by their roles, whatever the log called them.
-ROLES = ("user", "item", "time", "weight", "rating", "basket")
+ROLES = ("user", "item", "time", "weight", "rating", "order", "basket")
 
 
 def read_histories(frame: Any, like: Interactions) -> tuple[list[Any] | None, Interactions]:
@@ -112,8 +112,8 @@ def _roles(names: Sequence[str], options: ReadOptions, first: ReadReport) -> dic
     ignored = {role for role, name in options.named_columns().items() if name == columns.IGNORE}
     for role in ROLES:
         free = [name for name in names if name not in roles.values()]
-        usual = columns.usual(free, role) if role in ("user", "item", "time") else []
-        name = _find(free, role) or next(iter(usual), None)
+        usual = columns.usual(free, role) if role not in ("weight", "rating") else []
+        name = _find(free, "step" if role == "order" else role) or next(iter(usual), None)
         if name in first.unused and role not in roles and role not in ignored:
             log.warning("Ignoring the column %r of the histories, as the model's log did.", name)
         elif name and role not in ignored:

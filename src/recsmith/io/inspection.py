@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from recsmith.arrays import Array
 from recsmith.data import split
+from recsmith.data.baskets import is_timed
 from recsmith.data.catalogue import TITLE
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
@@ -148,7 +149,7 @@ def _warnings(data: Interactions) -> Iterator[str]:
     if (lonely := (data.pairs.lengths <= 1).mean()) > 0.5:
         yield f"{lonely:.0%} of users have one item, and teach nothing about what goes together."
     if (time := data.events.time) is not None:
-        if not split.is_timed(data):
+        if not is_timed(data):
             yield "All or nearly all events have the same time, so there can be no split by time."
         low, high = np.quantile(time, [0.01, 0.99])
         margin = max(high - low, 365 * DAY)

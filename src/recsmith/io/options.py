@@ -37,10 +37,10 @@ class ReadOptions:
     item_col: str | None = option(None, "The column of items.")
     time_col: str | None = option(None, "The column of times; 'none' ignores it.")
     order_col: str | None = option(
-        None, "The column that numbers each user's events, if there are no times."
+        None, "The column that numbers each user's events, where times do not order them."
     )
     basket_col: str | None = option(
-        None, "The column of orders or baskets, whose events have no order among themselves."
+        None, "The column of orders or baskets, whose events have no order; 'none' ignores it."
     )
     rating_col: str | None = option(None, "The column of ratings; 'none' ignores it.")
     quantity_col: str | None = option(

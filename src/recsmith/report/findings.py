@@ -153,9 +153,12 @@ class Findings:
             "data": {**self.fingerprints, "read": read},
             "split": {
                 "test": split.protocol,
+                "reason": split.reason,
                 "validation": split.validation.protocol,
                 "recipe": split.recipe,
             },
+            "test_users": self.tested[0].tests[0].users,
+            "test_cases": self.tested[0].tests[0].cases,
             "k": self.ks,
             "repeats": self.repeats,
             "seed": self.seed,
@@ -217,9 +220,9 @@ def sentences(
 ) -> list[str]:
     if not winner.tests or winner.model is None:
         return [f"{winner.name} was best on validation, but could not be tested."]
-    figure = (
-        f"{metric.upper()} {winner.metrics[metric]:.4f} for {winner.tests[0].users:,} test users"
-    )
+    test = winner.tests[0]
+    cases = f"{test.cases:,} cases of " if test.cases > test.users else ""
+    figure = f"{metric.upper()} {winner.metrics[metric]:.4f} for {cases}{test.users:,} test users"
     return [
         f"Ship {_title(winner)}: best on validation, with {figure}."
         if winner.savable

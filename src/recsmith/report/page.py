@@ -57,7 +57,7 @@ def whole(found: Findings, samples: bool) -> str:
 
 
 def _samples(found: Findings, lists: dict[str, Any]) -> Iterator[Sample]:
-    """Users by the length of their history alone, so that none is chosen to flatter a model."""
+    """Cases by the length of their history alone, so that none is chosen to flatter a model."""
     evaluator, catalogue = found.evaluator, found.split.train.catalogue
 
     def names(items: Array) -> list[str]:
@@ -69,7 +69,7 @@ def _samples(found: Findings, lists: dict[str, Any]) -> Iterator[Sample]:
             str(each) if title is None else title for each, title in zip(ids, titles, strict=True)
         ]
 
-    histories = Weighting(ordered=True).weigh(found.split.histories(evaluator.users))
+    histories = Weighting(ordered=True).weigh(evaluator.cases.histories(found.split.train.items))
     warm = np.flatnonzero(evaluator.warm)
     by_length = warm[np.argsort(histories.lengths[warm], kind="stable")]
     places = (np.arange(SAMPLE_USERS) + 0.5) / SAMPLE_USERS * len(warm)

@@ -34,7 +34,7 @@ class ModelResult:
     seconds: float = 0.0  # of tuning
     tests: tuple[Evaluation, ...] = field(default=(), repr=False)
     latency: float | None = None  # seconds to rank for one user
-    lists: Indices | None = field(default=None, repr=False)  # a row for each judged user
+    lists: Indices | None = field(default=None, repr=False)  # a row for each case
     importances: dict[str, float] = field(default_factory=dict, repr=False)
     savable: bool = False  # as its test has shown
     source: str | None = None  # the file of lists made elsewhere
@@ -101,11 +101,12 @@ class ModelResult:
         return self.tests[0].fit_seconds if self.tests and self.model else None
 
     def per_user(self, metric: str) -> Doubles:
-        """A row for every seed, and a column for every user."""
+        """A row for every seed, and a column for every case."""
         return np.array([test.per_user[metric] for test in self.tests])
 
     def lead_over(self, other: "ModelResult", metric: str, comparisons: int) -> Difference:
-        return paired_difference(self.per_user(metric), other.per_user(metric), comparisons)
+        users = self.tests[0].per_user.index.factorize()[0]
+        return paired_difference(self.per_user(metric), other.per_user(metric), comparisons, users)
 
     def to_dict(self) -> dict[str, Any]:
         return {

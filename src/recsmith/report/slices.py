@@ -12,7 +12,7 @@ HEAD_SHARE = 0.2
 
 
 class Slice(NamedTuple):
-    """`size` counts users, or for a slice of items, the test events that are of those."""
+    """`size` counts cases, or for a slice of items, the test events that are of those."""
 
     name: str
     detail: str
@@ -21,9 +21,9 @@ class Slice(NamedTuple):
 
 
 def user_slices(evaluator: Evaluator, lists: Indices, k: int) -> list[Slice]:
-    """Mean NDCG of thirds of the users by the length of their history, and of those with none."""
+    """Mean NDCG of thirds of the cases by the length of their history, and of those with none."""
     ndcg = metrics.ndcg(evaluator.hits(lists[:, :k]), evaluator.relevant, k)
-    lengths = evaluator.split.histories(evaluator.users).pairs().lengths
+    lengths = evaluator.cases.histories(evaluator.split.train.items).pairs().lengths
     light, heavy = np.quantile(lengths[evaluator.warm], [1 / 3, 2 / 3], method="lower")
     groups = [
         ("Light", f"up to {light:,} items", evaluator.warm & (lengths <= light)),

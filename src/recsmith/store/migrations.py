@@ -97,6 +97,7 @@ def _with_history(content: dict[str, Any]) -> dict[str, Any]:
         content["can_update"] = _is_whole(content["settings"], views)
     else:
         weightings = [_as_fitted(weighting, view, data) for weighting, view in views]
+        data = _with_row_order(data, any(each.ordered for each in weightings))
     return content | {
         "users": users,
         "data": replace(data, catalogue=catalogue),
@@ -104,6 +105,19 @@ def _with_history(content: dict[str, Any]) -> dict[str, Any]:
         "ranker": _ranker(content["ranker"], weightings),
         "state": with_renamed_layers(content.get("state", {})),
     }
+
+
+def _with_row_order(data: Interactions, is_read_in_order: bool) -> Interactions:
+    """Ties in time fell in the order of the rows, where they now make a basket."""
+    events, dislikes = data.events, data.dislikes
+    if not is_read_in_order or events.time is None:
+        return data
+    steps = np.arange(len(events), dtype=np.float64)
+    return replace(
+        data,
+        events=replace(events, step=steps),
+        dislikes=replace(dislikes, step=np.full(len(dislikes), -1.0)),
+    )
 
 
 def _stored(weighting: Weighting, view: CSR) -> Weighting:

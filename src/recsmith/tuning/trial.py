@@ -177,7 +177,7 @@ class TrialRunner:
         ranker = model.ranker(fitted.scorer, self.context.data)
         if self.by_ratings:
             return Score(self.evaluator.rating_quality(ranker))
-        users, values, n_groups = len(self.evaluator.users), np.empty(0), FIRST_GROUPS
+        users, values, n_groups = len(self.evaluator), np.empty(0), FIRST_GROUPS
         while True:
             stop = n_groups * USERS_PER_GROUP
             last = not best.groups or 1.5 * stop > users  # too few are left to be worth a stage

@@ -89,11 +89,11 @@ class Blend(Ensemble):
         return model, model.combine(rankers, context)
 
     def assembly_seconds(self, validation: Evaluator, test: Evaluator, threads: int) -> float:
-        scores = (2 * len(validation.users) + len(test.users)) * len(test.split.train.items)
+        scores = (2 * len(validation) + len(test)) * len(test.split.train.items)
         return MAX_MEMBERS * scores / SCORES_PER_CORE_SECOND / threads
 
     def obstacle(self, test: Evaluator) -> str:
-        if not self.fixed and len(test.users) * len(test.split.train.items) > MAX_SCORES:
+        if not self.fixed and len(test) * len(test.split.train.items) > MAX_SCORES:
             return "Scoring every item for every user would take too long."
         return ""
 
