@@ -29,11 +29,11 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/deep-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[deep,serve]'
+	$(INSTALL) '.[deep,rerank,serve]'
 	$(COMPILE) .venv/lib || true
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[deep,serve,index,text,images,lightning,ray,comet,mlflow,dev]'
+	$(INSTALL) '.[deep,rerank,serve,index,text,images,lightning,ray,comet,mlflow,dev]'
 	$(COMPILE) .venv/lib || true
 	touch $@ .venv/deep-installed

@@ -37,6 +37,7 @@ from .models.base import Model as Model
 from .models.baselines import BuyAgain as BuyAgain
 from .models.baselines import Popular as Popular
 from .models.ensembles.blend import Blend as Blend
+from .models.ensembles.reranker import Reranker as Reranker
 from .models.factors.ials import IALS as IALS
 from .models.factors.pure_svd import PureSVD as PureSVD
 from .models.linear.ease import EASE as EASE

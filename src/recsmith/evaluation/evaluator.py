@@ -151,8 +151,12 @@ class Evaluator:
 
     def ndcg(self, ranker: Ranker, k: int, executor: Executor, rows: Indices) -> Doubles:
         """Of each of some of the cases."""
-        hits = self.hits(self.lists(ranker, k, executor, rows), rows)
-        return metrics.ndcg(hits, self.relevant[rows], k)
+        return self.case_values(self.lists(ranker, k, executor, rows), k, rows)
+
+    def case_values(self, lists: Indices, k: int, rows: Indices | None = None) -> Doubles:
+        """The quality of a list for each case, or for each of `rows`."""
+        relevant = self.relevant if rows is None else self.relevant[rows]
+        return metrics.ndcg(self.hits(lists, rows), relevant, k)
 
     def mean_ndcg(self, hits: Mask, k: int) -> float:
         return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())

@@ -1,6 +1,6 @@
 """All the feature columns of a table together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +57,9 @@ class Features:
 
     def encode(self, table: Catalogue | None, ids: Ids, run: Run) -> Encoded:
         """Encode the rows of `ids`. A column that the table lacks counts as missing values."""
-        rows = pa.table({}) if table is None else table.attributes_of(ids)
-        gaps = pa.chunked_array([pa.nulls(len(ids), pa.large_string())])
         blocks: list[CSR | Floats] = []
         for each in self.columns:
-            cells = rows[each.column] if each.column in rows.column_names else gaps
+            cells = cells_of(table, ids, each.column)
             blocks.append(
                 each.encode(cells, run) if isinstance(each, Vectors) else each.encode(cells)
             )
@@ -72,6 +70,13 @@ class Features:
         squares = sparse.row_sums(2) + np.einsum("ij,ij->i", dense, dense)
         scale = np.where(squares > 0, squares, 1).astype(np.float32) ** -0.5
         return Encoded(sparse.scale_rows(scale), dense * scale[:, None])
+
+
+def cells_of(table: Catalogue | None, ids: Ids, column: str) -> pa.ChunkedArray:
+    """A cell for each of `ids`. Where the table has no such row or column, it is a gap."""
+    if table is None or column not in table.attributes.column_names:
+        return pa.chunked_array([pa.nulls(len(ids), pa.large_string())])
+    return replace(table, attributes=table.attributes.select([column])).attributes_of(ids)[column]
 
 
 def _learn(

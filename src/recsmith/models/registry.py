@@ -13,6 +13,7 @@ from recsmith.models.autoencoders.mult_vae import MultDAE, MultVAE
 from recsmith.models.base import Model
 from recsmith.models.baselines import BuyAgain, Popular
 from recsmith.models.ensembles.blend import Blend
+from recsmith.models.ensembles.reranker import Reranker
 from recsmith.models.external import External
 from recsmith.models.factors.ials import IALS
 from recsmith.models.factors.pure_svd import PureSVD
@@ -55,6 +56,7 @@ _BUILT_IN: tuple[type[Model], ...] = (
     ItemItem,
     MF,
     Blend,
+    Reranker,
 )
 
 

@@ -9,6 +9,7 @@ EXTRAS = {
     "deep": ("torch", "torch"),
     "text": ("sentence_transformers", "sentence-transformers"),
     "images": ("transformers", "transformers torch"),
+    "rerank": ("lightgbm", "lightgbm"),
     "serve": ("fastapi", "fastapi 'uvicorn[standard]' prometheus-client"),
     "index": ("faiss", "faiss-cpu"),
     "lightning": ("lightning", "lightning"),

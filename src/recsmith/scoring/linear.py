@@ -7,9 +7,10 @@ import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats, Indices, Longs
 from recsmith.kernels.csr import CSR
+from recsmith.kernels.pairs import product_at
 from recsmith.kernels.products import add_product, times_dense, times_sparse
 from recsmith.kernels.topk import Scales, top_of_product
-from recsmith.scoring.scorer import Request, Scorer
+from recsmith.scoring.scorer import NO_MATRIX, Request, Scorer
 
 NO_TREND = Scales(np.empty(0, np.float32), np.empty(0, np.float32))
 # A product with all the item vectors pays only for this many scores at once.
@@ -90,6 +91,21 @@ class SparseWeights(Scorer):
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
         return _some_columns(self.inputs(request), self.weights, items)
+
+    def score_pairs(self, request: Request, candidates: CSR) -> Floats:
+        return self.pairs_and_lengths(request._replace(bonus=NO_MATRIX), None, candidates)[0]
+
+    def pairs_and_lengths(
+        self, request: Request, trend: Scales | None, candidates: CSR
+    ) -> tuple[Floats, Floats]:
+        """Of the scores with the bonus and the trend: the candidates', and each row's length."""
+        found = (
+            np.empty(len(candidates.indices), np.float32),
+            np.empty(candidates.n_rows, np.float32),
+        )
+        product = self.inputs(request), self.weights, request.bonus
+        product_at(*product, NO_TREND if trend is None else trend, candidates, *found)
+        return found
 
     def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
         product = self.inputs(request), self.weights, request.bonus

@@ -139,14 +139,15 @@ def _best_of_block(
         finite = stop == start or scorer.best(block, trend, keys)
     else:
         listed = block.open_candidates()
-        scores = scorer.score_pairs(block, listed)
-        scores += block.bonus_of(listed.row_numbers(), listed.indices)
-        if trend is not None:
-            scorer.apply_trend(scores[None], trend.take(listed.indices))
-        finite = top_of_listed(listed.with_values(scores), keys)
+        scored = scorer.adjusted_pairs(block, trend, listed, scorer.score_pairs(block, listed))
+        finite = top_of_listed(scored, keys)
     if not finite:
-        raise TrainingError(
-            "The model gave scores that are NaN or infinite; fit it again with smaller weights "
-            "or stronger regularisation."
-        )
+        raise not_finite()
     return keys
+
+
+def not_finite() -> TrainingError:
+    return TrainingError(
+        "The model gave scores that are NaN or infinite; fit it again with smaller weights "
+        "or stronger regularisation."
+    )

@@ -173,6 +173,11 @@ class Scorer(ABC):
         return ()
 
     @property
+    def importances(self) -> dict[str, float]:
+        """Each feature's share in its scores, if it has named features."""
+        return {}
+
+    @property
     def linear(self) -> bool:
         """Whether scores are `history @ S`, and perhaps a bias that is the same for all."""
         return False
@@ -198,6 +203,20 @@ class Scorer(ABC):
             some = candidates.block(rows.start, rows.stop)
             found.append(self.trended_scores(piece, None)[some.row_numbers(), some.indices])
         return np.concatenate(found)
+
+    def adjusted_pairs(
+        self, request: Request, trend: Scales | None, candidates: CSR, scores: Floats
+    ) -> CSR:
+        """`candidates` with their `scores`, after the bonus and the trend."""
+        if request.bonus.width:
+            scores += request.bonus_of(candidates.row_numbers(), candidates.indices)
+        if trend is not None:
+            self.apply_trend(scores[None], trend.take(candidates.indices))
+        return candidates.with_values(scores)
+
+    def candidates(self, request: Request, k: int) -> CSR | None:
+        """The only items that it would score for lists of k, if it does not score them all."""
+        return None
 
     def can_score(self, request: Request) -> Mask:
         """Marks the rows that it knows enough of. The others get the fallback."""

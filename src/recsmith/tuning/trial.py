@@ -1,9 +1,11 @@
 """Trying one choice of settings on validation data."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +19,16 @@ from recsmith.models.settings import Choice
 from recsmith.runtime.clock import PAUSES, OutOfTimeError, now
 from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.runtime.options import Run
+from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Scorer
 
 # A fit this near to the best gets its own search of the settings that need no new fit.
-NEAR_BEST = 0.97
+NEAR_BEST = 0.98
+# They are tuned on enough cases to have so many items to find. A model that scores every item
+# gets fewer, if that would take more than so many scores.
+SAMPLE_TARGETS, SAMPLE_SCORES, MIN_SAMPLE_CASES = 30_000, 80_000_000, 2000
+MIN_GAIN, DIP = 1.0005, 0.97
 # Users are ranked in stages, each this many times as large, and the pruner is asked after each.
 # It is told the means of groups of users, since a value for each user would cost more than ranking.
 USERS_PER_GROUP, FIRST_GROUPS, STAGE_GROWTH = 50, 20, 2.5
@@ -97,6 +105,7 @@ class TrialRunner:
         by_ratings: bool = False,
     ) -> None:
         self.evaluator, self.k, self.shape, self.by_ratings = evaluator, k, shape, by_ratings
+        self._samples: dict[int, Evaluator] = {}
         run = _for_ray(run) if run.engine == "ray" else run
         self.context = FitContext(
             evaluator.split.train, run, evaluator.repeats, SERIAL, FitCache(), evaluator, k
@@ -128,11 +137,14 @@ class TrialRunner:
         fitted = model.fit_to(replace(self.context, executor=executor, rival=spec.best_curve))
         fit_seconds = now() - started
         score = self._score(model, fitted, spec.best, executor)
+        unlimited = executor._replace(deadline=math.inf)
         rank_seconds = now() - started - fit_seconds
         if fitted.curve:  # a second fit stops at the best epoch, and checks none
             fit_seconds *= fitted.found["epochs"] / max(fitted.curve)
-        if score.quality >= NEAR_BEST * spec.best.quality:
-            model, score = self._tune_after_fit(model, fitted, score, spec, executor)
+        is_near = score.quality >= NEAR_BEST * spec.best.quality
+        if is_near and (tuned := self._tune_after_fit(model, fitted, spec, executor)) != model:
+            reached = self._score(tuned, fitted, max(spec.best, score), unlimited)
+            model, score = (tuned, reached) if reached.quality > score.quality else (model, score)
         trial = Trial(
             model.as_fitted(fitted),
             score.quality,
@@ -148,26 +160,47 @@ class TrialRunner:
         return Outcome(trial, model.ranker(fitted.scorer, self.context.data), score.groups)
 
     def _tune_after_fit(
-        self, model: Model, fitted: Fitted, score: Score, spec: TrialSpec, executor: Executor
-    ) -> tuple[Model, Score]:
-        """Hill-climb the settings that need no new fit, until no neighbouring value is better."""
-        seen = {model}
+        self, model: Model, fitted: Fitted, spec: TrialSpec, executor: Executor
+    ) -> Model:
+        """Move each setting that needs no new fit up and down its values, on a sample of cases."""
+        sample, seen = self._sample(fitted.scorer), dict[Model, float]()
 
-        def better_neighbour() -> tuple[Model, Score] | None:
-            for name, choice in spec.after_fit.items():
-                at = choice.values.index(getattr(model, name))
-                for value in (*choice.values[at + 1 : at + 3], *choice.values[max(at - 1, 0) : at]):
-                    if (other := replace(model, **{name: value})) not in seen:
-                        seen.add(other)
-                        reached = self._score(other, fitted, max(spec.best, score), executor)
-                        if reached.quality > score.quality:
-                            return other, reached
-            return None
+        def quality(model: Model) -> float:
+            if model not in seen:
+                ranker = model.ranker(fitted.scorer, self.context.data)
+                seen[model] = self._quality(sample, ranker, executor)
+            return seen[model]
 
+        # A first fit starts far from the best values, so it takes long strides and crosses dips.
+        # Later ones start from the values of the best.
+        passes = (
+            [(1, MIN_GAIN)] if spec.best.quality > 0 else [(2, DIP), (2, MIN_GAIN), (1, MIN_GAIN)]
+        )
         with suppress(OutOfTimeError):  # what was reached stands
-            while better := better_neighbour():
-                model, score = better
-        return model, score
+            for (stride, bar), (name, choice) in product(passes, spec.after_fit.items()):
+                start, values = model, choice.values
+                at = values.index(getattr(start, name))
+                for onwards in (values[at + stride :: stride], values[at::-stride][1:]):
+                    for other in (replace(start, **{name: value}) for value in onwards):
+                        if (ratio := quality(other) / max(quality(model), 1e-9)) > MIN_GAIN:
+                            model = other
+                        if ratio <= bar or ratio == 1:
+                            break
+        return model
+
+    def _sample(self, scorer: Scorer) -> Evaluator:
+        cases = int(np.searchsorted(np.cumsum(self.evaluator.relevant), SAMPLE_TARGETS))
+        if not isinstance(scorer, SparseWeights):
+            cases = min(cases, SAMPLE_SCORES // len(self.evaluator.items))
+        cases = min(max(cases, MIN_SAMPLE_CASES), len(self.evaluator))
+        if cases not in self._samples:
+            self._samples[cases] = self.evaluator.subset(np.arange(cases))
+        return self._samples[cases]
+
+    def _quality(self, evaluator: Evaluator, ranker: Ranker, executor: Executor) -> float:
+        if self.by_ratings:
+            return evaluator.rating_quality(ranker)
+        return evaluator.quality(ranker, self.k, executor)
 
     def _score(self, model: Model, fitted: Fitted, best: Score, executor: Executor) -> Score:
         """Mean NDCG, or an estimate of it if the first users put the model clearly behind `best`.

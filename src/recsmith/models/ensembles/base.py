@@ -1,21 +1,46 @@
 """What a model that is made of models has to offer, so that nothing else needs to know which."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Literal, NamedTuple, Self
 
-from recsmith.errors import SettingError
+from recsmith.arrays import Doubles
+from recsmith.data import split as splits
+from recsmith.data.interactions import Interactions
+from recsmith.data.split import Split
+from recsmith.data.weighting import Weighting
+from recsmith.errors import DataError, SettingError
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted, Model
-from recsmith.models.settings import listed
+from recsmith.models.settings import listed, setting
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
+
+Labels = Literal["auto", "by-time", "next-event", "last-basket", "holdout", "cold-items"]
+LABELS_OF: dict[str, Labels] = {
+    "by_time": "by-time",
+    "next_event": "next-event",
+    "last_basket": "last-basket",
+    "leave_last": "last-basket",
+    "holdout": "holdout",
+    "by_user": "holdout",
+    "cold_items": "cold-items",
+}
 
 
 class NoGainError(Exception):
     """The tuned models make no ensemble that is worth having. The message says why."""
+
+
+class Tuned(NamedTuple):
+    """A model that may become a member, as it was fitted for validation, and what that costs."""
+
+    model: Model
+    ranker: Ranker
+    fit_seconds: float
+    rank_seconds: float
 
 
 def as_members(value: Any) -> tuple[Model, ...]:
@@ -35,24 +60,24 @@ class Ensemble(Model):
     """Its members are fitted like any model, and `combine` makes one scorer of them."""
 
     simple = False
-    #: How many of its best models `compare` offers to `assemble`.
-    n_candidates: ClassVar[int]
 
-    members: Any
+    members: Any = setting("ease,item-knn", "The models, or their names.", convert=as_members)
+    candidates: int = setting(100, "How many items each member proposes.", least=1, below=10**5)
+    labels: Labels = setting(
+        "auto", "The split that holds out what it learns from: auto, by-time, next-event and so on."
+    )
 
     @abstractmethod
     def combine(self, rankers: Sequence[Ranker], context: FitContext) -> Fitted:
-        """From a fitted model for each member."""
+        """From each member, fitted on `context.data`."""
 
     @abstractmethod
-    def assemble(
-        self, candidates: Sequence[tuple[Model, Ranker]], context: FitContext
-    ) -> tuple[Self, Fitted]:
-        """Choose members among tuned models, on `context.validation`, or raise `NoGainError`."""
+    def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
+        """Choose members among tuned models, the best first, or raise `NoGainError`.
 
-    @abstractmethod
-    def assembly_seconds(self, validation: Evaluator, test: Evaluator, threads: int) -> float:
-        """About how long it takes to assemble and test, beyond its members' own ranking."""
+        Also returns its quality in each case of `context.validation`, from a fit that did not see
+        that case.
+        """
 
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         members, rankers, state = [], [], {}
@@ -68,8 +93,39 @@ class Ensemble(Model):
             state[str(at)] = fitted.state
             members.append(member.as_fitted(fitted))
             rankers.append(member.ranker(fitted.scorer, context.data))
-        whole = self.combine(rankers, context)
+        whole = replace(self, members=members).combine(rankers, context)
         return replace(whole, found=whole.found | {"members": members}, state=state)
+
+    def windows(
+        self, context: FitContext, max_cases: int
+    ) -> Iterator[tuple[Evaluator, list[Ranker]]]:
+        """Held-out events from the latest back, each with the members fitted on all before it."""
+        seed, split = context.run.seed, None
+        while True:
+            try:
+                split = self._held_out(context.data, seed) if split is None else split.validation
+                evaluator = Evaluator(split, context.repeats, max_cases)
+            except DataError:  # too little is left
+                return
+            earlier = FitContext(split.train, context.run, context.repeats, context.executor)
+            yield evaluator, [m.ranker(m.fit_to(earlier).scorer, split.train) for m in self.members]
+
+    def like(self, split: Split, **settings: Any) -> Self:
+        """With these settings, and with labels of the same form as the split's."""
+        return replace(
+            self, labels=LABELS_OF.get(split.recipe.get("split", ""), "auto"), **settings
+        )
+
+    def _held_out(self, data: Interactions, seed: int) -> Split:
+        kind = getattr(splits, self.labels.replace("-", "_"))
+        is_random = self.labels in ("auto", "holdout", "cold-items")
+        held: Split = kind(data, seed=seed) if is_random else kind(data)
+        return held
+
+    @property
+    def weighting(self) -> Weighting:
+        new_items = any(member.weighting.new_items for member in self.members)
+        return Weighting(self.half_life, new_items=new_items)
 
     @property
     def stochastic(self) -> bool:
@@ -84,3 +140,10 @@ class Ensemble(Model):
 
     def resolved(self, shape: tuple[int, int], run: Run) -> Self:
         return replace(self, members=[member.resolved(shape, run) for member in self.members])
+
+    @property
+    def title(self) -> str:
+        return f"the {self.name} of {self.describe_settings()}"
+
+    def describe_settings(self) -> str:
+        return " + ".join(member.name for member in self.members)

@@ -1,34 +1,39 @@
-"""score = sum over members m of weight_m * s_m / |s_m|, with weights fitted on validation data."""
+"""score = the sum over members m of weight_m * s_m / |s_m|, or of weight_m / (30 + rank_m).
+
+The weights are found on held-out events. Members that fail in different ways gain most, so the
+next one is that which adds most to the mix, and not the next best.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from recsmith.arrays import Doubles, Floats, Indices
-from recsmith.data import split
+from recsmith.arrays import Array, Doubles, Floats
 from recsmith.data.weighting import Weighting
 from recsmith.errors import SettingError
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
-from recsmith.models.base import FitContext, Fitted, Model
-from recsmith.models.ensembles.base import Ensemble, NoGainError, as_members
+from recsmith.kernels.pairs import place_hits
+from recsmith.models.base import FitContext, Fitted
+from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
 from recsmith.models.settings import listed, setting
-from recsmith.runtime.executor import SERIAL
-from recsmith.runtime.threads import blas_threads
-from recsmith.scoring.mixture import Mixture
+from recsmith.scoring.candidates import MemberScores
+from recsmith.scoring.mixture import Mixture, fused
 from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
 
-WEIGHING_USERS = 10_000
-# A blend scores every item for every user, also where its members need not.
-MAX_SCORES = 10**10
-SCORES_PER_CORE_SECOND = 4e8
+Fusion = Literal["scores", "ranks"]
+FUSIONS: tuple[Fusion, ...] = ("scores", "ranks")
+
+WEIGHING_CASES = 10_000
+# Up to this many items, scoring them all costs no more than choosing candidates.
+SMALL_CATALOGUE = 5000
 STEPS = (0.5, 0.3, 0.15, 0.07)
-MAX_MEMBERS = 3
-# Less than this is noise, and not worth serving one more model for.
-MIN_GAIN = 1.003
+MAX_MEMBERS, MAX_CONSIDERED = 3, 8
+# Less than the first is not worth serving one more model for, and less than the second is noise.
+MIN_MEMBER_GAIN, MIN_GAIN = 1.002, 1.0003
 
 
 def _weights(value: Any) -> tuple[float, ...] | None:
@@ -45,126 +50,115 @@ def _weights(value: Any) -> tuple[float, ...] | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Blend(Ensemble):
-    """A weighted sum of other models. `compare` makes one of the best that it has tuned."""
+    """A weighted sum of other models. `compare` makes one of the models that it has tuned."""
 
     name = "blend"
-    n_candidates = 4
 
-    members: Any = setting("ease,item-knn", "The models, or their names.", convert=as_members)
     weights: Any = setting(
         None, "One a member. By default, fitted on a held-out slice.", convert=_weights
     )
+    fusion: Fusion = setting("scores", "What is added up: scaled scores, or reciprocal ranks.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.weights is not None and len(self.weights) != len(self.members):
             raise SettingError(f"A blend of {len(self.members)} members needs as many weights.")
 
-    @property
-    def weighting(self) -> Weighting:
-        new_items = any(member.weighting.new_items for member in self.members)
-        return Weighting(self.half_life, new_items=new_items)
-
-    def fit(self, x: CSR, context: FitContext) -> Fitted:
-        if self.weights is not None or context.validation is not None:
-            return super().fit(x, context)
-        part = split.auto(context.data, seed=context.run.seed)
-        evaluator = Evaluator(part, context.repeats, WEIGHING_USERS)
-        found = self.fit(x, replace(context, data=part.train, validation=evaluator))
-        return self.as_fitted(found).fit(x, context)
-
     def combine(self, rankers: Sequence[Ranker], context: FitContext) -> Fitted:
-        weights = self.weights or tuple(mixture_weights(rankers, context).tolist())
-        return Fitted(Mixture(tuple(rankers), weights), found={"weights": weights})
+        weights, by_rank = self.weights or self._held_out_weights(context), self.fusion == "ranks"
+        of_all = not by_rank and max(len(each.popularity) for each in rankers) <= SMALL_CATALOGUE
+        scorer = Mixture(
+            tuple(rankers),
+            weights,
+            by_rank,
+            of_all,
+            n_candidates=self.candidates,
+            repeats=context.repeats,
+        )
+        return Fitted(scorer, found={"weights": weights})
 
-    def assemble(
-        self, candidates: Sequence[tuple[Model, Ranker]], context: FitContext
-    ) -> tuple[Self, Fitted]:
-        weights = mixture_weights([ranker for _, ranker in candidates], context)
+    def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
+        evaluator, tuned = context.validation, tuned[:MAX_CONSIDERED]
+        assert evaluator is not None
+        search = WeightSearch([each.ranker for each in tuned], evaluator, self.candidates, context)
+        fusion, weights = search.best(np.arange(len(evaluator)), FUSIONS)
         used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-        members, rankers = zip(*(candidates[at] for at in used), strict=True)
         if len(used) < 2:
-            raise NoGainError(f"No mix did better than {members[0].name} alone.")
-        model = type(self)(members=members, weights=weights[used].tolist())
-        return model, model.combine(rankers, context)
-
-    def assembly_seconds(self, validation: Evaluator, test: Evaluator, threads: int) -> float:
-        scores = (2 * len(validation) + len(test)) * len(test.split.train.items)
-        return MAX_MEMBERS * scores / SCORES_PER_CORE_SECOND / threads
-
-    def obstacle(self, test: Evaluator) -> str:
-        if not self.fixed and len(test) * len(test.split.train.items) > MAX_SCORES:
-            return "Scoring every item for every user would take too long."
-        return ""
-
-    @property
-    def title(self) -> str:
-        return f"the blend of {self.describe_settings()}"
+            raise NoGainError(f"No mix did better than {tuned[used[0]].model.name} alone.")
+        quality = np.empty(len(evaluator))
+        for half in (evaluator.case_users % 2 == side for side in range(2)):
+            rows = np.flatnonzero(half)
+            quality[rows] = search.quality(rows, *search.best(np.flatnonzero(~half), FUSIONS))
+        members, weights = [tuned[at].model for at in used], weights[used].tolist()
+        return self.like(evaluator.split, members=members, weights=weights, fusion=fusion), quality
 
     def describe_settings(self) -> str:
-        names = [member.name for member in self.members]
         if not self.weights:
-            return " + ".join(names)
-        return " + ".join(f"{w:.2f} {n}" for w, n in zip(self.weights, names, strict=True))
+            return super().describe_settings()
+        terms = (f"{w:.2f} {m.name}" for w, m in zip(self.weights, self.members, strict=True))
+        return " + ".join(terms) + (", by rank" if self.fusion == "ranks" else "")
+
+    def _held_out_weights(self, context: FitContext) -> tuple[float, ...]:
+        """Equal ones, where the log is too small to hold anything out."""
+        for evaluator, rankers in self.windows(context, WEIGHING_CASES):
+            search = WeightSearch(rankers, evaluator, self.candidates, context)
+            return tuple(search.best(np.arange(len(evaluator)), [self.fusion])[1].tolist())
+        return (1 / len(self.members),) * len(self.members)
 
 
-def mixture_weights(members: Sequence[Ranker], context: FitContext) -> Doubles:
-    """Start from the best member, and keep shifting weight to whichever raises NDCG most.
+class WeightSearch:
+    """Scores only the items near the top of some member's list, once, so a try costs little."""
 
-    Only items near the top of some member's list are scored, so a try costs little.
-    """
-    evaluator, k = context.validation, context.k
-    assert evaluator is not None
-    widest = Weighting(new_items=any(member.weighting.new_items for member in members))
-    request = evaluator.request(widest)._replace(executor=context.executor)
-    items = _shortlists(members, request, 2 * k + 10)
-    scores, hits = _member_scores(members, request, items), evaluator.hits(items)
-    scores[:, items < 0] = -1e6
+    def __init__(
+        self, rankers: Sequence[Ranker], evaluator: Evaluator, n_ranked: int, context: FitContext
+    ) -> None:
+        self.evaluator, self.k = evaluator, context.k
+        mixture = Mixture(tuple(rankers), (), n_candidates=n_ranked, repeats=context.repeats)
 
-    def quality(weights: Doubles) -> float:
-        mixed = np.einsum("m,mui->ui", weights.astype(np.float32), scores)
-        best = np.argsort(-mixed, axis=1)[:, :k]
-        return evaluator.mean_ndcg(np.take_along_axis(hits, best, axis=1), k)
+        def scored(_: int, piece: Request, members: list[MemberScores], listed: CSR) -> Any:
+            both = [[fused(each, listed, f == "ranks") for each in members] for f in FUSIONS]
+            return listed, np.array(both)
 
-    alone = np.eye(len(members))
-    reached, weights = max(((quality(each), each) for each in alone), key=lambda pair: pair[0])
-    for step in STEPS:
-        while True:
-            room = np.count_nonzero(weights) < MAX_MEMBERS
-            tries = [
-                (1 - step) * weights + step * alone[at]
-                for at in np.flatnonzero((weights > 0) | room)
-            ]
-            gains = [
-                quality(each) / (MIN_GAIN if each[weights == 0].any() else 1.0003) for each in tries
-            ]
-            if max(gains) <= reached:
-                break
-            weights = tries[int(np.argmax(gains))]
-            reached = quality(weights)
-    return np.round(weights, 3)
+        widest = Weighting(new_items=any(each.weighting.new_items for each in rankers))
+        request = evaluator.request(widest)._replace(executor=context.executor)
+        lists, scores = zip(*mixture.map_candidates(scored, request, 2 * self.k), strict=True)
+        self.candidates = listed = CSR.stacked(lists)
+        self.scores: dict[Fusion, Floats] = dict(
+            zip(FUSIONS, np.concatenate(scores, axis=2), strict=True)
+        )
+        self.is_hit = evaluator.truth.find(listed.row_numbers(), listed.indices) >= 0
+        self.has_hit = listed.select(self.is_hit).lengths > 0
 
+    def quality(self, rows: Array, fusion: Fusion, weights: Doubles) -> Doubles:
+        """Of each of some of the cases."""
+        values, some = np.zeros(len(rows)), self.has_hit[rows]
+        rows = rows[some].astype(np.int32)
+        lists = np.full((len(rows), min(self.k, self.candidates.width)), -1, np.int32)
+        mix = self.scores[fusion], weights.astype(np.float32)
+        place_hits(self.candidates, self.is_hit, *mix, rows, lists)
+        values[some] = self.evaluator.case_values(lists, self.k, rows)
+        return values
 
-def _shortlists(members: Sequence[Ranker], request: Request, length: int) -> Indices:
-    """The union of the members' lists for each user, padded with -1."""
-    lists = [member.rank(request, length).items for member in members]
-    items = np.sort(np.hstack(lists), axis=1)
-    items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
-    items = np.sort(items, axis=1)[:, ::-1]
-    return items[:, : max(1, int((items >= 0).sum(axis=1).max()))].copy()
+    def best(self, rows: Array, fusions: Sequence[Fusion]) -> tuple[Fusion, Doubles]:
+        found = {fusion: self._climb(rows, fusion) for fusion in fusions}
+        fusion = max(found, key=lambda each: found[each][0])
+        return fusion, np.round(found[fusion][1], 3)
 
+    def _climb(self, rows: Array, fusion: Fusion) -> tuple[float, Doubles]:
+        """Start from the best member, and keep shifting weight to whichever raises quality most."""
 
-def _member_scores(members: Sequence[Ranker], request: Request, items: Indices) -> Floats:
-    mixture = Mixture(tuple(members), (1.0,) * len(members))
-    scores = np.empty((len(members), *items.shape), np.float32)
+        def total(weights: Doubles) -> float:
+            return float(self.quality(rows, fusion, weights).sum())
 
-    serial = request._replace(executor=SERIAL)
-
-    def fill(start: int, stop: int) -> None:
-        for at in range(len(members)):
-            whole = mixture.member_scores(serial.block(start, stop), at)
-            scores[at, start:stop] = np.take_along_axis(whole, items[start:stop], axis=1)
-
-    with blas_threads(1):
-        request.executor.map(fill, len(items), min(256, mixture.rows_at_once(request.n_items)))
-    return scores
+        alone = np.eye(len(self.scores[fusion]))
+        reached, weights = max(((total(each), each) for each in alone), key=lambda pair: pair[0])
+        for step in STEPS:
+            while True:
+                room = np.count_nonzero(weights) < MAX_MEMBERS
+                tries = (1 - step) * weights + step * alone[(weights > 0) | room]
+                bars = np.where(tries[:, weights == 0].any(axis=1), MIN_MEMBER_GAIN, MIN_GAIN)
+                totals = np.array([total(each) for each in tries])
+                if (totals / bars).max() <= reached:
+                    break
+                reached, weights = totals[at := np.argmax(totals / bars)], tries[at]
+        return reached, weights

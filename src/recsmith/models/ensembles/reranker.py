@@ -1,0 +1,189 @@
+"""A learned second stage: boosted trees rank the members' candidates.
+
+    the log:   |-------- members and features --------|-- labels --|
+               |-- members and features --|-- labels --|
+
+The labels are the latest events, and a candidate's features come only from those before them.
+Several such windows are stacked. The trees are then put over members fitted on the whole log.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from recsmith.arrays import Doubles, Mask
+from recsmith.data.interactions import Interactions
+from recsmith.evaluation.evaluator import Evaluator
+from recsmith.kernels.csr import CSR
+from recsmith.models.base import FitContext, Fitted
+from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
+from recsmith.models.ensembles.boosting import Examples, boosted_trees, no_trees
+from recsmith.models.settings import log_range, one_of, setting
+from recsmith.runtime.clock import PAUSES
+from recsmith.runtime.extras import require_extra
+from recsmith.scoring.boosted import Boosted
+from recsmith.scoring.candidates import MemberScores
+from recsmith.scoring.pair_features import PairFeatures
+from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.scorer import Request
+
+# These bound the memory for training, whatever the size of the log.
+MAX_CASES, MAX_HITS_PER_CASE, NEGATIVES_PER_HIT = 30_000, 30, 15
+MAX_EXAMPLES = 800_000
+CASES_AT_ONCE = 4096
+MIN_HITS = 20  # on each side, to learn from and to stop by
+STOPPING_EVERY = 6  # users
+MAX_MEMBERS, MAX_CONSIDERED = 4, 8
+# The members' fits, for all windows, may take this share of the time for assembling.
+FITTING_SHARE = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reranker(Ensemble):
+    """Boosted trees rank other models' candidates, by their scores and by recency and repeats."""
+
+    name = "reranker"
+
+    n_windows: int = setting(3, "The most windows of labels that are stacked.", least=1, below=100)
+    trees: int = setting(300, "The most trees. It stops when more do not help.", least=1)
+    depth: int = setting(6, "The levels of a tree.", one_of(4, 5, 6, 7), least=1, most=10)
+    learning_rate: float = setting(
+        0.1, "The weight of each tree.", log_range(0.03, 0.2), above=0, most=1
+    )
+
+    def require_extras(self) -> None:
+        super().require_extras()
+        require_extra("rerank", "The reranker")
+        with PAUSES.stopped():
+            import_module("lightgbm")
+
+    @property
+    def stochastic(self) -> bool:
+        return True
+
+    def combine(self, rankers: Sequence[Ranker], context: FitContext) -> Fitted:
+        scorer = self.untrained(rankers, context.data, context.repeats)
+        request = Request.of_items(
+            np.zeros(1, np.int32), len(self.weighting.scope(context.data).items)
+        )
+        names = [name for name, _ in scorer.columns(request, *scorer.retrieve(request, 1))]
+        earlier = context.warm_start and context.warm_start.scorer
+        if isinstance(earlier, Boosted) and list(earlier.gains) == names:
+            kept = replace(scorer, trees=earlier.trees, gains=earlier.gains)
+            return Fitted(kept, "The reranker kept its trees, over updated members and features.")
+        self.require_extras()
+        examples = self.examples(context)
+        if examples is None or not _are_enough(examples):
+            return Fitted(scorer, "Too few events to learn from, so the members' ranks decide.")
+        sizes = self.trees, self.depth, self.learning_rate
+        trees, gains = boosted_trees(examples, *sizes, context.run.seed, context.executor)
+        shares = dict(zip(names, (gains / max(gains.sum(), 1e-30)).tolist(), strict=True))
+        note = f"Grew {len(trees.leaves)} trees on {len(examples.is_hit):,} candidates."
+        return Fitted(replace(scorer, trees=trees, gains=shares), note)
+
+    def untrained(self, rankers: Sequence[Ranker], data: Interactions, repeats: bool) -> Boosted:
+        kinds = [member.name for member in self.members]
+        names = tuple(f"{n} {at + 1}" if kinds.count(n) > 1 else n for at, n in enumerate(kinds))
+        features = PairFeatures.of(self.weighting.scope(data))
+        trees = no_trees(self.depth)
+        return Boosted(
+            tuple(rankers),
+            names,
+            features,
+            trees,
+            {},
+            n_candidates=self.candidates,
+            repeats=repeats,
+        )
+
+    def examples(self, context: FitContext) -> Examples | None:
+        """The sampled candidates of the windows, from the latest back until there are enough."""
+        parts: list[Examples] = []
+        for evaluator, rankers in islice(self.windows(context, MAX_CASES), self.n_windows):
+            scorer = self.untrained(rankers, evaluator.split.train, context.repeats)
+            for start in range(0, len(evaluator), CASES_AT_ONCE):
+                some = np.arange(start, min(start + CASES_AT_ONCE, len(evaluator)), dtype=np.int32)
+                parts += self._examples_of(scorer, evaluator.subset(some), context)
+                if sum(len(part.is_hit) for part in parts) >= MAX_EXAMPLES:
+                    return Examples.joined(parts)
+        return Examples.joined(parts) if parts else None
+
+    def _examples_of(
+        self, scorer: Boosted, cases: Evaluator, context: FitContext
+    ) -> list[Examples]:
+        for_stopping = (cases.users.hashes % STOPPING_EVERY == 0)[cases.case_users]
+
+        def sampled(
+            first: int, piece: Request, members: list[MemberScores], listed: CSR
+        ) -> Examples:
+            case = first + listed.row_numbers()
+            is_hit = cases.truth.find(case, listed.indices) >= 0
+            chance = _chances(listed, is_hit)
+            keep = np.random.default_rng([context.run.seed, first]).random(len(case)) < chance
+            table = scorer.table(piece, members, listed.select(keep))
+            # Every case counts alike in a metric, however much it has to find.
+            weight = 1 / (chance[keep] * np.sqrt(cases.relevant[case[keep]]))
+            labelled = is_hit[keep], weight.astype(np.float32)
+            return Examples(table, *labelled, scorer.prior(table), for_stopping[case[keep]])
+
+        request = cases.request(self.weighting)._replace(executor=context.executor)
+        return scorer.map_candidates(sampled, request, self.candidates)
+
+    def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
+        evaluator = context.validation
+        assert evaluator is not None
+        chosen = self._complementary(tuned[:MAX_CONSIDERED], evaluator, context)
+        model = self.like(evaluator.split, members=[each.model for each in chosen])
+        scorer = model.combine([each.ranker for each in chosen], context).scorer
+        lists = evaluator.lists(model.ranker(scorer, context.data), context.k, context.executor)
+        return model, evaluator.case_values(lists, context.k)
+
+    def _complementary(
+        self, tuned: Sequence[Tuned], evaluator: Evaluator, context: FitContext
+    ) -> list[Tuned]:
+        """The best model that there is time for, and then each that finds most of the rest."""
+        seconds, chosen = FITTING_SHARE * context.executor.seconds_left(), list[Tuned]()
+        sample = evaluator.subset(np.arange(min(len(evaluator), CASES_AT_ONCE)))
+        missed = 1 / np.repeat(sample.relevant, sample.truth.lengths)
+        found: dict[int, Mask] = {}
+        waiting = list(range(len(tuned)))
+
+        def cost(at: int) -> float:
+            return (self.n_windows + 1) * tuned[at].rank_seconds + self.n_windows * tuned[
+                at
+            ].fit_seconds
+
+        def finds(at: int) -> Mask:
+            if at not in found:
+                lists = sample.lists(tuned[at].ranker, context.k, context.executor)
+                rows = np.repeat(np.arange(len(lists)), lists.shape[1])
+                found[at] = np.isin(np.arange(len(missed)), sample.truth.find(rows, lists.ravel()))
+            return found[at]
+
+        while len(chosen) < MAX_MEMBERS and (waiting := [a for a in waiting if cost(a) < seconds]):
+            at = max(waiting, key=lambda a: missed[finds(a)].sum()) if chosen else waiting[0]
+            missed[finds(at)], seconds = 0, seconds - cost(at)
+            chosen.append(tuned[at])
+            waiting.remove(at)
+        if not chosen:
+            raise NoGainError("No model fits quickly enough to be fitted for each window.")
+        return chosen
+
+
+def _chances(candidates: CSR, is_hit: Mask) -> Doubles:
+    """Of being sampled. A case with no hit among its candidates says nothing of their order."""
+    hits = candidates.select(is_hit).lengths
+    wanted = np.minimum(hits, MAX_HITS_PER_CASE)
+    of_hits = wanted / np.maximum(hits, 1)
+    of_others = NEGATIVES_PER_HIT * np.sqrt(4 * wanted) / np.maximum(candidates.lengths - hits, 1)
+    rows = candidates.row_numbers()
+    return np.minimum(np.where(is_hit, of_hits[rows], of_others[rows]), 1)
+
+
+def _are_enough(examples: Examples) -> bool:
+    counts = np.bincount(2 * examples.for_stopping + examples.is_hit, minlength=4)
+    return bool(counts.min() >= MIN_HITS)
