@@ -32,6 +32,29 @@ def planted_log(users=240, items=60, seed=0):
     return pd.DataFrame(rows, columns=["user", "item", "time"])
 
 
+def shop_log(users=120, seed=0):
+    """Baskets of a few rated items, each with a time, a step and an ID. Users join all year."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        gaps = rng.integers(86_400, 20 * 86_400, rng.integers(4, 8))
+        for step, time in enumerate(1_700_000_000 + rng.integers(200 * 86_400) + gaps.cumsum()):
+            for item in rng.choice(15, rng.integers(2, 5), replace=False) * GROUPS + user % GROUPS:
+                rows.append((f"u{user}", f"i{item}", time, step, rng.choice([1, 4, 5, 5, 5])))
+    log = pd.DataFrame(rows, columns=["user", "item", "time", "step", "rating"])
+    return log.assign(basket="B" + log["time"].rank(method="dense").astype(int).astype(str))
+
+
+def visit_log(visits=300, seed=0):
+    """Short visits, one after another, each to a few items of one group."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"s{visit}", f"i{item * GROUPS + visit % GROUPS}", 1_700_000_000 + 900 * visit + at, at)
+        for visit in range(visits)
+        for at, item in enumerate(rng.permutation(10)[: rng.integers(4, 8)])
+    ]
+    return pd.DataFrame(rows, columns=["session", "item", "time", "step"])
+
+
 def planted_items(items=60):
     """Item i has the words, shelf and tags of group i % 4."""
     words = ["green tea leaves", "dog lead collar", "trail running shoes", "oil paint brush"]

@@ -187,12 +187,16 @@ class History(NamedTuple):
         dislikes = own.dislikes or later.dislikes
         if own.dislikes and later.dislikes:
             dislikes = own.dislikes.appended(later.dislikes)
-        if len(own.items) == 0:
-            return History(later.entries, later.log, later.may_repeat, dislikes)
-        (first, first_rows), (second, second_rows) = own._events(), later._events()
+        return own.followed_by(later)._replace(dislikes=dislikes)
+
+    def followed_by(self, later: "History") -> "History":
+        """The events of both for each row, and no dislikes."""
+        if len(self.items) == 0:
+            return History(later.entries, later.log, later.may_repeat)
+        (first, first_rows), (second, second_rows) = self._events(), later._events()
         events = concatenate([first, second], keep_columns=True)
         rows = np.concatenate((first_rows, second_rows))
-        return History.of(events, self.entries.shape, rows)._replace(dislikes=dislikes)
+        return History.of(events, self.entries.shape, rows)
 
     def _without_outdated(self, given: "History") -> "History":
         """`given`, less the pairs of which this history has a more recent event."""

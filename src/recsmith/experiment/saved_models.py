@@ -81,11 +81,12 @@ def _with_untold(stored: History, told: History) -> History:
     n_stored = np.append(counts.values, 0)[counts.find(rows, told.items)]
     pair = rows.astype(np.int64) << 32 | told.items
     untold = told.entries.select(np.arange(len(pair)) - np.searchsorted(pair, pair) >= n_stored)
-    if len(untold.indices) == 0:
-        return stored
+    dislikes = stored.dislikes or told.dislikes
+    if stored.dislikes and told.dislikes:
+        dislikes = _with_untold(stored.dislikes, told.dislikes)
     given = replace(told.log, user=np.full(len(told.log), -1, np.int32))
-    dislikes = told.dislikes and told.dislikes.without(stored.disliked())
-    return stored.appended(History(untold, given, told.may_repeat, dislikes))
+    later = History(untold, given, told.may_repeat)
+    return stored.followed_by(later)._replace(dislikes=dislikes)
 
 
 def read_later(

@@ -130,8 +130,10 @@ def _moments(train: Interactions, test: Interactions) -> tuple[Array, Array] | N
     if before.time is not None and after.time is not None and is_timed(train):
         return before.time, after.time
     if before.step is not None and after.step is not None and train.has_steps and test.has_steps:
-        first = bounds(after.user, after.step, len(test.users))[0]
-        starts_anew = (first[np.isfinite(first)] == before.step.min()).all()
+        # Every test user starts from the least step, and does not get far.
+        start, first = before.step.min(), test.step_bounds(test.users)[0]
+        is_short = after.step.mean() - start < (before.step.mean() - start) / 2
+        starts_anew = is_short and (first == start).all()
         return None if starts_anew else (before.step, after.step)
     if train.basket_ids is not None and test.basket_ids is not None:
         ids = pa.concat_arrays([train.basket_ids, test.basket_ids])
