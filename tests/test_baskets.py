@@ -136,7 +136,7 @@ def test_an_update_keeps_the_order_and_counts_no_row_twice(column):
     new = pd.DataFrame({"user": "u", "item": list("bae"), column: [6, 5, 5]})
     data = appended(rs.read(old), new, {})
     assert ordered_items(data) == ["b", "ac", "d", "ae", "b"]
-    for again in (old, new, pd.concat([new, old])):
+    for again in (old, new, pd.concat([new, old]), data.to_frame()):
         assert appended(data, again, {}) is data
     bare = appended(data, {"user": ["u", "u"], "item": ["z", "y"]}, {})
     assert ordered_items(bare)[-3:] == ["b", "z", "y"]

@@ -15,6 +15,7 @@ from pandas.testing import assert_frame_equal
 from samples import planted_items, quick, run_python
 
 import recsmith as rs
+from recsmith.store.migrations import _with_row_order
 from recsmith.store.tags import CLASSES
 
 SAVED = Path(__file__).parent / "saved"
@@ -193,3 +194,10 @@ def test_a_released_model_gives_the_same_lists_and_updates_as_before(name, relea
     else:
         with pytest.raises(rs.SettingError, match="fit it once more"):
             loaded.update(rows)
+
+
+def test_an_earlier_sequence_model_keeps_the_order_of_rows_with_one_time():
+    data = rs.read({"user": ["u"] * 4, "item": list("cadb"), "time": [2, 1, 1, 1]})
+    history = _with_row_order(data, True).histories(data.users, data.items)
+    assert data.items.listed(history.items[history.order()]) == list("adbc")
+    assert _with_row_order(data, False) is data

@@ -101,7 +101,7 @@ class Interactions:
 
         Returns:
             The columns user and item, and those of time (in UTC), weight, rating, step and basket
-            that were read. Baskets are numbered in their order. Low ratings are among the rows.
+            that were read. The IDs of baskets are text. Low ratings are among the rows.
             Rows that reading dropped are not.
 
         Example:
@@ -120,8 +120,10 @@ class Interactions:
             "weight": events.weight,
             "rating": events.rating,
             "step": _whole_numbers(events.step) if self.has_steps else None,
-            "basket": events.basket,
         }
+        if events.basket is not None and whole.basket_ids is not None:
+            ids = whole.basket_ids.take(events.basket).to_pandas()
+            columns["basket"] = ids.where(ids != "")
         return pd.DataFrame({name: each for name, each in columns.items() if each is not None})
 
     @cached_property

@@ -156,6 +156,7 @@ class EventReader:
         keys = (rank << 32) + events.user
         held = [column[blank] for column in vars(events).values() if column is not None]
         keys[blank[np.lexsort(held)]] = np.arange(-len(blank), 0)
+        keys[~self.keep] = np.iinfo(np.int64).max  # so that dropped rows move no number
         basket, distinct = pd.factorize(keys, sort=True)
         named = np.empty(len(distinct), np.int32)
         named[basket] = np.where(value < 0, len(texts), value)
