@@ -205,7 +205,7 @@ def test_same_seed_gives_the_same_result_whatever_the_order_of_rows(kind, log):
 
 @every_model
 def test_repeated_rows_are_one_pair(kind, log):
-    if kind.counts_repeats or kind().weighting.ordered:
+    if kind in (rs.BuyAgain, rs.NextItem, rs.Reranker) or kind().weighting.ordered:
         pytest.skip("a repeat tells it something")
     once = log[["user", "item"]].drop_duplicates()
     doubled = pd.concat([once, once.head(300)])
@@ -264,6 +264,10 @@ SEQUENCE_SETTINGS = ("dropout", "sequence", "length", "layers", "heads")
 # Settings that matter only beside another, or whose other value cannot be guessed.
 ALONGSIDE = {
     "trend_days": {"trend": 0.5},
+    **{
+        (kind, "position_decay"): {"own_bonus": 1} for kind in (rs.Popular, rs.MF, rs.SequenceTower)
+    },
+    (rs.Blend, "candidates"): {"fusion": "ranks"},
     (rs.EASE, "neighbours"): {"solver": "sparse"},
     "solver": {"solver": "exact", "neighbours": 3},
     **{(rs.TwoTower, name): {"user_input": "sequence"} for name in SEQUENCE_SETTINGS},
@@ -288,6 +292,11 @@ OTHER_VALUE = {
     "heads": 1,
     "factors": 12,
     "sampled": 5,
+    "candidates": 5,
+    "labels": "holdout",
+    "n_windows": 1,
+    "trees": 1,
+    "depth": 1,
 }
 
 

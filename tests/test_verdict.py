@@ -132,7 +132,7 @@ def test_an_interrupted_comparison_keeps_its_finished_trials(data, tmp_path, mon
         journal.write('\n["a line cut sh')
     verdict = rs.compare(data, **options)
     assert (
-        len(tried) - 1 == len(set(tried)) - 1 == sum(len(e.trials) for e in verdict.results) == 16
+        len(tried) - 1 == len(set(tried)) - 1 == sum(len(e.trials) for e in verdict.results) == 20
     )
     assert not (tmp_path / "state").exists()
 

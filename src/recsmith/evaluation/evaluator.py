@@ -25,6 +25,7 @@ from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import EVERYTHING, Request
 
 DEFAULT_K = (10, 20)
+MAX_RECALL_CASES = 3000
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,15 @@ class Evaluator:
         """The quality of a list for each case, or for each of `rows`."""
         relevant = self.relevant if rows is None else self.relevant[rows]
         return metrics.ndcg(self.hits(lists, rows), relevant, k)
+
+    def candidate_recall(self, ranker: Ranker, k: int, executor: Executor) -> float | None:
+        """The mean share of a case's items that are among a second stage's candidates."""
+        rows = np.flatnonzero(self.warm)[:MAX_RECALL_CASES].astype(np.int32)
+        request = ranker.prepared(self.request(ranker.weighting).take(rows))
+        if (listed := ranker.scorer.candidates(request._replace(executor=executor), k)) is None:
+            return None
+        found = listed.select(self.truth.find(rows[listed.row_numbers()], listed.indices) >= 0)
+        return float((found.lengths / self.relevant[rows]).mean())
 
     def mean_ndcg(self, hits: Mask, k: int) -> float:
         return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())

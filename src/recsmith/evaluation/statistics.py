@@ -32,7 +32,11 @@ class Difference:
 
 
 def paired_difference(
-    ours: Doubles, theirs: Doubles, comparisons: int = 1, groups: Array | None = None
+    ours: Doubles,
+    theirs: Doubles,
+    comparisons: int = 1,
+    groups: Array | None = None,
+    error_rate: float = ERROR_RATE,
 ) -> Difference:
     """Ours minus theirs, each with a row for every seed and a column for every case.
 
@@ -51,8 +55,15 @@ def paired_difference(
     variance = ((np.bincount(group, differences - mean) / cases) ** 2 / (1 - shares)).sum()
     freedom = max(1 / (shares**2).sum() - 1, 1)
     variance += _seed_variance(ours) + _seed_variance(theirs)
-    reach = float(stdtrit(freedom, 1 - ERROR_RATE / 2 / max(comparisons, 1)) * np.sqrt(variance))
+    reach = float(stdtrit(freedom, 1 - error_rate / 2 / max(comparisons, 1)) * np.sqrt(variance))
     return Difference(mean, mean - reach, mean + reach)
+
+
+def is_measurably_better(ours: Doubles, theirs: Doubles, groups: Array) -> bool:
+    """In a one-sided test, which is the lower end of an interval with twice the error rate."""
+    return (
+        paired_difference(ours[None], theirs[None], 1, groups, 2 * ERROR_RATE).outcome == "better"
+    )
 
 
 def _seed_variance(values: Doubles) -> float:

@@ -9,10 +9,11 @@ from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, TrainingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluator, cutoffs
-from recsmith.experiment.contenders import Contenders, Wanted, assembled
+from recsmith.experiment.contenders import Contenders, Wanted
 from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.final import Final
 from recsmith.experiment.outside_lists import external_results
+from recsmith.experiment.second_stage import SecondStages
 from recsmith.experiment.tracking import Tracking, showing_progress
 from recsmith.experiment.verdict import Verdict
 from recsmith.models.baselines import Popular
@@ -139,21 +140,18 @@ def _tuned(
         run_trials(
             lambda: None if first.trials else (first, math.inf), runner, unlimited, callbacks
         )
-    needed = sum(e.assembly_seconds(validation, test, executor.threads) for e in ensembles.values())
-    left = executor.seconds_left()
-    searching = executor.within(left - min(needed, max(left, 0) / 4))
+    budget = max(executor.seconds_left(), 0)
+    searching = executor.within(budget * (1 - sum(e.reserved_share for e in ensembles.values())))
     growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
-    n_candidates = max((each.n_candidates for each in ensembles.values()), default=0)
-    scheduler = Scheduler(searches, searching, trials, growths[0], growths[1], n_candidates)
+    scheduler = Scheduler(searches, searching, trials, growths[0], growths[1], bool(ensembles))
     run_trials(scheduler.next_turn, runner, searching, callbacks)
-    return [
-        *(ModelResult.of(search, scheduler.stop_reason(search)) for search in searches),
-        *(assembled(*each, searches, runner, executor.local()) for each in ensembles.items()),
-    ]
+    results = [ModelResult.of(search, scheduler.stop_reason(search)) for search in searches]
+    stages = SecondStages(searches, runner, executor.local())
+    return [stages.judged(each) for each in (*results, *stages.assembled(ensembles, budget))]
 
 
 def _best_first(results: list[ModelResult]) -> list[ModelResult]:
-    results.sort(key=lambda result: -(result.validation if result.validation is not None else -1))
+    results.sort(key=lambda result: result.standing, reverse=True)
     if results[0].model is None:
         raise SettingError(
             f"No model finished; raise the budget or choose other models. {_reasons(results)}"

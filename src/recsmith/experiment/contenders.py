@@ -1,7 +1,6 @@
 """Which models take part in a comparison."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from recsmith.data.item_lists import as_list
@@ -9,17 +8,13 @@ from recsmith.errors import SettingError, as_failure, suggest
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.models.base import Model
 from recsmith.models.baselines import BuyAgain, Popular
-from recsmith.models.ensembles.base import Ensemble, NoGainError
+from recsmith.models.ensembles.base import Ensemble
 from recsmith.models.linear.ease import EASE
 from recsmith.models.linear.knn import ContentKNN, ItemKNN
 from recsmith.models.linear.next_item import NextItem
 from recsmith.models.registry import MODELS, ModelLike, as_model
 from recsmith.report.result import ModelResult
-from recsmith.runtime.clock import OutOfTimeError, now
-from recsmith.runtime.executor import Executor
-from recsmith.tuning.search import Search
 from recsmith.tuning.space import Ranges, Space
-from recsmith.tuning.trial import TrialRunner
 
 BASELINES = (Popular, BuyAgain, NextItem, ItemKNN, ContentKNN, EASE)
 
@@ -100,35 +95,3 @@ def _obstacle(model: Model, test: Evaluator) -> str:
     except Exception as error:  # a library that is installed may still not fit in memory
         return str(as_failure(error))
     return reason
-
-
-def assembled(
-    name: str,
-    ensemble: Ensemble,
-    searches: Sequence[Search],
-    runner: TrialRunner,
-    executor: Executor,
-) -> ModelResult:
-    """The row of an ensemble of the best tuned models, from validation alone."""
-    started, validation = now(), runner.evaluator
-    tuned = [
-        (search.best.model, search)
-        for search in sorted(searches, key=lambda search: -search.quality)
-        if search.best and search.best.model.savable and not isinstance(search.best.model, Ensemble)
-    ][: ensemble.n_candidates]
-    able = [(model, search) for model, search in tuned if validation.can_rank(model.weighting)]
-    try:
-        if len(able) < 2:
-            problem = "finished" if len(tuned) < 2 else "can place new items"
-            raise NoGainError(f"Fewer than two models {problem}.")
-        candidates = [(model, search.ranker(runner, executor)) for model, search in able]
-        whole, fitted = ensemble.assemble(candidates, replace(runner.context, executor=executor))
-        ranker = whole.ranker(fitted.scorer, runner.context.data)
-        quality = validation.quality(ranker, runner.k, executor)
-    except NoGainError as error:
-        return ModelResult(name, "left out", str(error))
-    except OutOfTimeError:
-        return ModelResult(name, "cut short", "Out of time.")
-    except Exception as error:
-        return ModelResult(name, "failed", str(as_failure(error)))
-    return ModelResult(name, model=whole, validation=quality, seconds=now() - started)

@@ -13,7 +13,7 @@ from recsmith.models.ensembles.base import Ensemble
 from recsmith.recommender import Recommender
 from recsmith.recommender.fitting import fit
 from recsmith.report.result import ModelResult
-from recsmith.runtime.clock import OutOfTimeError
+from recsmith.runtime.clock import OutOfTimeError, now
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run
 from recsmith.scoring.ranker import Ranker
@@ -98,6 +98,8 @@ class Final:
             lists=lists,
             latency=self._latency(ranker),
             savable=is_savable(ranker),
+            candidate_recall=self.evaluator.candidate_recall(ranker, self.ks[-1], self.executor),
+            features=ranker.scorer.importances,
         )
 
     def _fitted(self, model: Model, seed: int) -> tuple[Ranker, float]:
@@ -105,8 +107,9 @@ class Final:
         run, data = replace(self.run, seed=seed), self.evaluator.split.train
         if isinstance(model, Ensemble):
             rankers, seconds = zip(*(self._fitted(m, seed) for m in model.members), strict=True)
-            context = FitContext(data, run, self.evaluator.repeats, self.executor)
-            return model.ranker(model.combine(rankers, context).scorer, data), sum(seconds)
+            started, context = now(), FitContext(data, run, self.evaluator.repeats, self.executor)
+            ranker = model.ranker(model.combine(rankers, context).scorer, data)
+            return ranker, sum(seconds) + now() - started
         fitted = self._members.get(model) or fit_and_time(model, self.evaluator, run, self.executor)
         if model in self._members:
             self._members[model] = fitted

@@ -94,7 +94,7 @@ class Findings:
         """A row for each model: its test metrics, its cost and how it was tuned."""
         rows = [result.to_dict() for result in self.results]
         flat = [{"name": row.pop("name"), **row.pop("metrics"), **row} for row in rows]
-        nested = ["model", "cold_metrics", "importances", "source", "search"]
+        nested = ["model", "cold_metrics", "importances", "features", "source", "search"]
         return pd.DataFrame(flat).drop(columns=nested).set_index("name")
 
     def sentences(self) -> list[str]:

@@ -38,6 +38,9 @@ class ModelResult:
     importances: dict[str, float] = field(default_factory=dict, repr=False)
     savable: bool = False  # as its test has shown
     source: str | None = None  # the file of lists made elsewhere
+    ceiling: float | None = None  # it is placed below the models of this validation quality
+    candidate_recall: float | None = None  # the share of test items that a second stage was shown
+    features: dict[str, float] = field(default_factory=dict, repr=False)  # their shares in scores
 
     @staticmethod
     def of(search: Search, stopped: StopReason) -> "ModelResult":
@@ -87,6 +90,12 @@ class ModelResult:
         return ModelResult(*head, trials, row["tune_seconds"], importances=row["importances"])
 
     @property
+    def standing(self) -> tuple[float, bool]:
+        """Its place in a comparison, where the highest wins."""
+        quality = -1 if self.validation is None else self.validation
+        return (quality, True) if self.ceiling is None else (min(quality, self.ceiling), False)
+
+    @property
     def best_trial(self) -> Trial | None:
         return next((trial for trial in self.trials if trial.model == self.model), None)
 
@@ -124,6 +133,8 @@ class ModelResult:
             "fit_seconds": self.fit_seconds,
             "latency_seconds": self.latency,
             "importances": self.importances,
+            "candidate_recall": self.candidate_recall,
+            "features": self.features,
             "source": self.source,
             "search": [trial.to_dict() for trial in self.trials],
         }

@@ -9,6 +9,7 @@ import numpy as np
 from recsmith.arrays import Floats
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
+from recsmith.errors import StoreError
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.trees import Trees
 from recsmith.runtime.options import Run
@@ -60,6 +61,8 @@ class Boosted(SecondStage):
 
     def rescore(self, request: Request, members: Sequence[MemberScores], candidates: CSR) -> Floats:
         table = self.table(request, members, candidates)
+        if self.gains and len(self.gains) != len(table):  # the trees would read past the table
+            raise StoreError("The reranker's trees do not fit its features; fit it again.")
         return self.prior(table) + self.trees.predict(table)
 
     def with_items(self, table: Catalogue, new: Ids, run: Run) -> Self | None:

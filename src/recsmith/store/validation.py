@@ -108,6 +108,12 @@ def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
             _, rank = _dense(scorer.vectors, (n_items, None), name, (np.float32,))
             _dense(scorer.values, (rank,), name)
             _dense(scorer.degrees, (n_items,), name)
+        case "mixture":
+            _require(len(scorer.weights) == len(scorer.members) and scorer.n_candidates > 0, name)
+        case "boosted":
+            _require(len(scorer.names) == len(scorer.members) and scorer.n_candidates > 0, name)
+            _pair_features(scorer.features, n_items)
+            _trees(scorer.trees, len(scorer.gains))
         case "factored-weights":
             _sparse(scorer.outputs, _dense(scorer.inputs, (n_items, None), name), name)
             _dense(scorer.scale, (n_items,), name)
@@ -133,6 +139,25 @@ def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
             if scorer.index is not None:
                 _dense(scorer.index.code, (None,), "the bytes of the index", (np.uint8,))
                 _require(0 < scorer.index.items <= n_items, "the items of the index")
+
+
+def _pair_features(features: Any, n_items: int) -> None:
+    name = "the features of pairs"
+    for values in features.by_item.values():
+        _dense(values, (n_items,), name)
+    for column in features.item_columns:
+        _require(column.rows.n_rows == n_items, name)
+    for column in features.user_columns:
+        _require(column.sales is None or column.sales.n_rows == column.rows.width, name)
+
+
+def _trees(trees: Any, n_features: int) -> None:
+    name = "the trees"
+    n_trees, n_nodes = _dense(trees.features, (None, None), name, (np.int32,))
+    _require(n_nodes > 0 and n_nodes & (n_nodes + 1) == 0, name)  # complete trees
+    _indices(trees.features.ravel(), n_trees * n_nodes, n_features, name)
+    _dense(trees.thresholds, (n_trees, n_nodes), name)
+    _dense(trees.leaves, (n_trees, n_nodes + 1), name)
 
 
 def _encoder(encoder: Any, n_users: int, n_items: int) -> int | None:

@@ -20,6 +20,7 @@ HOPELESS_SHARE, HOPELESS_AFTER = 0.75, 8
 FIRST_TRIALS_SHARE = 0.6
 # A model that ran out of time is tried again if it can get at least this many times as long.
 MIN_TIME_INCREASE = 1.5
+MAX_SHIPPED = 3
 
 #: The search to try next and the seconds that its trial may take, or None if there is none now.
 Turn = tuple[Search, float] | None
@@ -83,7 +84,8 @@ class Scheduler:
     With `trials`, each gets that many or its whole grid instead, unless the deadline comes first.
 
     `growth` is how much longer a fit takes on the training data than on its validation part, and
-    `final_growth` the same for all the data. The best `n_candidates` may go into an ensemble.
+    `final_growth` the same for all the data. With `for_ensembles`, the best few may be shipped
+    together.
     """
 
     def __init__(
@@ -93,10 +95,11 @@ class Scheduler:
         trials: int | None,
         growth: float,
         final_growth: float,
-        n_candidates: int = 0,
+        for_ensembles: bool = False,
     ) -> None:
         self.searches, self.executor, self.trials = searches, executor, trials
-        self.growth, self.final_growth, self.n_candidates = growth, final_growth, n_candidates
+        self.growth, self.final_growth = growth, final_growth
+        self.n_shipped = MAX_SHIPPED if for_ensembles else 1
         self._allowed: dict[Search, float] = {}  # the seconds of its latest trial
 
     def next_turn(self) -> Turn:
@@ -120,9 +123,7 @@ class Scheduler:
             assert search.best is not None
             fit, rank = search.best.refit_seconds, search.best.rank_seconds
             reserve += fit * self.growth + 2 * rank
-            if place < self.n_candidates:
-                reserve += 5 * rank
-            if place < max(1, self.n_candidates - 1):  # it may be part of what is shipped
+            if place < self.n_shipped:  # it may be part of what is shipped
                 reserve += fit * self.final_growth
         return self.executor.seconds_left() - reserve
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from recsmith.arrays import Doubles
 from recsmith.data import split as splits
@@ -60,6 +60,11 @@ class Ensemble(Model):
     """Its members are fitted like any model, and `combine` makes one scorer of them."""
 
     simple = False
+    #: How many of its best models `compare` offers to `assemble`.
+    max_considered: ClassVar[int] = 8
+    #: The share of a budget that `assemble` may take, and that kept free for it and its refits.
+    budget_share: ClassVar[float]
+    reserved_share: ClassVar[float]
 
     members: Any = setting("ease,item-knn", "The models, or their names.", convert=as_members)
     candidates: int = setting(100, "How many items each member proposes.", least=1, below=10**5)

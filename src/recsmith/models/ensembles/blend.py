@@ -19,6 +19,7 @@ from recsmith.kernels.pairs import place_hits
 from recsmith.models.base import FitContext, Fitted
 from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
 from recsmith.models.settings import listed, setting
+from recsmith.runtime.clock import OutOfTimeError
 from recsmith.scoring.candidates import MemberScores
 from recsmith.scoring.mixture import Mixture, fused
 from recsmith.scoring.ranker import Ranker
@@ -31,7 +32,7 @@ WEIGHING_CASES = 10_000
 # Up to this many items, scoring them all costs no more than choosing candidates.
 SMALL_CATALOGUE = 5000
 STEPS = (0.5, 0.3, 0.15, 0.07)
-MAX_MEMBERS, MAX_CONSIDERED = 3, 8
+MAX_MEMBERS = 3
 # Less than the first is not worth serving one more model for, and less than the second is noise.
 MIN_MEMBER_GAIN, MIN_GAIN = 1.002, 1.0003
 
@@ -53,6 +54,7 @@ class Blend(Ensemble):
     """A weighted sum of other models. `compare` makes one of the models that it has tuned."""
 
     name = "blend"
+    budget_share, reserved_share = 0.12, 0.05
 
     weights: Any = setting(
         None, "One a member. By default, fitted on a held-out slice.", convert=_weights
@@ -78,8 +80,14 @@ class Blend(Ensemble):
         return Fitted(scorer, found={"weights": weights})
 
     def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
-        evaluator, tuned = context.validation, tuned[:MAX_CONSIDERED]
+        evaluator, seconds = context.validation, context.executor.seconds_left() / 2
         assert evaluator is not None
+        affordable = list[Tuned]()
+        for each in tuned:
+            if each.rank_seconds + sum(other.rank_seconds for other in affordable) < seconds:
+                affordable.append(each)
+        if len(tuned := affordable) < 2:
+            raise OutOfTimeError
         search = WeightSearch([each.ranker for each in tuned], evaluator, self.candidates, context)
         fusion, weights = search.best(np.arange(len(evaluator)), FUSIONS)
         used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]

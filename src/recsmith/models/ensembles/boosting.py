@@ -54,11 +54,9 @@ def boosted_trees(
     import lightgbm
 
     table, is_hit, weight, prior, for_stopping = examples
-    # The prior is moved to the share of hits, or the first trees would do nothing else.
-    start = prior + np.log(weight[is_hit].sum() / (weight * np.exp(prior))[~is_hit].sum())
     train, stopping = (
         lightgbm.Dataset(
-            table[:, rows].T, is_hit[rows], weight=weight[rows], init_score=start[rows]
+            table[:, rows].T, is_hit[rows], weight=weight[rows], init_score=prior[rows]
         )
         for rows in (~for_stopping, for_stopping)
     )

@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from recsmith.arrays import Doubles, Mask
+from recsmith.arrays import Doubles, Floats, Indices, Mask
 from recsmith.data.interactions import Interactions
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
@@ -37,7 +37,7 @@ MAX_EXAMPLES = 800_000
 CASES_AT_ONCE = 4096
 MIN_HITS = 20  # on each side, to learn from and to stop by
 STOPPING_EVERY = 6  # users
-MAX_MEMBERS, MAX_CONSIDERED = 4, 8
+MAX_MEMBERS = 4
 # The members' fits, for all windows, may take this share of the time for assembling.
 FITTING_SHARE = 0.5
 
@@ -47,6 +47,7 @@ class Reranker(Ensemble):
     """Boosted trees rank other models' candidates, by their scores and by recency and repeats."""
 
     name = "reranker"
+    budget_share, reserved_share = 0.16, 0.3
 
     n_windows: int = setting(3, "The most windows of labels that are stacked.", least=1, below=100)
     trees: int = setting(300, "The most trees. It stops when more do not help.", least=1)
@@ -126,9 +127,10 @@ class Reranker(Ensemble):
             keep = np.random.default_rng([context.run.seed, first]).random(len(case)) < chance
             table = scorer.table(piece, members, listed.select(keep))
             # Every case counts alike in a metric, however much it has to find.
-            weight = 1 / (chance[keep] * np.sqrt(cases.relevant[case[keep]]))
-            labelled = is_hit[keep], weight.astype(np.float32)
-            return Examples(table, *labelled, scorer.prior(table), for_stopping[case[keep]])
+            weight = (1 / (chance * np.sqrt(cases.relevant[case])))[keep].astype(np.float32)
+            is_hit, case = is_hit[keep], case[keep]
+            prior = _levelled(scorer.prior(table), case - first, is_hit, weight)
+            return Examples(table, is_hit, weight, prior, for_stopping[case])
 
         request = cases.request(self.weighting)._replace(executor=context.executor)
         return scorer.map_candidates(sampled, request, self.candidates)
@@ -136,7 +138,7 @@ class Reranker(Ensemble):
     def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
         evaluator = context.validation
         assert evaluator is not None
-        chosen = self._complementary(tuned[:MAX_CONSIDERED], evaluator, context)
+        chosen = self._complementary(tuned, evaluator, context)
         model = self.like(evaluator.split, members=[each.model for each in chosen])
         scorer = model.combine([each.ranker for each in chosen], context).scorer
         lists = evaluator.lists(model.ranker(scorer, context.data), context.k, context.executor)
@@ -182,6 +184,14 @@ def _chances(candidates: CSR, is_hit: Mask) -> Doubles:
     of_others = NEGATIVES_PER_HIT * np.sqrt(4 * wanted) / np.maximum(candidates.lengths - hits, 1)
     rows = candidates.row_numbers()
     return np.minimum(np.where(is_hit, of_hits[rows], of_others[rows]), 1)
+
+
+def _levelled(prior: Floats, case: Indices, is_hit: Mask, weight: Floats) -> Floats:
+    """Moved to each case's own share of hits, so that trees learn the order within a list, and
+    not who buys much.
+    """
+    hits, expected = (np.bincount(case, weight * each) + 1e-9 for each in (is_hit, np.exp(prior)))
+    return np.asarray(prior + np.log(hits / expected)[case], np.float32)
 
 
 def _are_enough(examples: Examples) -> bool:

@@ -1,0 +1,84 @@
+"""Ensembles of the tuned models, and whether they have earned their place above them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from recsmith.arrays import Doubles
+from recsmith.errors import as_failure
+from recsmith.evaluation.statistics import is_measurably_better
+from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
+from recsmith.report.result import ModelResult
+from recsmith.runtime.clock import OutOfTimeError, now
+from recsmith.runtime.executor import Executor
+from recsmith.tuning.search import Search
+from recsmith.tuning.trial import TrialRunner
+
+
+class SecondStages:
+    """Works on validation data alone. An ensemble is judged on cases that it did not learn from."""
+
+    def __init__(self, searches: Sequence[Search], runner: TrialRunner, executor: Executor) -> None:
+        self.runner, self.executor = runner, executor
+        self.searches = {search.name: search for search in searches}
+        ranked = sorted((s for s in searches if s.best), key=lambda search: -search.quality)
+        self.singles = [s for s in ranked if not isinstance(s.space.start, Ensemble)]
+        self._qualities: dict[str, Doubles] = {}
+
+    def assembled(self, ensembles: Mapping[str, Ensemble], budget: float) -> list[ModelResult]:
+        """A row for each, made within its share of `budget`."""
+        return [
+            self._assembled(name, each, self.executor.within(each.budget_share * budget))
+            for name, each in ensembles.items()
+        ]
+
+    def judged(self, result: ModelResult) -> ModelResult:
+        """An ensemble may win only if it is measurably better than every single model."""
+        rivals = [search for search in self.singles if search.space.start.savable]
+        if not (isinstance(result.model, Ensemble) and rivals):
+            return result
+        best, users = rivals[0], self.runner.evaluator.case_users
+        if is_measurably_better(self._quality(result.name), self._quality(best.name), users):
+            return result
+        reason = f"Not measurably better than {best.name} on validation, so it cannot win."
+        return replace(result, reason=reason, ceiling=best.quality)
+
+    def _assembled(self, name: str, ensemble: Ensemble, executor: Executor) -> ModelResult:
+        started = now()
+        try:
+            tuned = self._members(ensemble)
+            context = replace(self.runner.context, executor=executor)
+            model, self._qualities[name] = ensemble.assemble(tuned, context)
+        except NoGainError as error:
+            return ModelResult(name, "left out", str(error))
+        except OutOfTimeError:
+            return ModelResult(name, "cut short", "Out of time.")
+        except Exception as error:
+            return ModelResult(name, "failed", str(as_failure(error)))
+        quality = float(self._qualities[name].mean())
+        return ModelResult(name, model=model, validation=quality, seconds=now() - started)
+
+    def _members(self, ensemble: Ensemble) -> list[Tuned]:
+        savable = [search for search in self.singles if search.space.start.savable]
+        able = [s for s in savable if self.runner.evaluator.can_rank(s.space.start.weighting)]
+        if len(able) < 2:
+            problem = "finished" if len(savable) < 2 else "can place new items"
+            raise NoGainError(f"Fewer than two models {problem}.")
+        return [
+            Tuned(
+                t.model, search.ranker(self.runner, self.executor), t.refit_seconds, t.rank_seconds
+            )
+            for search in able[: ensemble.max_considered]
+            if (t := search.best)
+        ]
+
+    def _quality(self, name: str) -> Doubles:
+        """In each validation case."""
+        if name not in self._qualities:
+            runner, executor = self.runner, self.executor._replace(deadline=np.inf)
+            lists = runner.evaluator.lists(
+                self.searches[name].ranker(runner, executor), runner.k, executor
+            )
+            self._qualities[name] = runner.evaluator.case_values(lists, runner.k)
+        return self._qualities[name]
