@@ -296,6 +296,7 @@ OTHER_VALUE = {
     "labels": "holdout",
     "n_windows": 1,
     "trees": 1,
+    "max_examples": 1,
     "depth": 1,
 }
 

@@ -16,6 +16,7 @@ PARAMETERS = {
     "min_data_in_leaf": 100,
     "lambda_l2": 10,
     "feature_fraction": 0.7,
+    "extra_trees": True,  # random thresholds cannot single out an item by its exact sales
     "use_missing": False,
     # With these, the trees do not depend on the number of threads.
     "deterministic": True,
@@ -60,7 +61,7 @@ def boosted_trees(
         )
         for rows in (~for_stopping, for_stopping)
     )
-    sizes = {"max_depth": depth, "num_leaves": max(2, 2 ** (depth - 1)), "learning_rate": rate}
+    sizes = {"max_depth": depth, "num_leaves": 2**depth, "learning_rate": rate}
     booster = lightgbm.train(
         PARAMETERS | sizes | {"seed": seed % 2**31, "num_threads": executor.threads},
         train,

@@ -23,7 +23,7 @@ from recsmith.models.base import FitContext, Fitted
 from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
 from recsmith.models.ensembles.boosting import Examples, boosted_trees, no_trees
 from recsmith.models.settings import log_range, one_of, setting
-from recsmith.runtime.clock import PAUSES
+from recsmith.runtime.clock import PAUSES, OutOfTimeError
 from recsmith.runtime.extras import require_extra
 from recsmith.scoring.boosted import Boosted
 from recsmith.scoring.candidates import MemberScores
@@ -33,13 +33,14 @@ from recsmith.scoring.scorer import Request
 
 # These bound the memory for training, whatever the size of the log.
 MAX_CASES, MAX_HITS_PER_CASE, NEGATIVES_PER_HIT = 30_000, 30, 15
-MAX_EXAMPLES = 800_000
+# Within a budget it samples fewer candidates, at about this pace, but no fewer than this.
+EXAMPLES_PER_CORE_SECOND, MIN_EXAMPLES = 25_000, 50_000
 CASES_AT_ONCE = 4096
 MIN_HITS = 20  # on each side, to learn from and to stop by
 STOPPING_EVERY = 6  # users
 MAX_MEMBERS = 4
 # The members' fits, for all windows, may take this share of the time for assembling.
-FITTING_SHARE = 0.5
+FITTING_SHARE = 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +51,13 @@ class Reranker(Ensemble):
     budget_share, reserved_share = 0.16, 0.3
 
     n_windows: int = setting(3, "The most windows of labels that are stacked.", least=1, below=100)
+    max_examples: int = setting(
+        800_000, "It learns from about so many candidates at the most.", least=1
+    )
     trees: int = setting(300, "The most trees. It stops when more do not help.", least=1)
-    depth: int = setting(6, "The levels of a tree.", one_of(4, 5, 6, 7), least=1, most=10)
+    depth: int = setting(5, "The levels of a tree.", one_of(4, 5, 6, 7), least=1, most=10)
     learning_rate: float = setting(
-        0.1, "The weight of each tree.", log_range(0.03, 0.2), above=0, most=1
+        0.15, "The weight of each tree.", log_range(0.05, 0.3), above=0, most=1
     )
 
     def require_extras(self) -> None:
@@ -109,7 +113,7 @@ class Reranker(Ensemble):
             for start in range(0, len(evaluator), CASES_AT_ONCE):
                 some = np.arange(start, min(start + CASES_AT_ONCE, len(evaluator)), dtype=np.int32)
                 parts += self._examples_of(scorer, evaluator.subset(some), context)
-                if sum(len(part.is_hit) for part in parts) >= MAX_EXAMPLES:
+                if sum(len(part.is_hit) for part in parts) >= self.max_examples:
                     return Examples.joined(parts)
         return Examples.joined(parts) if parts else None
 
@@ -126,9 +130,9 @@ class Reranker(Ensemble):
             chance = _chances(listed, is_hit)
             keep = np.random.default_rng([context.run.seed, first]).random(len(case)) < chance
             table = scorer.table(piece, members, listed.select(keep))
-            # Every case counts alike in a metric, however much it has to find.
-            weight = (1 / (chance * np.sqrt(cases.relevant[case])))[keep].astype(np.float32)
             is_hit, case = is_hit[keep], case[keep]
+            # Every case counts alike in a metric, however much it has to find.
+            weight = (1 / (chance[keep] * np.sqrt(cases.relevant[case]))).astype(np.float32)
             prior = _levelled(scorer.prior(table), case - first, is_hit, weight)
             return Examples(table, is_hit, weight, prior, for_stopping[case])
 
@@ -138,8 +142,13 @@ class Reranker(Ensemble):
     def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
         evaluator = context.validation
         assert evaluator is not None
+        executor = context.executor
+        affordable = EXAMPLES_PER_CORE_SECOND * executor.threads * executor.seconds_left()
+        if affordable < MIN_EXAMPLES:
+            raise OutOfTimeError
         chosen = self._complementary(tuned, evaluator, context)
-        model = self.like(evaluator.split, members=[each.model for each in chosen])
+        most = int(round(min(affordable, self.max_examples), -4))
+        model = self.like(evaluator.split, members=[t.model for t in chosen], max_examples=most)
         scorer = model.combine([each.ranker for each in chosen], context).scorer
         lists = evaluator.lists(model.ranker(scorer, context.data), context.k, context.executor)
         return model, evaluator.case_values(lists, context.k)

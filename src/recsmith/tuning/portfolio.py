@@ -1,0 +1,98 @@
+"""Settings that did well on other logs, so that a search starts near its end.
+
+`benchmarks/portfolio.py` writes `portfolio.json`, from the validation parts of public data sets.
+A log takes the settings of those whose shape is nearest to its own.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsmith.data.split import Split
+
+#: What a difference of 1 in each part of a shape counts. Sizes are in powers of ten.
+WEIGHTS = {
+    "users": 0.3,
+    "items": 0.7,
+    "events_per_user": 1.0,
+    "events_per_item": 0.7,
+    "basket_size": 1.0,
+    "timed": 1.0,
+    "in_order": 2.0,
+    "by_prefix": 1.0,
+    "repeats": 2.0,
+    "new_items": 4.0,
+}
+N_NEAREST = 2
+
+
+class Prior(NamedTuple):
+    """What to expect of a model: its quality as a share of the best model's, the seconds of a
+    trial, and the settings to try first. A model with no record is taken to be good and quick.
+    """
+
+    quality: float = 1.0
+    seconds: float = 0.0
+    settings: tuple[dict[str, Any], ...] = ()
+
+
+def shape_of(split: Split, repeats: bool) -> dict[str, float]:
+    data, (users, items) = split.train, split.train.shape
+    baskets = data.histories(data.users, data.items).baskets().max() + 1
+    sizes = {
+        "users": users,
+        "items": items,
+        "events_per_user": len(data) / users,
+        "events_per_item": len(data) / items,
+        "basket_size": len(data) / baskets,
+    }
+    flags = {
+        "timed": data.timeline is not None,
+        "in_order": split.in_order,
+        "by_prefix": split.by_prefix,
+        "repeats": repeats,
+        "new_items": split.of_new_items,
+    }
+    shape = {name: math.log10(size) for name, size in sizes.items()} | flags
+    return {name: round(float(value), 2) for name, value in shape.items()}
+
+
+def priors(split: Split, repeats: bool) -> dict[str, Prior]:
+    """By the name of each model that has a record."""
+    shape, found = shape_of(split, repeats), {}
+
+    def distance(entry: Mapping[str, Any]) -> float:
+        return float(
+            sum(w * abs(shape[name] - entry["shape"][name]) for name, w in WEIGHTS.items())
+        )
+
+    def growth(entry: Mapping[str, Any]) -> float:
+        """A trial takes time in step with the events."""
+        sizes = (shape[name] - entry["shape"][name] for name in ("users", "events_per_user"))
+        return float(10 ** sum(sizes))
+
+    entries = sorted(load().values(), key=distance)
+    for name in {name for entry in entries for name in entry["models"]}:
+        nearest = [entry for entry in entries if name in entry["models"]][:N_NEAREST]
+        records, weights = (
+            [e["models"][name] for e in nearest],
+            [np.exp(-distance(e)) for e in nearest],
+        )
+        bests = [max(each["quality"] for each in e["models"].values()) for e in nearest]
+        found[name] = Prior(
+            float(np.average(np.divide([r["quality"] for r in records], bests), weights=weights)),
+            records[0]["seconds"] * growth(nearest[0]),
+            tuple(record["settings"] for record in records),
+        )
+    return found
+
+
+@cache
+def load() -> dict[str, Any]:
+    entries: dict[str, Any] = json.loads(files(__package__).joinpath("portfolio.json").read_bytes())
+    return entries
