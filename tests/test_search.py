@@ -179,8 +179,8 @@ def test_pruning_stops_the_clearly_worse_and_seldom_an_equal():
 
 def test_a_pruned_trial_ranks_fewer_users_and_stays_behind_the_best(monkeypatch):
     split = rs.split.holdout(planted_log(users=3000)[["user", "item"]])
-    evaluator, ranked, ndcg = Evaluator(split, max_users=3000), [], Evaluator.ndcg
-    monkeypatch.setattr(Evaluator, "ndcg", lambda *a: ranked.append(len(a[-1])) or ndcg(*a))
+    evaluator, ranked, ndcg = Evaluator(split, max_users=3000), [], Evaluator.qualities
+    monkeypatch.setattr(Evaluator, "qualities", lambda *a: ranked.append(len(a[-1])) or ndcg(*a))
     runner = TrialRunner(evaluator, 20, Run(), split.data.shape)
     search = Search(Space.of(rs.EASE(), split, False), 0, Journal(runner, None))
     handle, spec = search.ask(1e9)

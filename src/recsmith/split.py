@@ -6,6 +6,7 @@ from typing import Any
 
 from recsmith.data import split as _splits
 from recsmith.data.split import Split as Split
+from recsmith.data.split import folds as _folds
 from recsmith.io.read import as_interactions
 from recsmith.io.times import parse_time
 from recsmith.runtime.options import log
@@ -226,6 +227,29 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
     return _splits.given(
         as_interactions(train), as_interactions(test), candidates=listed, seed=seed
     )
+
+
+def folds(split: Split, count: int) -> list[Split]:
+    """The folds on which `compare(split, folds=count)` tests, from the oldest on.
+
+    A holdout is repeated on other events, with at most half of the log held out in all. Any other
+    split is made again of its own training part, which with times gives rolling windows.
+
+    Args:
+        split: Any `Split` but a given one.
+        count: The number of folds.
+
+    Returns:
+        A `Split` for each. They share one `validation`, which has no test event of any of them.
+
+    Raises:
+        DataError: The log is too small for that many.
+        SettingError: The split is a given one.
+
+    Example:
+        >>> windows = rs.split.folds(rs.split.by_time(data), 3)
+    """
+    return _folds.folds(split, count)
 
 
 KINDS: dict[str, Callable[..., Split]] = {

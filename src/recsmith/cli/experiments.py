@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 import recsmith as rs
+from recsmith.cli import process
 from recsmith.cli.options import (
     Cutoffs,
     File,
@@ -23,6 +24,7 @@ from recsmith.cli.options import (
 )
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.io.options import ReadOptions
+from recsmith.runtime.clock import now
 from recsmith.runtime.options import Run, log
 
 Results = Annotated[
@@ -69,7 +71,21 @@ def compare(
     ] = None,
     lists: Annotated[
         list[str] | None,
-        typer.Option(help="Another library's lists, as name=FILE. Repeat for more."),
+        typer.Option(
+            help="Another library's lists, as name=FILE; with --folds, as name=lists-{fold}.csv. "
+            "Repeat for more."
+        ),
+    ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(
+            help="Test on this many rolling windows or repeated holdouts. By default one, or "
+            "more for a small log if no split is given."
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(help="Seeds to test each random model with, as the budget allows."),
     ] = None,
     k: Cutoffs = None,
     repeats: Repeats = False,
@@ -84,16 +100,26 @@ def compare(
     It takes 5 minutes by default. Run again with the same --out,
     an interrupted comparison resumes.
     """
+    started = process.started or now()
     from recsmith.cli import inputs
     from recsmith.experiment.verdict import check_target
+    from recsmith.report.findings import TOLERANCE
 
     if out is not None:
         check_target(out)
         run = replace(run, checkpoints=run.checkpoints or out / CHECKPOINTS)
     options = inputs.search_arguments(search) | parse_cutoffs(k) | vars(run)
-    split, named = inputs.load_split(file, reading, splitting, run), inputs.named_files(lists)
-    verdict = rs.compare(split, models, repeats=repeats, lists=named, refit=False, **options)
+    options |= {
+        "folds": folds,
+        "seeds": seeds,
+        "repeats": repeats,
+        "lists": inputs.named_files(lists),
+    }
+    split = inputs.load_for_compare(file, reading, splitting, run)
+    verdict = rs.compare(split, models, refit=False, spent=now() - started, **options)
     _conclude(verdict, out, as_json)
+    if (late := now() - started - verdict.budget) > TOLERANCE * verdict.budget:
+        log.warning("The command ended %.1f s past its budget.", late)
 
 
 def rerun(
@@ -130,11 +156,8 @@ def _conclude(verdict: "rs.Verdict", out: Path | None, as_json: bool) -> None:
             log.warning("To finish without searching again, run: %s", command)
         raise
     shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)  # of trainings that were abandoned
-    log.info(
-        "Wrote %s, and the winner, refitted on all the data, as %s.",
-        out / "report.html",
-        out / "model",
-    )
+    fitted = "as it was tested" if verdict.astray else "refitted on all the data"
+    log.info("Wrote %s, and the best model, %s, as %s.", out / "report.html", fitted, out / "model")
 
 
 def evaluate(

@@ -33,7 +33,8 @@ def search_arguments(search: SearchOptions, model: str | None = None) -> dict[st
         "ranges": _ranges(search.range, model),
         "grid": _ranges(search.grid, model, spans=False),
     }
-    return {"budget": search.budget, "trials": search.trials, "track": track, **ranges}
+    plain = {name: getattr(search, name) for name in ("budget", "trials", "metric", "value_col")}
+    return {**plain, "track": track, **ranges}
 
 
 def _ranges(texts: list[str] | None, model: str | None, spans: bool = True) -> dict[str, Any]:
@@ -77,6 +78,21 @@ def load_data(file: Path, reading: ReadOptions, threads: int | None) -> Interact
 
 
 def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
+    split = _split(file, reading, options, run)
+    log.info("Held out: %s (%s events).", split.protocol, f"{len(split.test):,}")
+    return split
+
+
+def load_for_compare(
+    file: Path, reading: ReadOptions, options: SplitOptions, run: Run
+) -> Split | Interactions:
+    """With no split asked for, `compare` chooses one, and its folds."""
+    if options == SplitOptions():
+        return load_data(file, reading, run.threads)
+    return _split(file, reading, options, run)
+
+
+def _split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
     protocol = _protocol(options)
     data = load_data(file, reading, run.threads)
     share = {} if options.test_share is None else {"test_share": options.test_share}
@@ -89,7 +105,6 @@ def load_split(file: Path, reading: ReadOptions, options: SplitOptions, run: Run
         kind: Callable[..., Split] = splits.KINDS.get(protocol.replace("-", "_"), splits.auto)
         seed = {"seed": run.seed} if "seed" in signature(kind).parameters else {}
         split = kind(data, **share, **seed)
-    log.info("Held out: %s (%s events).", split.protocol, f"{len(split.test):,}")
     return split
 
 

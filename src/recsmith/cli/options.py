@@ -36,6 +36,14 @@ class SplitOptions:
 class SearchOptions:
     budget: str | None = option(None, "A time limit, as 90s, 5m or 1h.")
     trials: int | None = option(None, "Trials a model; in tune, 30 by default.")
+    metric: str | None = option(
+        None,
+        "What to maximise: ndcg (the default), recall, capped_recall, precision, hit_rate, mrr, "
+        "map or value; at the largest --k, or as recall@10.",
+    )
+    value_col: str | None = option(
+        None, "The price or margin column of --items by which the metric value weighs hits."
+    )
     range: list[str] | None = option(
         None, "Search l2=10:500 or l2=10,50; in compare, ease.l2=10:500. Repeat for more."
     )
@@ -61,7 +69,7 @@ Settings = Annotated[
 Cutoffs = Annotated[
     list[str] | None,
     typer.Option(
-        "--k", help="List lengths, as 10,20 (the default). Choices are made at the largest."
+        "--k", help="List lengths, as 10,20 (the default). --metric is taken at the largest."
     ),
 ]
 Repeats = Annotated[

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 
+from recsmith.runtime.clock import now
 from recsmith.runtime.files import is_writing
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -17,8 +18,13 @@ SECONDS_TO_UNWIND = 1.2
 # Importing the libraries makes many objects and little garbage. Python's own threshold is 700.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
+#: When the command began, before its imports; None if it was called from Python.
+started: float | None = None
+
 
 def run() -> None:
+    global started
+    started = now()
     _limit_native_pools()
     _spare_address_space()
     _encode_any_text()

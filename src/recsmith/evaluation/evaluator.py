@@ -15,6 +15,7 @@ from recsmith.data.split.cases import Cases, cases_of
 from recsmith.data.weighting import Weighting
 from recsmith.errors import DataError
 from recsmith.evaluation import metrics
+from recsmith.evaluation.objective import NDCG, VALUE, Objective
 from recsmith.kernels.csr import CSR
 from recsmith.runtime.clock import now
 from recsmith.runtime.executor import Executor
@@ -73,11 +74,18 @@ class Evaluator:
 
     Its arrays have a row for each case. `users` are the distinct users, and `case_users` has the
     position there of each case's user. With `max_users`, there is a fixed sample of at most that
-    many cases with a history, which is enough for choosing between settings.
+    many cases with a history, which is enough for choosing between settings. The quality of a
+    list is the metric of `objective`, at the k that a caller gives.
     """
 
-    def __init__(self, split: Split, repeats: bool = False, max_users: int | None = None) -> None:
-        self.split, self.repeats = split, repeats
+    def __init__(
+        self,
+        split: Split,
+        repeats: bool = False,
+        max_users: int | None = None,
+        objective: Objective = NDCG,
+    ) -> None:
+        self.repeats, self.objective = repeats, objective
         cases = cases_of(split, repeats)
         if not cases.warm.any():
             raise DataError(
@@ -85,9 +93,7 @@ class Evaluator:
                 f"{'an item' if repeats else 'a new item'} to find; choose another split"
                 f"{'' if repeats else ', or count repeats with --repeats'}."
             )
-        # A model may know only the first of these.
-        self.items = split.train.widened(items=True, users=False).items
-        self.ranked = EVERYTHING if split.only is None else split.only.locate(self.items) >= 0
+        self._cover(split)
         # IDs are in the order of their hashes, so the first few are a random sample.
         self._ask(cases.take(np.flatnonzero(cases.warm)[:max_users]) if max_users else cases)
 
@@ -100,6 +106,25 @@ class Evaluator:
         part._ask(self.cases.take(rows))
         part._requests = {scope: each.take(rows) for scope, each in self._requests.items()}
         return part
+
+    def first(self, count: int) -> "Evaluator":
+        """For a random sample: that many cases with a history, and the cold ones among them."""
+        warm = np.flatnonzero(self.warm)
+        return self if len(warm) <= count else self.subset(np.arange(warm[count]))
+
+    def knowing(self, data: Interactions) -> "Evaluator":
+        """The same cases, for a model that was fitted on `data`."""
+        other = copy(self)
+        other._cover(replace(self.split, train=data))
+        other._ask(self.cases)
+        return other
+
+    def _cover(self, split: Split) -> None:
+        self.split = split
+        # A model may know only the first of these.
+        self.items = split.train.widened(items=True, users=False).items
+        self.ranked = EVERYTHING if split.only is None else split.only.locate(self.items) >= 0
+        self._worth = self.objective.values and self.objective.values.of(self.items)
 
     def _ask(self, cases: Cases) -> None:
         self.cases, wanted = cases, cases.wanted
@@ -143,21 +168,29 @@ class Evaluator:
         return self._latest._replace(weighting=ranker.weighting)
 
     def quality(self, ranker: Ranker, k: int, executor: Executor) -> float:
-        """The one number by which settings and models are chosen: mean NDCG at k."""
-        return self.mean_ndcg(self.hits(self.lists(ranker, k, executor)), k)
+        """The one number by which settings and models are chosen: the mean objective at k."""
+        return float(self.case_values(self.lists(ranker, k, executor), k)[self.warm].mean())
 
     def rating_quality(self, ranker: Ranker) -> float:
         """The same for a model of ratings: 1 / RMSE."""
         return 1 / max(self.rating_errors(ranker)["rmse"], 1e-9)
 
-    def ndcg(self, ranker: Ranker, k: int, executor: Executor, rows: Indices) -> Doubles:
+    def qualities(self, ranker: Ranker, k: int, executor: Executor, rows: Indices) -> Doubles:
         """Of each of some of the cases."""
         return self.case_values(self.lists(ranker, k, executor, rows), k, rows)
 
     def case_values(self, lists: Indices, k: int, rows: Indices | None = None) -> Doubles:
         """The quality of a list for each case, or for each of `rows`."""
+        return self._measured(self.objective.metric, lists, self.hits(lists, rows), k, rows)
+
+    def _measured(
+        self, metric: str, lists: Indices, hits: Mask, k: int, rows: Indices | None = None
+    ) -> Doubles:
+        if metric == VALUE:
+            assert self._worth is not None
+            return metrics.value(hits[:, :k], lists[:, :k], self._worth)
         relevant = self.relevant if rows is None else self.relevant[rows]
-        return metrics.ndcg(self.hits(lists, rows), relevant, k)
+        return metrics.PER_USER[metric](hits[:, :k], relevant, k)
 
     def candidate_recall(self, ranker: Ranker, k: int, executor: Executor) -> float | None:
         """The mean share of a case's items that are among a second stage's candidates."""
@@ -167,9 +200,6 @@ class Evaluator:
             return None
         found = listed.select(self.truth.find(rows[listed.row_numbers()], listed.indices) >= 0)
         return float((found.lengths / self.relevant[rows]).mean())
-
-    def mean_ndcg(self, hits: Mask, k: int) -> float:
-        return float(metrics.ndcg(hits, self.relevant, k)[self.warm].mean())
 
     def evaluate(
         self, ranker: Ranker, ks: tuple[int, ...], executor: Executor
@@ -208,8 +238,8 @@ class Evaluator:
         values: dict[str, Doubles] = {}
         means, cold_means = {}, {}
         for k in ks:
-            for name, metric in metrics.PER_USER.items():
-                per_user = values[f"{name}@{k}"] = metric(hits[:, :k], self.relevant, k)
+            for name in [*metrics.PER_USER, *([VALUE] if self.objective.values else [])]:
+                per_user = values[f"{name}@{k}"] = self._measured(name, items, hits, k)
                 means[f"{name}@{k}"] = float(per_user[warm].mean())
                 if not warm.all():
                     cold_means[f"{name}@{k}"] = float(per_user[~warm].mean())

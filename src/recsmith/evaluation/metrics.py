@@ -56,6 +56,16 @@ PER_USER: dict[str, Callable[[Mask, Longs, int], Doubles]] = {
 }
 
 
+def value(hits: Mask, items: Indices, worth: Doubles) -> Doubles:
+    """What each list's hits are worth together."""
+    return np.asarray((worth[items] * hits).sum(axis=1))
+
+
+def written(figure: float, sign: str = "") -> str:
+    """With four decimals, or two for a figure as large as a sum of prices."""
+    return f"{figure:{sign}.{4 if abs(figure) < 10 else 2}f}"
+
+
 def novelty(items: Indices, shares: Doubles) -> Doubles:
     """Each user's mean of -log2(share of users who have the item); NaN for an empty list."""
     listed = items >= 0

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from recsmith.arrays import Array, Doubles
+from recsmith.evaluation.metrics import written
 
 ERROR_RATE = 0.05
 
@@ -26,9 +27,10 @@ class Difference:
         return "worse" if self.high is not None and self.high < 0 else "tie"
 
     def __str__(self) -> str:
-        return f"{self.mean:+.4f}" + (
-            "" if self.low is None else f" [{self.low:+.4f}, {self.high:+.4f}]"
-        )
+        mean = written(self.mean, "+")
+        if self.low is None or self.high is None:
+            return mean
+        return f"{mean} [{written(self.low, '+')}, {written(self.high, '+')}]"
 
 
 def paired_difference(

@@ -5,14 +5,16 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
-from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, TrainingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluator, cutoffs
+from recsmith.evaluation.folds import Folds
+from recsmith.evaluation.objective import Objective
 from recsmith.experiment.contenders import Contenders, Wanted
 from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.final import Final
-from recsmith.experiment.outside_lists import external_results
+from recsmith.experiment.final import growth as _growth
+from recsmith.experiment.outside_lists import external_results, recent_popularity_result
 from recsmith.experiment.second_stage import SecondStages
 from recsmith.experiment.tracking import Tracking, showing_progress
 from recsmith.experiment.verdict import Verdict
@@ -30,8 +32,9 @@ from recsmith.tuning.space import Ranges
 from recsmith.tuning.trial import TrialRunner
 
 DEFAULT_BUDGET = "5m"
-# The test of the last models may use this much of the budget on top.
-GRACE = 0.05
+# Kept for the check of the last fit, the report and saving: so many seconds, and so many for each
+# event, but at most that share of the budget.
+CLOSING_SECONDS, CLOSING_SECONDS_PER_EVENT, MAX_CLOSING_SHARE = 1.5, 5e-7, 0.1
 # A resumed run has this much of its budget at the least, to test and refit in.
 MIN_RESUMED_SHARE = 0.5
 
@@ -43,17 +46,22 @@ def compare(
     budget: str | float | None = None,
     trials: int | None = None,
     k: int | Iterable[int] = DEFAULT_K,
+    metric: str | None = None,
+    value_col: str | None = None,
+    folds: int | None = None,
+    seeds: int | None = None,
     repeats: bool = False,
     ranges: Mapping[str, Ranges] | None = None,
     grid: Mapping[str, Ranges] | None = None,
     lists: Mapping[str, Any] | None = None,
     track: str | Iterable[str] = (),
     refit: bool = True,
+    spent: float = 0.0,
     **run: Unpack[RunOptions],
 ) -> Verdict:
     """Tune models on validation data, test them, and refit the winner on all the data.
 
-    Settings and the winner are chosen by validation NDCG at the largest k.
+    Settings and the winner are chosen by `metric` on validation data.
 
     Args:
         split: A `Split`, or data for `split.auto`.
@@ -64,13 +72,22 @@ def compare(
         budget: The time for the whole run, as "90s", "5m" or seconds. By default, 5 minutes.
         trials: The number of trials for each model, instead of a budget or within one.
         k: The lengths of list to measure.
+        metric: What to maximise: "ndcg", "recall", "capped_recall", "precision", "hit_rate",
+            "mrr", "map" or "value". It is taken at the largest k, or at its own, as "recall@10".
+        value_col: The column of the items table, such as a price or margin, that says what a hit
+            is worth. With it, the default metric is "value".
+        folds: How many rolling windows or repeated holdouts to test on. By default one, but where
+            `split` is data with few test users, up to six.
+        seeds: How many seeds to test each model with that depends on one, as the budget allows.
+            By default three under a budget, and otherwise one.
         repeats: Whether items that a user already has may be recommended and count as hits.
         ranges: Search ranges as in `tune`, by the contender's name.
         grid: Grids as in `tune`, by the contender's name.
         lists: By name, lists that another library made from `split.train`. They are tested, and
-            cannot win.
+            cannot win. With `folds`, a list of them, one for each of `rs.split.folds`.
         track: The trackers to tell of each trial: "comet" or "mlflow".
         refit: If false, the last fit waits until the verdict is saved or its recommender is used.
+        spent: The seconds of the budget that are gone already, such as on reading the log.
         **run: The run options, such as `seed`, `threads`, `device` and `engine`.
 
     Returns:
@@ -86,39 +103,54 @@ def compare(
         >>> verdict.save("run")
     """
     ks, options = cutoffs(k), Run.of(run)
-    if trials is not None:
-        require_count("trials", trials)
+    objective = Objective.parse(metric, ks[-1], value_col)
+    ks = cutoffs([*ks, objective.k])
+    for name, count in {"trials": trials, "folds": folds, "seeds": seeds}.items():
+        if count is not None:
+            require_count(name, count)
+    if folds is None and (lists or isinstance(split, Split)):
+        folds = 1
     seconds = math.inf if trials else parse_duration(DEFAULT_BUDGET)
     if budget is not None:
         seconds = parse_duration(budget)
-    started, tracking = now(), Tracking(track, f"ndcg@{ks[-1]}")
+    started, tracking = now() - spent, Tracking(track, str(objective))
     with running(options) as executor:
         reserve_blas_buffers()
         split = as_split(split, options)
-        test = Evaluator(split, repeats)
-        contenders = Contenders.of(models, test)
+        objective = objective.with_values(split.train.catalogue, value_col)
+        test = Folds.of(split, folds, repeats, objective)
+        split, recent = test.split, recent_popularity_result(test, ks)
+        log.info("Held out: %s (%s events).", test.protocol, f"{test.n_events:,}")
+        contenders = Contenders.of(models, test.latest)
         names = [*(each.name for each in contenders.searched), *contenders.ensembles]
         external = external_results(lists or {}, test, ks, names)
-        validation = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS)
-        runner = TrialRunner(validation, ks[-1], options, split.data.shape)
+        validation = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS, objective)
+        runner = TrialRunner(validation, objective.k, options, split.data.shape)
         spaces = contenders.spaces(validation, ranges or {}, grid or {})
         journal = Journal(runner, options.checkpoints)
         searches = [Search(space, options.seed, journal) for space in spaces]
         started -= min(resumed_seconds(searches), (1 - MIN_RESUMED_SHARE) * seconds)
-        with showing_progress(searches, ks[-1], options.progress) as show:
-            timed, callbacks = executor._replace(deadline=started + seconds), [show, tracking.trial]
+        closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_EVENT * len(split.data)
+        closing = min(closing, MAX_CLOSING_SHARE * seconds)
+        deadline, validation_cases = started + seconds - closing, len(validation)
+        with showing_progress(
+            searches, str(objective), started + seconds, options.progress
+        ) as show:
+            timed, callbacks = executor._replace(deadline=deadline), [show, tracking.trial]
             results = _tuned(searches, contenders.ensembles, runner, timed, callbacks, test, trials)
         del runner, validation, searches, show, callbacks  # and the matrices that the trials shared
         gc.collect()
         results = _best_first([*results, *contenders.left_out])
         log.info("Chosen on validation: %s. Refitting and testing.", results[0].name)
-        deadline, growth = started + (1 + GRACE) * seconds, _growth(split.train, split.data)
-        results = Final(test, ks, options, executor).tested(results, deadline, growth)
+        final = Final(test, ks, options, executor)
+        results = final.tested(results, deadline, seeds, validation_cases)
     if not results[0].tests:
         raise TrainingError(f"No model could be tested. {_reasons(results)}")
     verdict = Verdict(
-        [*results, *external], test, ks, options.seed, now() - started, options, journal
-    )
+        [*results, *external], test, recent, ks, options.seed, now() - started, final.last_fit,
+        journal, budget=seconds, seconds_to_come=final.last_fit_seconds + closing,
+    )  # fmt: skip
+    del final  # and the members' fits
     tracking.verdict(verdict)
     return verdict.with_refit() if refit else verdict
 
@@ -129,7 +161,7 @@ def _tuned(
     runner: TrialRunner,
     executor: Executor,
     callbacks: Sequence[Callback],
-    test: Evaluator,
+    test: Folds,
     trials: int | None,
 ) -> list[ModelResult]:
     """A row for each model, from validation alone. Only the size of `test` is used."""
@@ -143,6 +175,7 @@ def _tuned(
     budget = max(executor.seconds_left(), 0)
     searching = executor.within(budget * (1 - sum(e.reserved_share for e in ensembles.values())))
     growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
+    growths[0] *= test.count  # each fold has a fit of its own
     scheduler = Scheduler(searches, searching, trials, growths[0], growths[1], bool(ensembles))
     run_trials(scheduler.next_turn, runner, searching, callbacks)
     results = [ModelResult.of(search, scheduler.stop_reason(search)) for search in searches]
@@ -161,8 +194,3 @@ def _best_first(results: list[ModelResult]) -> list[ModelResult]:
 
 def _reasons(results: list[ModelResult]) -> str:
     return " ".join(f"{result.name}: {result.reason}" for result in results)
-
-
-def _growth(small: Interactions, large: Interactions) -> float:
-    """How much longer a fit may take on `large`: in step with the events, or the items cubed."""
-    return max(len(large) / len(small), min(3.0, (len(large.items) / len(small.items)) ** 3))

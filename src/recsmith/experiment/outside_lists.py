@@ -1,6 +1,8 @@
 """Judging lists that another library made, by the rules that hold for a model's scores."""
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting, recent_popularity
 from recsmith.errors import DataError, SettingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
+from recsmith.evaluation.folds import Folds
 from recsmith.io.lists import read_rankings
 from recsmith.io.options import absolute_path
 from recsmith.models.registry import MODELS
@@ -21,6 +24,7 @@ from recsmith.scoring.ranker import Ranker
 from recsmith.scoring.scorer import Request
 
 ALL_ITEMS = Weighting(new_items=True)
+FOLD = "{fold}"
 
 
 def evaluate_lists(
@@ -53,20 +57,49 @@ def evaluate_lists(
 
 
 def external_results(
-    lists: Mapping[str, Any], test: Evaluator, ks: tuple[int, ...], taken: Iterable[str] = ()
+    lists: Mapping[str, Any], test: Folds, ks: tuple[int, ...], taken: Iterable[str] = ()
 ) -> list[ModelResult]:
     """A comparison's row for each of some named lists. `taken` has the names of its models."""
     results = []
     for name, source in lists.items():
         if name in {*MODELS, *taken}:
             raise SettingError(f"The lists {name!r} have the name of a model; give them another.")
-        items = read_lists(source, test, ks[-1])
+        sources = _by_fold(str(name), source, test.count)
+        items = [read_lists(*pair, ks[-1]) for pair in zip(sources, test.evaluators, strict=True)]
+        paths = [path for each in sources if (path := absolute_path(each))]
+        found = None if len(paths) < test.count else paths[0] if test.count == 1 else paths
         reason = "Made elsewhere, so not validated and not a candidate to ship."
-        tests, path = (test.evaluate_lists(items, ks),), absolute_path(source)
-        results.append(
-            ModelResult(str(name), "external", reason, tests=tests, lists=items, source=path)
-        )
+        row = ModelResult(str(name), "external", reason, source=found)
+        results.append(_with_lists(row, items, test, ks))
     return results
+
+
+def recent_popularity_result(test: Folds, ks: tuple[int, ...]) -> ModelResult:
+    """The test of the fallback, which any model has to beat."""
+    lists = [fallback_lists(fold, ks[-1]) for fold in test.evaluators]
+    return _with_lists(ModelResult("recent popularity", "external"), lists, test, ks)
+
+
+def _with_lists(
+    row: ModelResult, lists: Sequence[Indices], test: Folds, ks: tuple[int, ...]
+) -> ModelResult:
+    pairs = zip(test.evaluators, lists, strict=True)
+    whole, stacked = test.pooled([(fold.evaluate_lists(each, ks), each) for fold, each in pairs])
+    return replace(row, tests=(whole,), lists=(stacked,))
+
+
+def _by_fold(name: str, source: Any, count: int) -> list[Any]:
+    """Lists made from one fold's training part have seen the test events of the others."""
+    if isinstance(source, str | os.PathLike) and FOLD in str(source):
+        return [str(source).replace(FOLD, str(fold + 1)) for fold in range(count)]
+    if count == 1:
+        return [source]
+    if not (isinstance(source, list | tuple) and len(source) == count):
+        raise SettingError(
+            f"Each of the {count} folds needs lists of its own, made from its training part in "
+            f"rs.split.folds; give {name!r} as a path with {FOLD} in it, or leave out --folds."
+        )
+    return list(source)
 
 
 def read_lists(lists: Any, evaluator: Evaluator, k: int) -> Indices:

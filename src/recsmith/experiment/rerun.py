@@ -11,9 +11,10 @@ from recsmith.data.fingerprint import has_fingerprint
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.errors import DataError, StoreError
-from recsmith.evaluation.evaluator import Evaluator
+from recsmith.evaluation.folds import MAX_TEST_CASES, Folds
+from recsmith.evaluation.objective import Objective
 from recsmith.experiment.final import Final
-from recsmith.experiment.outside_lists import external_results
+from recsmith.experiment.outside_lists import external_results, recent_popularity_result
 from recsmith.experiment.verdict import RESULTS, Verdict
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_with
@@ -31,7 +32,7 @@ def rerun(
     refit: bool = True,
     **run: Unpack[RunOptions],
 ) -> Verdict:
-    """Fit and test every model of a saved comparison again, with its settings, split and seeds.
+    """Fit and test every model of a saved comparison again, with its settings, folds and seeds.
 
     The search is not repeated, because under a budget it depends on the machine. Objects that could
     not be saved are left out.
@@ -68,20 +69,20 @@ def rerun(
             if isinstance(data, Split)
             else _split(sources, saved["split"]["recipe"], data, options)
         )
-        if any(
-            not has_fingerprint(getattr(split, part), sources[part]) for part in ("train", "test")
-        ):
+        *earlier, split = splits.folds(split, saved.get("folds", 1))
+        if not all(has_fingerprint(getattr(split, p), sources[p]) for p in ("train", "test")):
             raise DataError("The data is not what was compared; give the same, or run compare.")
         split = replace(split, reason=saved["split"].get("reason", ""))
-        evaluator = Evaluator(split, saved["repeats"])
-        final, seeds = (
-            Final(evaluator, ks, options, executor),
-            {row["name"]: row["seeds"] for row in rows},
-        )
+        objective = Objective.parse(saved.get("objective"), ks[-1])
+        objective = objective.with_values(split.train.catalogue, saved.get("value_col"))
+        max_cases = MAX_TEST_CASES if saved.get("sampled_from") else None
+        test = Folds([*earlier, split], saved["repeats"], objective, max_cases)
+        final, seeds = Final(test, ks, options, executor), {r["name"]: r["seeds"] for r in rows}
         models = [final.with_seeds(result, seeds[result.name]) for result in models]
         lists = {row["name"]: row["source"] for row in rows if row["source"]}
-        models += external_results(lists, evaluator, ks)
-        verdict = Verdict(models, evaluator, ks, options.seed, saved["seconds"], options)
+        models += external_results(lists, test, ks)
+        recent = recent_popularity_result(test, ks)
+        verdict = Verdict(models, test, recent, ks, options.seed, saved["seconds"], final.last_fit)
     before = {row["name"]: row["metrics"].get(verdict.objective, 0) for row in rows}
     moved = [
         e.name for e in verdict.tested if abs(e.metrics[verdict.objective] - before[e.name]) > SAME

@@ -1,9 +1,11 @@
 """Reporting trials as they finish: to the terminal, and to trackers such as MLflow."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from rich.console import Group
 from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
@@ -12,6 +14,7 @@ from recsmith.experiment.verdict import Verdict
 from recsmith.integrations.trackers import Record, Trackers
 from recsmith.models.base import Model
 from recsmith.models.settings import listed
+from recsmith.runtime.clock import now
 from recsmith.runtime.options import log
 from recsmith.runtime.terminal import console, is_watched
 from recsmith.tuning.scheduler import Callback
@@ -61,23 +64,45 @@ def _settings(model: Model) -> dict[str, object]:
     return {"model": model.name, **model.settings}
 
 
+def time_left(deadline: float, prefix: str = "") -> str:
+    """Empty where there is no deadline."""
+    if deadline == math.inf:
+        return ""
+    minutes, seconds = divmod(math.ceil(max(deadline - now(), 0)), 60)
+    return f"{prefix}{minutes}:{seconds:02} left"
+
+
 @contextmanager
-def showing_progress(searches: Sequence[Search], k: int, show: bool) -> Iterator[Callback]:
+def showing_progress(
+    searches: Sequence[Search], objective: str, deadline: float, show: bool
+) -> Iterator[Callback]:
     """Yield a callback that updates a live table in a terminal or notebook, and logs elsewhere."""
     if not (show and is_watched()):
-        yield partial(_log_trial, k=k) if show else lambda search: None
+        yield partial(_log_trial, objective, deadline) if show else lambda search: None
         return
-    with Live(_table(searches), console=console(), transient=True, redirect_stdout=False) as live:
-        yield lambda search: live.update(_table(searches), refresh=True)
+    table = _table(searches)
+
+    def update(search: Search) -> None:
+        nonlocal table
+        table = _table(searches)
+
+    with Live(
+        console=console(),
+        transient=True,
+        redirect_stdout=False,
+        get_renderable=lambda: Group(table, time_left(deadline)),  # ticks during a long trial
+    ):
+        yield update
 
 
-def _log_trial(search: Search, k: int) -> None:
-    trial = search.trials[-1]
+def _log_trial(objective: str, deadline: float, search: Search) -> None:
+    trial, left = search.trials[-1], time_left(deadline, "; ")
     start = f"{search.name}, trial {len(search.trials)}"
     if trial.quality is None:
         log.info("%s: %s", start, trial.error)
     elif trial is search.best:
-        log.info("%s: validation ndcg@%d %.4f in %.1f s", start, k, trial.quality, trial.seconds)
+        figures = trial.quality, trial.seconds
+        log.info("%s: validation %s %.4f in %.1f s%s", start, objective, *figures, left)
 
 
 def _table(searches: Sequence[Search]) -> Table:

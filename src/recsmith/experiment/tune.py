@@ -10,8 +10,9 @@ import pandas as pd
 from recsmith.data.split import Split
 from recsmith.errors import SettingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluator, cutoffs
+from recsmith.evaluation.objective import Objective
 from recsmith.experiment.evaluate import as_split
-from recsmith.experiment.tracking import Tracking
+from recsmith.experiment.tracking import Tracking, time_left
 from recsmith.models.base import Model
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.runtime.clock import now, parse_duration
@@ -61,15 +62,17 @@ def tune(
     *,
     budget: str | float | None = None,
     k: int | Iterable[int] = DEFAULT_K,
+    metric: str | None = None,
+    value_col: str | None = None,
     ranges: Ranges | None = None,
     grid: Ranges | None = None,
     repeats: bool | None = None,
     track: str | Iterable[str] = (),
     **run: Unpack[RunOptions],
 ) -> Tuning:
-    """Search for the settings with the best NDCG at the largest k on `split.validation`.
+    """Search for the settings with the best `metric` on `split.validation`.
 
-    The test part is never read. A model of ratings is tuned for the least RMSE.
+    The test part is never read. With no `metric`, a model of ratings is tuned for the least RMSE.
 
     Args:
         model: A model, its class or its name. The settings that it was given stay fixed.
@@ -77,6 +80,8 @@ def tune(
         trials: The most trials to run. By default 30, unless there is a `budget` or a `grid`.
         budget: The most time to search for, as "90s", "5m" or seconds.
         k: The lengths of list to measure.
+        metric: What to maximise, as in `compare`. By default, NDCG at the largest k.
+        value_col: As in `compare`.
         ranges: By setting, a list of values or a (low, high) tuple to search instead of the usual.
         grid: By setting, a list of values. Each combination is tried once, and nothing else varies.
         repeats: Whether items that a user already has may be recommended and count as hits. By
@@ -101,8 +106,9 @@ def tune(
     model, ks, options = as_model(model), cutoffs(k), Run.of(run)
     if trials is not None:
         require_count("trials", trials)
-    by_ratings, repeats = model.weighting.ratings, model.with_repeats(repeats)
-    objective = "rmse" if by_ratings else f"ndcg@{ks[-1]}"
+    goal, repeats = Objective.parse(metric, ks[-1], value_col), model.with_repeats(repeats)
+    ks, by_ratings = cutoffs([*ks, goal.k]), model.weighting.ratings and not (metric or value_col)
+    objective = "rmse" if by_ratings else str(goal)
     most = trials or (DEFAULT_TRIALS if budget is None and not grid else math.inf)
     seconds = math.inf if budget is None else parse_duration(budget)
     tracking = Tracking(track, objective)
@@ -110,9 +116,10 @@ def tune(
     started = now()
     with running(options) as unlimited:
         split = as_split(split, options)
-        evaluator = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS)
+        goal = goal.with_values(split.train.catalogue, value_col)
+        evaluator = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS, goal)
         space = Space.of(model, evaluator.split, repeats, ranges, grid)
-        runner = TrialRunner(evaluator, ks[-1], options, split.data.shape, by_ratings)
+        runner = TrialRunner(evaluator, goal.k, options, split.data.shape, by_ratings)
         journal = Journal(runner, options.checkpoints)
         search = Search(space, options.seed, journal)
         executor = unlimited.within(started + seconds - now() - resumed_seconds([search]))
@@ -126,7 +133,8 @@ def tune(
 
             def show(search: Search) -> None:
                 best = 1 / search.quality if by_ratings else search.quality
-                advance(f"trial {len(search.trials)}, best {objective} {best:.4f}")
+                left = time_left(executor.deadline, ", ")
+                advance(f"trial {len(search.trials)}, best {objective} {best:.4f}{left}")
 
             run_trials(next_turn, runner, executor, [show, tracking.trial])
         if search.best is None:

@@ -10,13 +10,12 @@ from typing import Self
 
 from recsmith import store
 from recsmith.errors import RecsmithError, StoreError, as_failure
-from recsmith.experiment.final import refitted
+from recsmith.experiment.last_fit import LastFit
 from recsmith.recommender import Recommender
 from recsmith.report import page
 from recsmith.report.findings import Findings
 from recsmith.runtime.files import replacing, writing
-from recsmith.runtime.options import Run, log
-from recsmith.runtime.terminal import aligned
+from recsmith.runtime.options import log
 from recsmith.tuning.journal import Journal
 
 RESULTS, REPORT, MODEL = "results.json", "report.html", "model"
@@ -29,24 +28,33 @@ class Verdict(Findings):
 
     Attributes:
         winner: The name of the model that was best on validation.
+        evidence: "sufficient", or "insufficient" with the reasons and remedies in `doubts`.
+        baseline: The row of the best simple model.
+        test_users: How many distinct users were tested, over all folds.
+        stopped_early: Whether over a fifth of the budget was not needed.
         shipped: The row of the winner, or if that cannot be saved, of the best model that can.
         table: A frame with a row for each contender.
         recommender: The shipped model, refitted on all the data.
+        astray: Why the tested weights are shipped instead, if that fit went astray.
 
     Example:
         >>> verdict = rs.compare(split)
         >>> verdict["ease"].metrics
     """
 
-    run: Run
+    last_fit: LastFit | None
     journal: Journal | None = None  # is kept until there is a model to show for it
 
     @cached_property
     def recommender(self) -> Recommender:
         """The model that is `shipped`, refitted on all the data."""
-        if self.shipped is None or self.shipped.model is None:
+        if self.last_fit is None:
             raise StoreError("No model that can be saved was tested; add one such as 'ease'.")
-        return refitted(self.shipped.model, self.evaluator, self.run)
+        return self.last_fit.recommender()
+
+    @property
+    def astray(self) -> str:
+        return self.last_fit.warning if self.last_fit else ""
 
     def with_refit(self) -> Self:
         """Fit `recommender` now. If that fails, its first use tries again and raises."""
@@ -59,7 +67,7 @@ class Verdict(Findings):
         return self
 
     def __repr__(self) -> str:
-        return f"{aligned(self.rows())}\n\n" + "\n".join([*self.remarks(), *self.sentences()])
+        return self.text()
 
     def _repr_html_(self) -> str:
         return page.summary(self)
@@ -113,15 +121,17 @@ class Verdict(Findings):
         """
         folder = Path(folder).expanduser()
         check_target(folder)
-        results = self.to_dict()
 
         def write_results(**more: str) -> None:
             with replacing(folder / RESULTS) as file:
-                file.write(json.dumps(results | more, indent=1).encode())
+                file.write(json.dumps(self.to_dict() | more, indent=1).encode())
 
         def write_model() -> None:
+            known = self.astray
             self.recommender.save(folder / MODEL)
             write_results()
+            if self.astray != known:
+                self.report(folder / REPORT)
 
         failures = []
         with store.locked(folder / MODEL):  # so that all three are of one comparison

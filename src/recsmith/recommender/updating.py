@@ -28,8 +28,8 @@ def updated(
         require_count("epochs", epochs)
     if not rec.can_update:
         raise SettingError(
-            "This model was saved without the times, weights or ratings of its events; fit it "
-            "once more, and it can then be updated."
+            "This model was saved without the times, weights or ratings of its events, or was not "
+            "fitted on them all; fit it once more, and it can then be updated."
         )
     model, before = rec.model, rec.data
     data = appended(before, source, reading, executor.threads)

@@ -9,15 +9,15 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
-from matplotlib.transforms import Bbox
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from recsmith.report.findings import Findings
 from recsmith.report.result import ModelResult
 from recsmith.runtime.terminal import duration, printable
 
 WINNER, SIMPLE, OTHER, INK = "#0b7a5c", "#6b7787", "#2563c9", "#1d2530"
-WIDTH, HEIGHT, FONT = 4.6, 3.4, 10
+WIDTH, HEIGHT, FONT = 4.2, 3.4, 10
+MAX_LINES = 8
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "recsmith",
@@ -28,28 +28,30 @@ STYLE = {
     "axes.edgecolor": "#b9c1cc",
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#edf0f4",
+    "grid.color": "#e3e7ed",
     "xtick.color": SIMPLE,
     "ytick.color": SIMPLE,
     "axes.labelcolor": SIMPLE,
     "legend.frameon": False,
+    "savefig.transparent": True,
 }
 
 
 class Chart(NamedTuple):
     title: str
     address: str
+    note: str = ""
 
 
 def charts(found: Findings) -> dict[str, list[Chart]]:
     """By the section of the report."""
-    metric, ours = found.objective.upper(), [result for result in found.tested if result.model]
+    ours = [result for result in found.tested if result.model]
     with matplotlib.style.context(["default", STYLE]):
         return {
             "margins": _margins(found),
             "cost": [
-                _scatter(found, f"{metric} against the time to fit", ours, lambda e: e.fit_seconds),
-                _scatter(found, f"{metric} against one user's latency", ours, lambda e: e.latency),
+                _costs(found, "Time to fit", ours, lambda e: e.fit_seconds),
+                _costs(found, "Time to rank for one user", ours, lambda e: e.latency),
             ] if ours else [],
             "learning": [*_epochs(found), *_searches(found)],
         }  # fmt: skip
@@ -58,142 +60,100 @@ def charts(found: Findings) -> dict[str, list[Chart]]:
 def _margins(found: Findings) -> list[Chart]:
     if found.baseline is None or len(found.tested) < 2:
         return []
-    axes = _axes(max(HEIGHT, 0.7 + 0.22 * len(found.tested)))
+    axes = _rows(found.tested)
     for place, result in enumerate(found.tested):
         margin, colour = found.difference(result, found.baseline), _colour(found, result)
         if margin is not None and margin.low is not None and margin.high is not None:
             axes.hlines(place, margin.low, margin.high, colour, linewidth=2)
         axes.plot(margin.mean if margin else 0, place, "o", color=colour, markersize=5)
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.set_yticks(range(len(found.tested)), [_short(e.name) for e in found.tested], color=INK)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.invert_yaxis()
-    return [
-        _finished(
-            axes,
-            f"{found.objective.upper()} less that of {found.baseline.name}",
-        )
-    ]
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    title = f"{found.objective.upper()} less that of {found.baseline.name}"
+    return [_finished(axes, title, "Lines are 95% intervals.")]
 
 
-def _scatter(
+def _costs(
     found: Findings,
     title: str,
     results: Sequence[ModelResult],
     seconds: Callable[[ModelResult], float | None],
 ) -> Chart:
-    axes = _axes(HEIGHT)
-    points = [(max(seconds(e) or 0, 1e-6), e.metrics[found.objective], e) for e in results]
-    for x, y, result in points:
-        axes.plot(x, y, "o", color=_colour(found, result), markersize=6)
+    """A row for each model, since labels cannot be told apart among the dots of a scatter plot."""
+    axes, times = _rows(results), [max(seconds(each) or 0, 1e-6) for each in results]
+    axes.scatter(times, range(len(times)), 25, [_colour(found, each) for each in results])
     axes.set_xscale("log")
-    axes.set_xlim(min(p[0] for p in points) / 3, max(p[0] for p in points) * 5)
-    axes.margins(y=0.12)
+    axes.set_xlim(min(times) / 4, max(times) * 4)
+    axes.xaxis.set_major_locator(LogLocator(numticks=5))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: duration(value)))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.figure.draw_without_rendering()  # type: ignore[union-attr]
-    taken = [Bbox(axes.transData.transform([p[:2], p[:2]])).padded(4) for p in points]
-    for x, y, result in points:
-        _label(axes, _short(result.name), (x, y), _colour(found, result), taken)
+    axes.xaxis.set_minor_locator(NullLocator())
     return _finished(axes, title)
 
 
-def _label(
-    axes: Axes, text: str, point: tuple[float, float], colour: str, taken: list[Bbox]
-) -> None:
-    """At the nearest place where it covers no point and no other label."""
-    for rise in (0, *(sign * step for step in range(9, 120, 9) for sign in (1, -1))):
-        for side, align in ((1, "left"), (-1, "right")):
-            offset = side * (6 if abs(rise) < 10 else 12), rise
-            label = axes.annotate(
-                text,
-                point,
-                offset,
-                textcoords="offset points",
-                ha=align,
-                va="center",
-                color=colour,
-                size=FONT - 1,
-            )
-            box = label.get_window_extent()
-            if not box.count_overlaps(taken) and all(
-                axes.bbox.padded(8).contains(*c) for c in box.corners()
-            ):
-                taken.append(box)
-                if abs(rise) >= 10:
-                    line = {"arrowstyle": "-", "color": colour, "linewidth": 0.4, "shrinkA": 0}
-                    axes.annotate("", point, offset, textcoords="offset points", arrowprops=line)
-                return
-            label.remove()
+def _rows(results: Sequence[ModelResult]) -> Axes:
+    axes = _axes(0.6 + 0.24 * len(results))
+    axes.set_yticks(range(len(results)), [_short(each.name) for each in results], color=INK)
+    axes.set_ylim(len(results) - 0.5, -0.5)
+    return axes
 
 
 def _epochs(found: Findings) -> list[Chart]:
-    curves = {
-        e.name: e.best_trial.curve for e in found.results if e.best_trial and e.best_trial.curve
-    }
-    if not curves:
+    trained = [(e, e.best_trial) for e in found.results if e.best_trial and e.best_trial.curve]
+    if not trained:
         return []
-    axes = _axes(HEIGHT)
-    for name, curve in curves.items():
-        axes.plot(list(curve), list(curve.values()), label=_short(name), marker="o", markersize=2)
-    if found.baseline is not None and found.baseline.validation is not None:
-        axes.axhline(
-            found.baseline.validation,
-            color=SIMPLE,
-            linestyle="--",
-            linewidth=1,
-            label=found.baseline.name,
-        )
-    return [
-        _with_legend(
-            axes,
-            "Epoch",
-            f"Validation {found.objective.upper()} by epoch, in each network's best trial",
-        )
-    ]
+    axes, note = _axes(HEIGHT), "Lines are before the settings that are tuned after training, "
+    note += "such as the trend. A star is with them, as in the table"
+    for result, trial in trained[:MAX_LINES]:
+        curve = trial.curve
+        (line,) = axes.plot(list(curve), list(curve.values()), ".-", label=_short(result.name))
+        epoch = max(curve, key=curve.__getitem__)
+        axes.plot(epoch, result.validation or 0, "*", color=line.get_color(), markersize=11)
+    if (baseline := found.baseline) is not None and baseline.validation is not None:
+        label, note = _short(baseline.name), f"{note}, and so is the dashed line"
+        axes.axhline(baseline.validation, color=SIMPLE, linestyle="--", linewidth=1, label=label)
+    title = f"Validation {found.objective.upper()} by epoch, in each one's best trial"
+    return [_with_legend(axes, "Epoch", title, f"{note}. {_not_shown([e for e, _ in trained])}")]
 
 
 def _searches(found: Findings) -> list[Chart]:
-    searched = [result for result in found.results if len(result.trials) > 1 and result.validation][
-        :6
-    ]
+    searched = [each for each in found.results if len(each.trials) > 1 and each.validation]
     if not searched:
         return []
     axes = _axes(HEIGHT)
-    for result in searched:
-        best = [
-            max(t.quality or 0 for t in result.trials[:n]) or None
-            for n in range(1, len(result.trials) + 1)
-        ]
-        axes.step(
-            range(1, len(best) + 1), np.array(best, float), where="post", label=_short(result.name)
-        )
-    return [
-        _with_legend(axes, "Trial", f"Best validation {found.objective.upper()} so far, by trial")
-    ]
+    for result in searched[:MAX_LINES]:
+        best = np.fmax.accumulate(np.array([trial.quality for trial in result.trials], float))
+        axes.step(range(1, len(best) + 1), best, where="post", label=_short(result.name))
+    title = f"Best validation {found.objective.upper()} so far, by trial"
+    note = f"Of the models that had two or more trials. {_not_shown(searched)}"
+    return [_with_legend(axes, "Trial", title, note)]
+
+
+def _not_shown(results: Sequence[ModelResult]) -> str:
+    names = [each.name for each in results[MAX_LINES:]]
+    return f"Further behind, and not shown: {', '.join(names)}." if names else ""
 
 
 def _axes(height: float) -> Axes:
     return Figure((WIDTH, height), layout="constrained").add_subplot()
 
 
-def _with_legend(axes: Axes, across: str, title: str) -> Chart:
+def _with_legend(axes: Axes, across: str, title: str, note: str) -> Chart:
     axes.set_xlabel(across)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.legend(fontsize=FONT - 1, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
-    return _finished(axes, title)
+    axes.legend(fontsize=FONT - 1, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return _finished(axes, title, note)
 
 
-def _finished(axes: Axes, title: str) -> Chart:
+def _finished(axes: Axes, title: str, note: str = "") -> Chart:
     assert isinstance(axes.figure, Figure)
     axes.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return Chart(title, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+    address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return Chart(title, address, note)
 
 
 def _colour(found: Findings, result: ModelResult) -> str:
-    if result.name == found.winner:
+    if result.name == found.winner and not found.doubts:
         return WINNER
-    return SIMPLE if result.model and result.model.simple else OTHER
+    return SIMPLE if result.is_simple else OTHER
 
 
 def _short(name: str) -> str:

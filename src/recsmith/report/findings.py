@@ -1,37 +1,58 @@
 """The numbers of a comparison, and what they say."""
 
+import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
+from rich.cells import cell_len, set_cell_size
 
 from recsmith.data.fingerprint import fingerprint
 from recsmith.data.split import Split
 from recsmith.evaluation.evaluator import Evaluator
+from recsmith.evaluation.folds import Folds
+from recsmith.evaluation.metrics import written
 from recsmith.evaluation.statistics import Difference
-from recsmith.models.baselines import Popular
+from recsmith.report import sentences
+from recsmith.report.evidence import Doubt, doubts
 from recsmith.report.result import ModelResult
-from recsmith.runtime.terminal import duration
+from recsmith.runtime.terminal import aligned, duration, printable
 
 LIBRARIES = ("recsmith", "numpy", "scipy", "numba", "pandas", "pyarrow", "optuna", "torch")
+# A run is on time within this share of its budget, and has stopped early with that share left.
+TOLERANCE, EARLY_SHARE = 0.05, 0.2
+TERMINAL_WIDTH, NAME_WIDTH = 100, 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
-    """`results` are in the order of validation, so the first is the winner."""
+    """`results` are in the order of validation, so the first is the winner.
+
+    `recent` is the test of recent popularity, which is every model's fallback. `seconds` have
+    passed, and `seconds_to_come` are expected for the last fit and the files.
+    """
 
     results: list[ModelResult]
-    evaluator: Evaluator
+    folds: Folds
+    recent: ModelResult
     ks: tuple[int, ...]
     seed: int
     seconds: float
+    _: KW_ONLY
+    budget: float = math.inf
+    seconds_to_come: float = 0.0
 
     def __getitem__(self, name: str) -> ModelResult:
         return {result.name: result for result in self.results}[name]
+
+    @property
+    def evaluator(self) -> Evaluator:
+        """That of the last fold."""
+        return self.folds.latest
 
     @property
     def split(self) -> Split:
@@ -50,8 +71,44 @@ class Findings:
         """The winner, or if that cannot be saved, the best model that can."""
         return next((each for each in self.tested if each.savable), None)
 
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """Why the evidence is insufficient, and what would help."""
+        return doubts(self)
+
+    @property
+    def evidence(self) -> Literal["sufficient", "insufficient"]:
+        return "insufficient" if self.doubts else "sufficient"
+
+    @property
+    def test_users(self) -> int:
+        """Distinct users, over all folds."""
+        return self.tested[0].tests[0].users
+
+    @cached_property
+    def repeat_share(self) -> float:
+        return self.folds.repeat_share()
+
+    @property
+    def stopped_early(self) -> bool:
+        is_early = self.seconds + self.seconds_to_come < (1 - EARLY_SHARE) * self.budget < math.inf
+        return is_early and all(each.status != "cut short" for each in self.results)
+
+    @property
+    def overrun(self) -> float:
+        """The seconds by which the run will end late, if that is beyond the tolerance."""
+        late = self.seconds + self.seconds_to_come - self.budget
+        return late if late > TOLERANCE * self.budget else 0.0
+
+    @property
+    def astray(self) -> str:
+        """What was wrong with the last fit, once that has been made."""
+        return ""
+
     @property
     def headline(self) -> str:
+        if self.doubts:
+            return "The evidence is insufficient"
         if self.shipped is self.results[0]:
             return f"Ship {self.winner}"
         return f"{self.winner} wins" + (
@@ -60,7 +117,7 @@ class Findings:
 
     @property
     def objective(self) -> str:
-        return f"ndcg@{self.ks[-1]}"
+        return str(self.folds.objective)
 
     @cached_property
     def tested(self) -> list[ModelResult]:
@@ -69,15 +126,31 @@ class Findings:
     @cached_property
     def baseline(self) -> ModelResult | None:
         """The simple model that did best on validation."""
-        return next(
-            (result for result in self.tested if result.model and result.model.simple), None
-        )
+        return next((result for result in self.tested if result.is_simple), None)
+
+    @cached_property
+    def network(self) -> ModelResult | None:
+        """The tested network that did best on validation."""
+        return next((result for result in self.tested if result.is_network), None)
+
+    @cached_property
+    def floors(self) -> list[ModelResult]:
+        """What a winner has to beat: popularity as it was tuned, if it was, and the fallback."""
+        return [*[result for result in self.tested if result.is_popularity][:1], self.recent]
+
+    def lead(self, result: ModelResult, other: ModelResult) -> Difference:
+        """On the test set, with an interval that allows for all being compared with `other`.
+
+        Only the winner is held against popularity, unless that is the baseline too.
+        """
+        is_single = other is not self.baseline and any(other is each for each in self.floors)
+        return result.lead_over(other, self.objective, 1 if is_single else len(self.tested) - 1)
 
     def difference(self, result: ModelResult, other: ModelResult | None) -> Difference | None:
-        """In test NDCG, with an interval that allows for all being compared with `other`."""
+        """The same, where there are two tested models to compare."""
         if other is None or result is other or not result.tests:
             return None
-        return result.lead_over(other, self.objective, len(self.tested) - 1)
+        return self.lead(result, other)
 
     def outcome(self, result: ModelResult) -> str:
         """Against the baseline. A model that was cut short is not declared worse."""
@@ -98,7 +171,7 @@ class Findings:
         return pd.DataFrame(flat).drop(columns=nested).set_index("name")
 
     def sentences(self) -> list[str]:
-        """What to ship, by what margin, at what cost, and whether something cheaper would do.
+        """Whether the evidence is enough, what won and by how much, and if a network is worth it.
 
         Returns:
             The verdict, a sentence at a time.
@@ -106,27 +179,23 @@ class Findings:
         Example:
             >>> print(*verdict.sentences(), sep="\n")
         """
-        winner, shipped, metric = self.results[0], self.shipped, self.objective
-        said = sentences(self.tested, winner, self.baseline, metric)
-        if shipped is not winner:
-            instead = "no model that can was tested"
-            if shipped is not None:
-                figure = f"{metric.upper()} {shipped.metrics[metric]:.4f}"
-                instead = f"the best model that can is shipped: {_title(shipped)}, with {figure}"
-            problem = "cannot be saved" if winner.tests else "cannot be shipped"
-            said.append(f"{winner.name} {problem}, and {instead}.")
-        return said
+        first, rest = self.cautions(), sentences.conclusions(self)
+        return [*first, *rest] if self.doubts else [rest[0], *first, *rest[1:]]
+
+    def cautions(self) -> list[str]:
+        """The sentences that have to be read before any figure."""
+        return [*sentences.cautions(self), *filter(None, [self.astray])]
 
     def remarks(self) -> list[str]:
         """Why models are marked, with those of the same reason together."""
         names: dict[tuple[str, str], list[str]] = {}
         for result in self.results:
             if result.reason:
-                names.setdefault((result.status, result.reason), []).append(result.name)
-        return [
-            f"{status.capitalize()}: {', '.join(them)}. {why}"
-            for (status, why), them in names.items()
-        ]
+                label = result.status.capitalize() if result.ceiling is None else "Cannot win"
+                if result.validation is not None:  # it has a row, which bears the mark
+                    label = f"{result.mark} {label}".strip()
+                names.setdefault((label, result.reason), []).append(result.name)
+        return [f"{label}: {', '.join(them)}. {why}" for (label, why), them in names.items()]
 
     def to_dict(self) -> dict[str, Any]:
         def row(result: ModelResult) -> dict[str, Any]:
@@ -136,7 +205,7 @@ class Findings:
                 "margin": margin and {**asdict(margin), "outcome": self.outcome(result)},
             }
 
-        split = self.split
+        split, values = self.split, self.folds.objective.values
         logs = {"log": split.train, "test": split.test, "candidates": split.candidates}
         read = {
             name: {key: getattr(log.report, key) for key in ("source", "options", "min_rating")}
@@ -148,21 +217,32 @@ class Findings:
             "winner": self.winner,
             "shipped": self.shipped and self.shipped.name,
             "verdict": self.sentences(),
+            "evidence": self.evidence,
+            "doubts": [each._asdict() for each in self.doubts],
+            **({"astray": self.astray} if self.astray else {}),
             "objective": self.objective,
+            "value_col": values and values.column,
             "baseline": self.baseline and self.baseline.name,
+            "network": self.network and self.network.name,
             "data": {**self.fingerprints, "read": read},
             "split": {
-                "test": split.protocol,
+                "test": self.folds.protocol,
                 "reason": split.reason,
                 "validation": split.validation.protocol,
                 "recipe": split.recipe,
             },
-            "test_users": self.tested[0].tests[0].users,
+            "folds": self.folds.count,
+            "test_users": self.test_users,
             "test_cases": self.tested[0].tests[0].cases,
+            "sampled_from": self.folds.all_cases if self.folds.is_sampled else None,
+            "repeat_share": self.repeat_share,
             "k": self.ks,
             "repeats": self.repeats,
             "seed": self.seed,
             "seconds": self.seconds,
+            "budget": self.budget if self.budget < math.inf else None,
+            "stopped_early": self.stopped_early,
+            "overrun_seconds": self.overrun,
             "versions": versions(),
             "models": [row(result) for result in self.results],
         }
@@ -171,37 +251,49 @@ class Findings:
     def fingerprints(self) -> dict[str, str]:
         return {"train": fingerprint(self.split.train), "test": fingerprint(self.split.test)}
 
+    @property
+    def second_metric(self) -> str:
+        """What a table shows beside the objective."""
+        objective = self.folds.objective
+        return f"{'recall' if objective.metric == 'ndcg' else 'ndcg'}@{objective.k}"
+
     def rows(self) -> list[list[str]]:
-        """The table as text, with its header."""
-        k, against = self.ks[-1], self.baseline
-        shown = [f"ndcg@{k}", f"recall@{k}", f"coverage@{k}"]
-        margin_title = f"against {against.name}" if against else ""
-        rows = [
-            [
-                "model",
-                "validation",
-                *shown,
-                margin_title,
-                "trials",
-                "tuning",
-                "fit",
-                "latency",
-                "settings",
-            ]
-        ]
+        """The table as text, with its header. The columns that matter least come last."""
+        shown, against = [self.objective, self.second_metric], self.baseline
+        coverage = f"coverage@{self.folds.objective.k}"
+        margin_title = f"against {_cut(against.name)}" if against else ""
+        header = ["model", "validation", *shown, margin_title, "trials", "fit", "latency"]
+        rows = [[*header, coverage, "tuning", "settings"]]
         for result in self.results:
-            margin = self.difference(result, against)
+            margin, metrics = self.difference(result, against), result.metrics
             if result.validation is not None or result.tests:
-                quality = [result.validation, *map(result.metrics.get, shown)]
+                quality = [result.validation, *map(metrics.get, shown)]
                 rows.append([
-                    result.name + ("*" if result.status == "cut short" else ""),
-                    *("" if value is None else f"{value:.4f}" for value in quality),
-                    f"{margin.mean:+.4f} {self.outcome(result)}" if margin else "",
+                    _cut(result.name) + result.mark,
+                    *("" if value is None else written(value) for value in quality),
+                    f"{written(margin.mean, '+')} {self.outcome(result)}" if margin else "",
                     str(len(result.trials) or ""),
-                    *map(duration, (result.seconds or None, result.fit_seconds, result.latency)),
+                    *map(duration, (result.fit_seconds, result.latency)),
+                    written(metrics[coverage]) if metrics else "",
+                    duration(result.seconds or None),
                     result.model.describe_settings() if result.model else "",
                 ])  # fmt: skip
         return rows
+
+    def text(self) -> str:
+        """For a terminal, with as many columns of the table as fit."""
+        rows = [row[:-1] for row in self.rows()]
+        while max(map(cell_len, aligned(rows).splitlines())) > TERMINAL_WIDTH:
+            rows = [row[:-1] for row in rows]
+        notes, winner = self.remarks(), self.results[0]
+        if winner.model and (settings := winner.model.describe_settings()):
+            notes.append(f"Settings of {winner.name}: {settings}")
+        blocks = self.cautions(), aligned(rows).splitlines(), notes, sentences.conclusions(self)
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in blocks if lines)
+
+
+def _cut(name: str) -> str:
+    return name if cell_len(name) <= NAME_WIDTH else set_cell_size(name, NAME_WIDTH - 1) + "…"
 
 
 def versions() -> dict[str, str]:
@@ -210,72 +302,3 @@ def versions() -> dict[str, str]:
         with suppress(PackageNotFoundError):
             found[library] = version(library)
     return found
-
-
-VERBS = {"better": "beats", "worse": "loses on the test set to", "tie": "ties with"}
-
-
-def sentences(
-    tested: list[ModelResult], winner: ModelResult, baseline: ModelResult | None, metric: str
-) -> list[str]:
-    if not winner.tests or winner.model is None:
-        return [f"{winner.name} was best on validation, but could not be tested."]
-    test = winner.tests[0]
-    cases = f"{test.cases:,} cases of " if test.cases > test.users else ""
-    figure = f"{metric.upper()} {winner.metrics[metric]:.4f} for {cases}{test.users:,} test users"
-    return [
-        f"Ship {_title(winner)}: best on validation, with {figure}."
-        if winner.savable
-        else f"{winner.name} wins: best on validation, with {figure}.",
-        *(
-            _margin(winner, other, called, metric, len(tested) - 1)
-            for other, called in _rivals(tested, winner, baseline)
-        ),
-        f"It fits in {duration(winner.fit_seconds)} and ranks for one user in "
-        f"{duration(winner.latency)}.",
-        *_cheaper(tested, winner, metric),
-    ]
-
-
-def _title(result: ModelResult) -> str:
-    assert result.model is not None
-    return result.model.title if result.name == result.model.name else result.name
-
-
-def _rivals(
-    tested: list[ModelResult], winner: ModelResult, baseline: ModelResult | None
-) -> list[tuple[ModelResult, str]]:
-    popular = [
-        result for result in tested if isinstance(result.model, Popular) and result is not winner
-    ]
-    rivals = []
-    if baseline is winner:
-        others = [result for result in tested if not (result.model and result.model.simple)]
-        rivals = [(result, f"the best of the other kinds ({result.name})") for result in others[:1]]
-    elif baseline is not None and not isinstance(baseline.model, Popular):
-        rivals = [(baseline, f"the best simple model ({baseline.name})")]
-    return [*rivals, *((result, "popularity") for result in popular)]
-
-
-def _margin(
-    winner: ModelResult, other: ModelResult, called: str, metric: str, comparisons: int
-) -> str:
-    lead, theirs = winner.lead_over(other, metric, comparisons), other.metrics[metric]
-    share = f" by {abs(lead.mean) / theirs:.1%}" if theirs and lead.outcome != "tie" else ""
-    unfinished = lead.outcome == "better" and other.status == "cut short"
-    caveat = f" With more time, {other.name} may do better." if unfinished else ""
-    return f"It {VERBS[lead.outcome]} {called}{share}: {lead}.{caveat}"
-
-
-def _cheaper(tested: list[ModelResult], winner: ModelResult, metric: str) -> list[str]:
-    def cost(result: ModelResult) -> float:
-        return result.fit_seconds or 0.0
-
-    cheaper = sorted((result for result in tested if cost(result) < cost(winner)), key=cost)
-    for result in cheaper:
-        if result.lead_over(winner, metric, len(tested) - 1).outcome != "worse":
-            return [
-                f"The cheapest model that is not measurably worse is {result.name}, "
-                f"which fits in {duration(result.fit_seconds)}."
-            ]
-    return ["Every model that is cheaper to fit is measurably worse."] if cheaper else []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,11 +13,12 @@ from recsmith.data.catalogue import TITLE
 from recsmith.data.taking import taken
 from recsmith.data.timeline import format_time
 from recsmith.data.weighting import Weighting
-from recsmith.report import slices
+from recsmith.evaluation.metrics import written
 from recsmith.report.findings import Findings, versions
+from recsmith.report.slices import Slicer
 from recsmith.runtime.terminal import duration
 
-SAMPLE_USERS, SAMPLE_ITEMS = 3, 8
+SAMPLE_USERS, SAMPLE_ITEMS, SHOWN_FEATURES = 3, 8, 10
 # With this much of any two lists in common, everybody gets nearly the same.
 SAME_LISTS = 0.5
 
@@ -37,8 +38,7 @@ def summary(found: Findings) -> str:
 def whole(found: Findings, samples: bool) -> str:
     from recsmith.report.charts import charts
 
-    evaluator, k, data = found.evaluator, found.ks[-1], found.split.data
-    lists = {result.name: result.lists for result in found.tested if result.lists is not None}
+    k, data, slicer = found.folds.objective.k, found.split.data, Slicer(found.folds)
     times = data.events.time
     return _templates().get_template("report.html").render(
         found=found,
@@ -47,17 +47,27 @@ def whole(found: Findings, samples: bool) -> str:
         file=data.report.source and Path(data.report.source).name,
         period=None if times is None else [format_time(t)[:10] for t in (times.min(), times.max())],
         charts=charts(found),
-        user_slices={name: slices.user_slices(evaluator, each, k) for name, each in lists.items()},
-        item_slices={name: slices.item_slices(evaluator, each, k) for name, each in lists.items()},
-        overlaps={name: slices.overlap(each[evaluator.warm, :k]) for name, each in lists.items()},
+        user_slices={each.name: slicer.by_user(each.lists) for each in found.tested},
+        item_slices={each.name: slicer.by_item(each.lists) for each in found.tested},
+        overlaps={each.name: slicer.overlap(each.lists) for each in found.tested},
+        shown_features=SHOWN_FEATURES,
         same_lists=SAME_LISTS,
-        samples=list(_samples(found, lists)) if samples else [],
+        samples=list(_samples(found)) if samples else [],
         versions=versions(),
     )  # fmt: skip
 
 
-def _samples(found: Findings, lists: dict[str, Any]) -> Iterator[Sample]:
-    """Cases by the length of their history alone, so that none is chosen to flatter a model."""
+def _samples(found: Findings) -> Iterator[Sample]:
+    """Cases by the length of their history alone, so that none is chosen to flatter a model.
+
+    They are of the last fold, and of the models that the verdict is about.
+    """
+    compared = found.tested[0], found.baseline, found.network, found.floors[0]
+    lists = {
+        each.name: each.lists[0][-len(found.evaluator) :]
+        for each in found.tested
+        if each.status == "external" or any(each is other for other in compared)
+    }
     evaluator, catalogue = found.evaluator, found.split.train.catalogue
 
     def names(items: Array) -> list[str]:
@@ -104,12 +114,13 @@ def _templates() -> Environment:
     environment.filters |= {
         "duration": duration,
         "fixed": _fixed,
-        "signed": "{:+.4f}".format,
         "percent": "{:.0%}".format,
         "number": "{:,}".format,
     }
     return environment
 
 
-def _fixed(value: float | None, digits: int = 4) -> str:
-    return "" if value is None else f"{value:.{digits}f}"
+def _fixed(value: float | None, digits: int | None = None) -> str:
+    if value is None:
+        return ""
+    return written(value) if digits is None else f"{value:.{digits}f}"

@@ -10,7 +10,10 @@ from recsmith.errors import SettingError
 from recsmith.evaluation.evaluator import Evaluation
 from recsmith.evaluation.statistics import Difference, paired_difference
 from recsmith.models.base import Model
-from recsmith.models.registry import as_model
+from recsmith.models.baselines import Popular
+from recsmith.models.ensembles.base import Ensemble
+from recsmith.models.neural import TrainedModel
+from recsmith.models.registry import MODELS, as_model
 from recsmith.tuning.scheduler import StopReason
 from recsmith.tuning.search import Search
 from recsmith.tuning.trial import Trial
@@ -20,7 +23,7 @@ Status = Literal["tuned", "as given", "cut short", "given up", "failed", "left o
 
 @dataclass(frozen=True)
 class ModelResult:
-    """`validation` is the NDCG that it was chosen by, and `tests` has an evaluation a seed.
+    """`validation` is the quality that it was chosen by. `tests` and `lists` have one a seed.
 
     A model that was cut short may be better than its numbers.
     """
@@ -34,13 +37,14 @@ class ModelResult:
     seconds: float = 0.0  # of tuning
     tests: tuple[Evaluation, ...] = field(default=(), repr=False)
     latency: float | None = None  # seconds to rank for one user
-    lists: Indices | None = field(default=None, repr=False)  # a row for each case
+    lists: tuple[Indices, ...] = field(default=(), repr=False)  # a row for each case
     importances: dict[str, float] = field(default_factory=dict, repr=False)
     savable: bool = False  # as its test has shown
-    source: str | None = None  # the file of lists made elsewhere
+    source: str | list[str] | None = None  # the file of lists made elsewhere, or one a fold
     ceiling: float | None = None  # it is placed below the models of this validation quality
     candidate_recall: float | None = None  # the share of test items that a second stage was shown
     features: dict[str, float] = field(default_factory=dict, repr=False)  # their shares in scores
+    seconds_needed: float | None = None  # the budget at which it would finish
 
     @staticmethod
     def of(search: Search, stopped: StopReason) -> "ModelResult":
@@ -51,11 +55,7 @@ class ModelResult:
             status, reason = "cut short" if trials[-1].cut_short else "failed", trials[-1].error
         elif stopped == "cut short" or best.cut_short:
             status = "cut short"
-            reason = (
-                "Still improving when its time ran out."
-                if best.cut_short
-                else "The budget ended its search."
-            )
+            reason = _unfinished(best) if best.cut_short else "The budget ended its search."
         elif stopped == "given up":
             status, reason = "given up", f"Far behind after {len(trials)} trials."
         model, quality = (best.model, best.quality) if best else (None, None)
@@ -87,13 +87,43 @@ class ModelResult:
             tuple(Trial.from_dict(type(model), each) for each in row["search"]) if model else ()
         )
         head = row["name"], row["status"], row["reason"], model, row["validation"]
-        return ModelResult(*head, trials, row["tune_seconds"], importances=row["importances"])
+        kept = {
+            name: row[name] for name in ("importances", "ceiling", "seconds_needed") if name in row
+        }
+        return ModelResult(*head, trials, row["tune_seconds"], **kept)
 
     @property
     def standing(self) -> tuple[float, bool]:
         """Its place in a comparison, where the highest wins."""
         quality = -1 if self.validation is None else self.validation
         return (quality, True) if self.ceiling is None else (min(quality, self.ceiling), False)
+
+    @property
+    def kind(self) -> type[Model] | None:
+        """The class of its model, also where that has no result."""
+        model = self.model or (self.trials[0].model if self.trials else None)
+        return type(model) if model else MODELS.get(self.name)
+
+    @property
+    def is_simple(self) -> bool:
+        return self.kind is not None and self.kind.simple
+
+    @property
+    def is_popularity(self) -> bool:
+        return isinstance(self.model, Popular)
+
+    @property
+    def is_network(self) -> bool:
+        return self.kind is not None and issubclass(self.kind, TrainedModel) and not self.is_simple
+
+    @property
+    def members(self) -> tuple[Model, ...]:
+        return self.model.members if isinstance(self.model, Ensemble) else ()
+
+    @property
+    def mark(self) -> str:
+        """What follows its name in a table, and stands before its remark."""
+        return "*" * (self.status == "cut short") + "†" * (self.ceiling is not None)
 
     @property
     def best_trial(self) -> Trial | None:
@@ -127,6 +157,8 @@ class ModelResult:
             "cold_metrics": self.tests[0].cold_metrics if self.tests else {},
             "validation": self.validation,
             "settings": self.model.settings if self.model and self.model.savable else None,
+            "ceiling": self.ceiling,
+            "seconds_needed": self.seconds_needed,
             "trials": len(self.trials),
             "seeds": len(self.tests),
             "tune_seconds": self.seconds,
@@ -138,3 +170,10 @@ class ModelResult:
             "source": self.source,
             "search": [trial.to_dict() for trial in self.trials],
         }
+
+
+def _unfinished(trial: Trial) -> str:
+    curve = list(trial.curve.values())
+    if len(curve) > 1 and curve[-1] > max(curve[:-1]):
+        return "Still improving when its time ran out."
+    return "Its time ran out before its training had ended."

@@ -18,7 +18,7 @@ from recsmith.tuning.trial import TrialRunner, create_study
 
 
 class Journal:
-    """A file with a study for each space. Only the same data, split, seed and k find it again.
+    """A file with a study for each space. Only the same data, split, seed and metric find it.
 
     Searches run in memory and add each trial here once it has a result. So the file never has a
     running or failed trial, and losing it costs only a warning. With no folder, nothing is kept.
@@ -31,7 +31,9 @@ class Journal:
         if folder is not None:
             evaluator, seed = runner.evaluator, runner.context.run.seed
             task = [checkpoint_key(evaluator.split), evaluator.repeats, runner.k, runner.shape]
-            key = json.dumps([*task, seed, version("recsmith")])
+            metric, values = evaluator.objective.metric, evaluator.objective.values
+            worth = values and xxh3_64_hexdigest(values.of(evaluator.items).tobytes())
+            key = json.dumps([*task, metric, worth, seed, version("recsmith")])
             self.path = Path(folder) / f"studies-{xxh3_64_hexdigest(key.encode())}.jsonl"
 
     def read(self, space: Space) -> list[FrozenTrial]:

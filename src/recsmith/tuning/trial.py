@@ -215,7 +215,7 @@ class TrialRunner:
             stop = n_groups * USERS_PER_GROUP
             last = not best.groups or 1.5 * stop > users  # too few are left to be worth a stage
             rows = np.arange(len(values), users if last else stop, dtype=np.int32)
-            values = np.append(values, self.evaluator.ndcg(ranker, self.k, executor, rows))
+            values = np.append(values, self.evaluator.qualities(ranker, self.k, executor, rows))
             in_groups = values[: len(values) - len(values) % USERS_PER_GROUP]
             groups = tuple(in_groups.reshape(-1, USERS_PER_GROUP).mean(axis=1).tolist())
             if last:

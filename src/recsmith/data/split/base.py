@@ -42,6 +42,7 @@ class Split:
     in_order: bool = False  # whether a user's test events come after their history
     by_prefix: bool = False  # whether each test basket is asked for, given all before it
     of_new_items: bool = False  # whether the test is mostly of items that `train` has no event of
+    shared_validation: "Split | None" = None  # that of all the folds, if this is one of several
     reason: str = ""
     recipe: dict[str, Any] = field(default_factory=dict)  # the arguments that make it again
 
@@ -59,7 +60,7 @@ class Split:
     @cached_property
     def validation(self) -> "Split":
         """A split of `train` alone, on which every choice is made."""
-        return self.split_again(self.train)
+        return self.shared_validation or self.split_again(self.train)
 
     @property
     def asked(self) -> Interactions:

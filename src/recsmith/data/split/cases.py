@@ -86,6 +86,15 @@ def cases_of(split: Split, repeats: bool) -> Cases:
     return cases.take(np.flatnonzero(wanted.lengths))
 
 
+def count_repeats(split: Split) -> int:
+    """How many of the events that are asked for are of an item that their user had already."""
+    asked = split.asked
+    had = split.known.pairs_in(asked.users, asked.items)
+    if split.by_prefix:  # earlier test events are history too
+        return len(asked) - len(asked.pairs.without(had).indices)
+    return int(np.count_nonzero(had.find(asked.events.user, asked.events.item) >= 0))
+
+
 def _prefixes(split: Split, repeats: bool) -> Cases:
     past = split.known.of_users(split.test.users)
     test, baskets = split.test, Baskets(split.test)

@@ -1,5 +1,6 @@
 """Splits that draw at random: of each user's items or baskets, of the users, or of the items."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ from recsmith.data.split.base import Split, require_share
 from recsmith.errors import DataError
 from recsmith.runtime.options import require_count
 
+# Repeated holdouts test at most this share of a log together, which leaves the rest for tuning.
+MAX_TESTED_SHARE = 0.5
+
 
 class Draw(NamedTuple):
     """Marks of the events and of the dislikes: those `held` out, and those of them `tested`."""
@@ -24,7 +28,25 @@ class Draw(NamedTuple):
 
 
 def holdout(data: Interactions, test_share: float = 0.2, *, seed: int = 0) -> Split:
-    held, tested, unit = _draw(data, test_share, seed)
+    return _holdout(data, _draw(data, test_share, seed), test_share, seed)
+
+
+def holdouts(data: Interactions, test_share: float, count: int, seed: int) -> list[Split]:
+    """No two hold out the same event, and their validation is of what none of them holds out."""
+    share = min(test_share, MAX_TESTED_SHARE / count)
+    draws, splits = [], []
+    for fold in range(count):
+        draws.append(_draw(data, share, seed, fold))
+        if not draws[-1].tested[0].any():
+            raise DataError(f"Users have too few items for {count} folds; ask for fewer.")
+        splits.insert(0, _holdout(data, draws[-1], share, seed))
+    events, dislikes = (np.any([draw.held[side] for draw in draws], axis=0) for side in range(2))
+    validation = holdout(data.select(~events, ~dislikes), seed=seed + 1)
+    return [replace(each, shared_validation=validation) for each in splits]
+
+
+def _holdout(data: Interactions, draw: Draw, test_share: float, seed: int) -> Split:
+    held, tested, unit = draw
     protocol = f"{test_share:.0%} of each user's {unit} at random"
     again = partial(holdout, test_share=test_share, seed=seed + 1)
     recipe = {"split": "holdout", "test_share": test_share, "seed": seed}
@@ -90,26 +112,26 @@ def cold_items(
     )
 
 
-def _draw(data: Interactions, share: float, seed: int) -> Draw:
+def _draw(data: Interactions, share: float, seed: int, fold: int = 0) -> Draw:
     """A share of each user's baskets, or of their items where baskets tell nothing."""
     require_share("test_share", share)
     require_count("seed", seed, least=0)
     if data.has_order and has_returning_users(data):
         baskets = Baskets(data)
         if not baskets.are_single_events:
-            return _draw_baskets(data, baskets, share, seed)
+            return _draw_baskets(data, baskets, share, seed, fold)
     pairs = data.pairs
-    drawn = _share_of_each(pairs.row_numbers(), pairs.lengths, share, seed)
+    drawn = _share_of_each(pairs.row_numbers(), pairs.lengths, share, seed, fold)
     events = drawn[pairs.find(data.events.user, data.events.item)]
-    held = events, _random_dislikes(data, events, share, seed)
+    held = events, _random_dislikes(data, events, share, seed, fold)
     return Draw(held, held, "items")
 
 
-def _draw_baskets(data: Interactions, baskets: Baskets, share: float, seed: int) -> Draw:
+def _draw_baskets(data: Interactions, baskets: Baskets, share: float, seed: int, fold: int) -> Draw:
     """An event of a drawn basket is on neither side if training has its pair."""
-    drawn = np.random.default_rng([seed, 1]).random(len(baskets)) < share  # for dislikes alone
+    drawn = _by_chance(len(baskets), share, seed, fold)  # for dislikes alone
     user = baskets.user[baskets.has_event]
-    drawn[baskets.has_event] = _share_of_each(user, baskets.per_user, share, seed)
+    drawn[baskets.has_event] = _share_of_each(user, baskets.per_user, share, seed, fold)
     held, rated = baskets.spread(drawn), data.rated
     is_held = np.concatenate(held)
     kept = rated.events.select(~is_held).pairs(rated.shape)
@@ -117,22 +139,30 @@ def _draw_baskets(data: Interactions, baskets: Baskets, share: float, seed: int)
     return Draw(held, (events, dislikes), "baskets")
 
 
-def _share_of_each(user: Indices, counts: Longs, share: float, seed: int) -> Mask:
-    """Marks a share of things that are sorted by user: at least one of a user's, but not all."""
+def _share_of_each(user: Indices, counts: Longs, share: float, seed: int, fold: int) -> Mask:
+    """Marks a share of things that are sorted by user: at least one of a user's, but not all.
+
+    Each fold takes the next such share, while the user has any to spare.
+    """
     order = np.argsort(user + np.random.default_rng(seed).random(len(user)) / 2)
     wanted = np.minimum(np.maximum(1, (counts * share + 1e-9).astype(int)), counts - 1)
     drawn = np.empty(len(user), bool)
-    drawn[order] = np.arange(len(user)) - (np.cumsum(counts) - counts)[user] < wanted[user]
+    place = np.arange(len(user)) - (np.cumsum(counts) - counts)[user]
+    spare = np.maximum(wanted, (counts * MAX_TESTED_SHARE).astype(int))
+    stop = np.minimum((fold + 1) * wanted, spare)
+    drawn[order] = (fold * wanted[user] <= place) & (place < stop[user])
     return drawn
 
 
-def _random_dislikes(data: Interactions, held: Mask, share: float, seed: int) -> Mask:
+def _by_chance(count: int, share: float, seed: int, fold: int) -> Mask:
+    return np.asarray(np.random.default_rng([seed, 1]).random(count) // share == fold)
+
+
+def _random_dislikes(data: Interactions, held: Mask, share: float, seed: int, fold: int) -> Mask:
     """Marks a share of the disliked pairs. One that was also liked goes the way of the like."""
     user, item = data.dislikes.user, data.dislikes.item
     pairs = data.dislikes.pairs((len(data.users), len(data.disliked_items)))
-    drawn = (np.random.default_rng([seed, 1]).random(len(pairs.indices)) < share)[
-        pairs.find(user, item)
-    ]
+    drawn = _by_chance(len(pairs.indices), share, seed, fold)[pairs.find(user, item)]
     if len(user) == 0:
         return drawn
     item = data.items.locate(data.disliked_items)[item]
