@@ -26,11 +26,15 @@ class Difference:
             return "better"
         return "worse" if self.high is not None and self.high < 0 else "tie"
 
-    def __str__(self) -> str:
-        mean = written(self.mean, "+")
+    @property
+    def interval(self) -> str:
+        """As text, which is empty if there is none."""
         if self.low is None or self.high is None:
-            return mean
-        return f"{mean} [{written(self.low, '+')}, {written(self.high, '+')}]"
+            return ""
+        return f"{written(self.low, '+')} to {written(self.high, '+')}"
+
+    def __str__(self) -> str:
+        return written(self.mean, "+") + (self.interval and f" (95% interval {self.interval})")
 
 
 def paired_difference(

@@ -191,7 +191,7 @@ class Findings:
         names: dict[tuple[str, str], list[str]] = {}
         for result in self.results:
             if result.reason:
-                label = result.status.capitalize() if result.ceiling is None else "Cannot win"
+                label = result.status.capitalize() if result.ceiling is None else "No gain"
                 if result.validation is not None:  # it has a row, which bears the mark
                     label = f"{result.mark} {label}".strip()
                 names.setdefault((label, result.reason), []).append(result.name)

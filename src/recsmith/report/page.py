@@ -1,7 +1,7 @@
 """Filling the report's template. Everything in it is escaped."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,6 +114,7 @@ def _templates() -> Environment:
     environment.filters |= {
         "duration": duration,
         "fixed": _fixed,
+        "signed": partial(written, sign="+"),
         "percent": "{:.0%}".format,
         "number": "{:,}".format,
     }

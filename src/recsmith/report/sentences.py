@@ -78,9 +78,8 @@ def _margin(found: "Findings", ours: ModelResult, theirs: ModelResult, called: s
     behind = theirs if lead.mean > 0 else ours
     is_open = behind.status == "cut short"
     verb = "is so far behind" if is_open and lead.outcome == "worse" else VERBS[lead.outcome]
-    interval = "" if lead.low is None else ", with its 95% interval"
     caveat = f" With more time, {behind.name} may do better." if is_open else ""
-    return f"{verb} {called}{share}: {lead}{interval}.{caveat}"
+    return f"{verb} {called}{share}: {lead}.{caveat}"
 
 
 def _cost(result: ModelResult) -> str:
