@@ -12,7 +12,7 @@ from samples import planted_items, quick, random_log, scores_of
 import recsmith as rs
 from recsmith import store
 from recsmith.data.fingerprint import checkpoint_key
-from recsmith.experiment import final
+from recsmith.experiment import last_fit
 from recsmith.neural import trainer
 
 COMPARE = ["compare", "log.csv", "--models", "popular,ease", "--trials", "2", "--out", "run"]
@@ -87,7 +87,7 @@ def test_results_survive_whatever_fails_after_the_test(cli, log, tmp_path, monke
         raise MemoryError
 
     owner, name = {
-        "last fit": (final, "fit"),
+        "last fit": (last_fit, "fit"),
         "save": (rs.Recommender, "save"),
         "report": (rs.Verdict, "html"),
     }[failing]
@@ -105,7 +105,7 @@ def test_results_survive_whatever_fails_after_the_test(cli, log, tmp_path, monke
 
 def test_python_keeps_a_verdict_whose_last_fit_failed(data, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr(final, "fit", lambda *_, **__: np.empty(2**60, bool))
+        patch.setattr(last_fit, "fit", lambda *_, **__: np.empty(2**60, bool))
         verdict = rs.compare(data, "ease", trials=1)
         with pytest.raises(rs.TooLargeError):
             _ = verdict.recommender

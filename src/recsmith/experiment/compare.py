@@ -12,7 +12,7 @@ from recsmith.evaluation.folds import Folds
 from recsmith.evaluation.objective import Objective
 from recsmith.experiment.contenders import Contenders, Wanted
 from recsmith.experiment.evaluate import as_split
-from recsmith.experiment.final import Final
+from recsmith.experiment.final import Final, events_growth
 from recsmith.experiment.final import growth as _growth
 from recsmith.experiment.outside_lists import external_results, recent_popularity_result
 from recsmith.experiment.second_stage import SecondStages
@@ -175,7 +175,7 @@ def _tuned(
     budget = max(executor.seconds_left(), 0)
     searching = executor.within(budget * (1 - sum(e.reserved_share for e in ensembles.values())))
     growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
-    growths[0] *= test.count  # each fold has a fit of its own
+    growths[0] = max(growths[0], events_growth(test))  # each fold has a fit of its own
     scheduler = Scheduler(searches, searching, trials, growths[0], growths[1], bool(ensembles))
     run_trials(scheduler.next_turn, runner, searching, callbacks)
     results = [ModelResult.of(search, scheduler.stop_reason(search)) for search in searches]

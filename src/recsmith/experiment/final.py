@@ -85,8 +85,7 @@ class Final:
         self, result: ModelResult, results: list[ModelResult], validation_cases: int
     ) -> float:
         """Of its test, from what it took on validation. Members that are fitted cost no fit."""
-        tuned_on = self.folds.split.validation.train
-        fits = sum(growth(tuned_on, each.split.train) for each in self.folds.evaluators)
+        fits = events_growth(self.folds)  # the low estimate, since a deadline ends a slower fit
         trials = {each.model: trial for each in results if (trial := each.best_trial)}
         seconds = 0.0 if result.best_trial else fits * result.seconds
         for model in [result.model] if result.best_trial else result.members:
@@ -176,6 +175,12 @@ def _next_needed(waiting: list[ModelResult], tested: list[ModelResult]) -> Model
 def _untested(result: ModelResult) -> ModelResult:
     reason = UNTESTED if result.ceiling is None else f"{result.reason} {UNTESTED}"
     return replace(result, status="cut short", reason=reason)
+
+
+def events_growth(folds: Folds) -> float:
+    """How many times the events that were tuned on the fits of all the folds have together."""
+    trained = sum(len(each.split.train) for each in folds.evaluators)
+    return trained / len(folds.split.validation.train)
 
 
 def growth(small: Interactions, large: Interactions) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
-from recsmith.errors import TooLargeError, as_failure
+from recsmith.errors import TooLargeError, TrainingError, as_failure
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.evaluation.statistics import is_measurably_better
 from recsmith.experiment.evaluate import fit_and_time
@@ -76,14 +76,17 @@ class LastFit:
     def _checked(self, executor: Executor) -> Recommender:
         sample, data = self.test.first(CHECKED_CASES), self.test.split.data
         before = _Listed(sample, self._tested_ranker(executor), executor)
-        refitted = self._refitted()
-        self.drift = _Listed(sample.knowing(data), refitted.ranker, executor).since(before)
-        if not self.drift.fault:
-            return refitted
-        del refitted
+        try:
+            refitted = self._refitted()
+            self.drift = _Listed(sample.knowing(data), refitted.ranker, executor).since(before)
+            if not (fault := self.drift.fault):
+                return refitted
+            del refitted
+        except TrainingError as error:
+            fault = f"its numbers could not be trusted ({str(error).rstrip('.')})"
         made = _with_full_history(self.model, self._tested_ranker(executor), self.test)
         self.warning = (
-            f"The last fit, on all the data, went astray: {self.drift.fault}. The tested weights "
+            f"The last fit, on all the data, went astray: {fault}. The tested weights "
             "are shipped instead, with the users' full histories."
         )
         for noun, known, all_ids in (
@@ -91,7 +94,7 @@ class LastFit:
             ("users", made.users, data.users),
         ):
             if unknown := np.count_nonzero(known.locate(all_ids) < 0):
-                self.warning += f" They do not know {unknown:,} {noun} of the test set."
+                self.warning += f" They do not know {unknown:,} of the {noun} of the test set."
         log.warning("%s", self.warning)
         return replace(made, note=self.warning)
 
