@@ -7,7 +7,7 @@ import numpy as np
 import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
-from samples import planted_log
+from samples import planted_log, visit_log
 
 import recsmith as rs
 from recsmith.evaluation.evaluator import Evaluator
@@ -15,7 +15,7 @@ from recsmith.models.registry import as_model
 from recsmith.models.settings import Choice
 from recsmith.neural.trainer import trails
 from recsmith.runtime.options import Run
-from recsmith.tuning import journal, trial
+from recsmith.tuning import journal
 from recsmith.tuning.journal import Journal
 from recsmith.tuning.search import Search
 from recsmith.tuning.space import Space
@@ -182,7 +182,7 @@ def test_a_pruned_trial_ranks_fewer_users_and_stays_behind_the_best(monkeypatch)
     evaluator, ranked, ndcg = Evaluator(split, max_users=3000), [], Evaluator.ndcg
     monkeypatch.setattr(Evaluator, "ndcg", lambda *a: ranked.append(len(a[-1])) or ndcg(*a))
     runner = TrialRunner(evaluator, 20, Run(), split.data.shape)
-    search = Search(Space.of(rs.EASE(), split, False), 0, Journal(runner, None))
+    search = Search(Space.of(rs.EASE(popularity_power=0), split, False), 0, Journal(runner, None))
     handle, spec = search.ask(1e9)
     search.tell(handle, runner.run(spec, runner.context.executor))
     weak = spec._replace(model=rs.PureSVD(factors=1))
@@ -193,15 +193,17 @@ def test_a_pruned_trial_ranks_fewer_users_and_stays_behind_the_best(monkeypatch)
     assert outcome.trial.quality < search.quality and outcome.ranker is None
 
 
-def test_settings_that_need_no_fit_are_pruned_against_the_same_users_of_their_trial(monkeypatch):
-    split, compared = rs.split.holdout(planted_log(users=3000)), []
-    monkeypatch.setattr(trial, "should_prune", lambda *pair: compared.append(pair))
-    runner = TrialRunner(Evaluator(split, max_users=3000), 20, Run(), split.data.shape)
-    no_effect = {"trend_days": Choice((7, 14))}  # while there is no trend
-    spec = TrialSpec(rs.EASE(trend_days=7), no_effect, Score(-1), {}, 1e9)
-    runner.run(spec, runner.context.executor)
-    ((groups, best),) = compared
-    assert groups == best and len(groups) == 20
+def test_settings_that_need_no_fit_are_tuned_on_one_fit(monkeypatch):
+    split, fits, fit = rs.split.next_event(visit_log(600)), [], rs.ItemKNN.fit
+    monkeypatch.setattr(rs.ItemKNN, "fit", lambda *each: fits.append(each) or fit(*each))
+    runner = TrialRunner(Evaluator(split, repeats=True), 3, Run(), split.data.shape)
+    # No visit has an item twice, so any bonus for own items does harm.
+    spec = TrialSpec(rs.ItemKNN(own_bonus=1), {"own_bonus": Choice((0, 1, 2))}, Score(-1), {}, 1e9)
+    tuned = runner.run(spec, runner.context.executor).trial
+    assert (tuned.model.own_bonus, len(fits)) == (0, 1)
+    assert tuned.quality == pytest.approx(
+        rs.evaluate(tuned.model, split, 3, repeats=True).metrics["ndcg@3"]
+    )
 
 
 def test_a_training_stops_a_tenth_behind_where_its_rival_was_by_then():

@@ -95,6 +95,7 @@ def test_a_neural_model_always_faces_the_baselines(data):
     assert set(rs.compare(data, [quick(rs.CDAE)], trials=1, repeats=True).table.index) == {
         "cdae",
         "buy-again",
+        "next-item",
         *SIMPLE.split(","),
     }
 
@@ -127,7 +128,7 @@ def test_a_model_that_fails_is_a_row_with_its_reason(data):
 def test_even_a_hopeless_budget_gives_a_result(data):
     verdict = rs.compare(data, budget=1e-4)
     assert (verdict.winner, verdict["ease"].status) == ("popular", "cut short")
-    assert len(verdict["ease"].trials) == 1
+    assert not verdict["ease"].trials
 
 
 def test_the_budget_holds_when_a_trial_is_slow(data, monkeypatch):

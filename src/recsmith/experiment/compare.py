@@ -141,13 +141,16 @@ def _tuned(
             lambda: None if first.trials else (first, math.inf), runner, unlimited, callbacks
         )
     budget = max(executor.seconds_left(), 0)
-    searching = executor.within(budget * (1 - sum(e.reserved_share for e in ensembles.values())))
+    kept = sum(each.reserved_share(validation.split) for each in ensembles.values())
+    searching = executor.within(budget * (1 - kept))
     growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
     scheduler = Scheduler(searches, searching, trials, growths[0], growths[1], bool(ensembles))
     run_trials(scheduler.next_turn, runner, searching, callbacks)
     results = [ModelResult.of(search, scheduler.stop_reason(search)) for search in searches]
-    stages = SecondStages(searches, runner, executor.local())
-    return [stages.judged(each) for each in (*results, *stages.assembled(ensembles, budget))]
+    free = executor.local()._replace(deadline=executor.deadline - scheduler.reserved_seconds())
+    stages = SecondStages(searches, runner, free)
+    results += stages.assembled(ensembles, 1 + sum(growths))
+    return [stages.judged(each) for each in results]
 
 
 def _best_first(results: list[ModelResult]) -> list[ModelResult]:

@@ -14,6 +14,7 @@ from recsmith.models.linear.knn import ContentKNN, ItemKNN
 from recsmith.models.linear.next_item import NextItem
 from recsmith.models.registry import MODELS, ModelLike, as_model
 from recsmith.report.result import ModelResult
+from recsmith.tuning.portfolio import NO_PRIOR, priors
 from recsmith.tuning.space import Ranges, Space
 
 BASELINES = (Popular, BuyAgain, NextItem, ItemKNN, ContentKNN, EASE)
@@ -55,8 +56,17 @@ class Contenders(NamedTuple):
             raise SettingError(
                 f"A range is for {name!r}, which is not compared; {suggest(name, names)}"
             )
+        known = priors(*task)
         return [
-            Space.of(model, *task, ranges.get(name), grid.get(name), name, tuned)
+            Space.of(
+                model,
+                *task,
+                ranges.get(name),
+                grid.get(name),
+                name,
+                tuned,
+                known.get(model.name, NO_PRIOR),
+            )
             for name, model, tuned in self.searched
         ]
 

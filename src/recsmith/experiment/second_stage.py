@@ -13,7 +13,7 @@ from recsmith.report.result import ModelResult
 from recsmith.runtime.clock import OutOfTimeError, now
 from recsmith.runtime.executor import Executor
 from recsmith.tuning.search import Search
-from recsmith.tuning.trial import TrialRunner
+from recsmith.tuning.trial import OUT_OF_TIME, TrialRunner
 
 
 class SecondStages:
@@ -26,12 +26,15 @@ class SecondStages:
         self.singles = [s for s in ranked if not isinstance(s.space.start, Ensemble)]
         self._qualities: dict[str, Doubles] = {}
 
-    def assembled(self, ensembles: Mapping[str, Ensemble], budget: float) -> list[ModelResult]:
-        """A row for each, made within its share of `budget`."""
-        return [
-            self._assembled(name, each, self.executor.within(each.budget_share * budget))
-            for name, each in ensembles.items()
-        ]
+    def assembled(self, ensembles: Mapping[str, Ensemble], n_fits: float) -> list[ModelResult]:
+        """A row for each. One that learns anew for its test and its last fit takes `n_fits` times
+        as long in all, and any other takes at most half of the time.
+        """
+        results = []
+        for name, each in ensembles.items():
+            seconds = self.executor.seconds_left() / (n_fits if each.learns_anew else 2)
+            results.append(self._assembled(name, each, self.executor.within(seconds)))
+        return results
 
     def judged(self, result: ModelResult) -> ModelResult:
         """An ensemble may win only if it is measurably better than every single model."""
@@ -53,7 +56,7 @@ class SecondStages:
         except NoGainError as error:
             return ModelResult(name, "left out", str(error))
         except OutOfTimeError:
-            return ModelResult(name, "cut short", "Out of time.")
+            return ModelResult(name, "cut short", OUT_OF_TIME)
         except Exception as error:
             return ModelResult(name, "failed", str(as_failure(error)))
         quality = float(self._qualities[name].mean())

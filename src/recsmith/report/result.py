@@ -13,7 +13,7 @@ from recsmith.models.base import Model
 from recsmith.models.registry import as_model
 from recsmith.tuning.scheduler import StopReason
 from recsmith.tuning.search import Search
-from recsmith.tuning.trial import Trial
+from recsmith.tuning.trial import OUT_OF_TIME, Trial
 
 Status = Literal["tuned", "as given", "cut short", "given up", "failed", "left out", "external"]
 
@@ -47,7 +47,9 @@ class ModelResult:
         name, trials, best = search.name, tuple(search.trials), search.best
         status: Status = "tuned" if search.space.tuned else "as given"
         reason = ""
-        if best is None:
+        if not trials:
+            status, reason = "cut short", OUT_OF_TIME
+        elif best is None:
             status, reason = "cut short" if trials[-1].cut_short else "failed", trials[-1].error
         elif stopped == "cut short" or best.cut_short:
             status = "cut short"

@@ -49,6 +49,10 @@ now = PAUSES.now
 class OutOfTimeError(Exception):
     """The work could not finish by its executor's deadline. Whoever set that catches it."""
 
+    def __init__(self, seconds_needed: float | None = None) -> None:
+        super().__init__()
+        self.seconds_needed = seconds_needed  # for the whole job, if its pace was measured
+
 
 def parse_duration(budget: str | float) -> float:
     """Seconds, from a number of them or a text such as 90s, 5m or 1.5h."""

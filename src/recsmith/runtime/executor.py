@@ -62,7 +62,7 @@ class Executor(NamedTuple):
             if (taken := now() - started) > SECONDS_TO_JUDGE_PACE and done > 1:
                 needed = taken / done * (count - done - 1)
                 if needed > HOPELESS_FACTOR * self.seconds_left():
-                    raise OutOfTimeError
+                    raise OutOfTimeError(taken + needed)
             yield step
 
     def loop(self, steps: Sequence[T]) -> Iterator[T]:

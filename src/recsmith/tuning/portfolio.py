@@ -41,6 +41,9 @@ class Prior(NamedTuple):
     settings: tuple[dict[str, Any], ...] = ()
 
 
+NO_PRIOR = Prior()
+
+
 def shape_of(split: Split, repeats: bool) -> dict[str, float]:
     data, (users, items) = split.train, split.train.shape
     baskets = data.histories(data.users, data.items).baskets().max() + 1

@@ -8,16 +8,26 @@ from typing import Literal
 import optuna
 
 from recsmith.errors import TrainingError
+from recsmith.models.neural import TrainedModel
 from recsmith.runtime.executor import Executor
 from recsmith.tuning.search import Search
 from recsmith.tuning.trial import Outcome, Trial, TrialRunner, TrialSpec
 
 MAX_TRIALS = 60
 TRIALS_WITHOUT_GAIN = 20
-# A model below this share of the best default quality, after so many trials, is given up.
-HOPELESS_SHARE, HOPELESS_AFTER = 0.75, 8
-# The part of the free time that the first trials of the slower models may take together.
-FIRST_TRIALS_SHARE = 0.6
+# A model is given up below the first share of the best first trial after so many trials, and
+# below the second after so many without a gain.
+HOPELESS_SHARE, BEHIND_SHARE, HOPELESS_AFTER = 0.75, 0.95, 8
+# A search gets time in step with this power of its quality, as a share of the lead.
+PROMISE_POWER, MIN_PROMISE, MIN_PRIOR_PROMISE = 12, 0.6, 0.75
+# A model is not started if the portfolio expects it to need this many times what it could get.
+ESTIMATE_ERROR = 2
+# After the simple models' share of the time, so many networks may try to finish in the rest.
+SIMPLE_SHARE, MAX_FIRST_NETWORKS = 0.2, 3
+# A network's refit stops at the best epoch and checks none, so it takes this share of a trial.
+NETWORK_REFIT_SHARE = 0.7
+USUAL_SEARCH_SHARE = 0.7  # of a budget
+OPTIONAL_TESTS_SHARE = 0.08
 # A model that ran out of time is tried again if it can get at least this many times as long.
 MIN_TIME_INCREASE = 1.5
 MAX_SHIPPED = 3
@@ -80,8 +90,9 @@ def _run_on_ray(runner: TrialRunner, spec: TrialSpec) -> bytes:
 class Scheduler:
     """Shares the time until the executor's deadline among the searches of a comparison.
 
-    Every model gets its defaults first, and the rest of the time goes to those near the lead.
-    With `trials`, each gets that many or its whole grid instead, unless the deadline comes first.
+    The next trial goes to the search that promises most for its time. Once the simple models have
+    had their share, one network gets all that it needs to converge. With `trials`, each search
+    gets that many or its whole grid instead, unless the deadline comes first.
 
     `growth` is how much longer a fit takes on the training data than on its validation part, and
     `final_growth` the same for all the data. With `for_ensembles`, the best few may be shipped
@@ -99,15 +110,23 @@ class Scheduler:
     ) -> None:
         self.searches, self.executor, self.trials = searches, executor, trials
         self.growth, self.final_growth = growth, final_growth
+        self._network_fits = 1 + NETWORK_REFIT_SHARE * (growth + final_growth)
         self.n_shipped = MAX_SHIPPED if for_ensembles else 1
+        self.seconds = max(executor.seconds_left(), 0)
+        networks = (search for search in searches if _is_network(search))
+        self.networks = sorted(networks, key=lambda search: -search.space.prior.quality)
         self._allowed: dict[Search, float] = {}  # the seconds of its latest trial
 
     def next_turn(self) -> Turn:
+        going = [s for s in self.searches if not self._is_done(s) and self._can_go_on(s)]
         if self.trials:
-            going = [s for s in self.searches if not self._is_done(s) and self._can_go_on(s)]
             search = min(going, key=lambda s: s.started, default=None)
-            return None if search is None else self._allowing(search, self.free_seconds())
-        return self._first_trial() or self._most_promising()
+        else:
+            search = self._first_network(going) or self._most_promising(going)
+        if search is None:
+            return None
+        self._allowed[search] = self._allowance(search)
+        return search, self._allowed[search]
 
     def stop_reason(self, search: Search) -> StopReason:
         """Why a search ended, once there is no next turn."""
@@ -115,45 +134,66 @@ class Scheduler:
             return "cut short"
         return "given up" if not self.trials and self._is_hopeless(search) else "tuned"
 
-    def free_seconds(self) -> float:
-        """What is left once time is set aside for an ensemble, the test and the final fit."""
+    def reserved_seconds(self) -> float:
+        """For the tests and the last fit. Models far down share what a small part allows."""
         ranked = sorted((s for s in self.searches if s.best), key=lambda s: -s.quality)
-        reserve = 0.0
+        best_network = next(filter(_is_network, ranked), None)
+        needed = optional = 0.0
         for place, search in enumerate(ranked):
             assert search.best is not None
             fit, rank = search.best.refit_seconds, search.best.rank_seconds
-            reserve += fit * self.growth + 2 * rank
             if place < self.n_shipped:  # it may be part of what is shipped
-                reserve += fit * self.final_growth
-        return self.executor.seconds_left() - reserve
+                needed += fit * (self.growth + self.final_growth) + 3 * rank
+            elif search is best_network:
+                needed += fit * self.growth + 2 * rank
+            else:
+                optional += fit * self.growth + 2 * rank
+        return needed + min(optional, OPTIONAL_TESTS_SHARE * self.seconds)
 
-    def _first_trial(self) -> Turn:
-        waiting = [search for search in self.searches if not search.started]
-        if not waiting:
+    def budget_needed(self, search: Search) -> float | None:
+        """About the budget at which a network that ran out of time would have converged."""
+        needs = [trial.seconds_needed for trial in search.trials if trial.seconds_needed]
+        if not (needs and _is_network(search)):
             return None
-        sharing = 2 if waiting[0].space.start.simple else len(waiting) / FIRST_TRIALS_SHARE
-        return self._allowing(waiting[0], self.free_seconds() / sharing)
+        return needs[-1] * self._network_fits / (USUAL_SEARCH_SHARE * (1 - 2 * SIMPLE_SHARE))
 
-    def _most_promising(self) -> Turn:
+    def _free_seconds(self) -> float:
+        return self.executor.seconds_left() - self.reserved_seconds()
+
+    def _first_network(self, going: Sequence[Search]) -> Search | None:
+        tried = [search for search in self.networks if search.started]
+        if len(tried) >= MAX_FIRST_NETWORKS or any(s.best or not s.trials for s in tried):
+            return None
+        others = [search for search in going if not _is_network(search)]
+        spent = sum(search.seconds for search in self.searches)
+        if others and spent < SIMPLE_SHARE * self.seconds:
+            return None
+        return next((s for s in self.networks if not s.started and s in going), None)
+
+    def _most_promising(self, going: Sequence[Search]) -> Search | None:
         lead = max(1e-9, *(search.quality for search in self.searches))
 
-        def share_spent(search: Search) -> float:
-            seconds = search.seconds * search.started / len(search.trials)  # running ones too
-            return seconds / max(search.quality / lead, 0.5) ** 8
+        def cost_for_promise(search: Search) -> float:
+            prior = search.space.prior
+            if not search.trials:
+                return prior.seconds / max(prior.quality, MIN_PRIOR_PROMISE) ** PROMISE_POWER / 2
+            seconds = search.seconds * (search.started + 1) / len(search.trials)  # running ones too
+            return seconds / max(search.quality / lead, MIN_PROMISE) ** PROMISE_POWER
 
-        going = [
-            s for s in self.searches if s.trials and not self._is_done(s) and self._can_go_on(s)
+        has_network = any(search.best for search in self.networks)
+        ready = [
+            search
+            for search in going
+            if search.trials or not (search.started or (_is_network(search) and not has_network))
         ]
-        search = min(going, key=share_spent, default=None)
-        return None if search is None else self._allowing(search, self.free_seconds())
+        return min(ready, key=cost_for_promise, default=None)
 
     def _is_hopeless(self, search: Search) -> bool:
-        """The defaults set the bar, so that a search ends at the same trial on any machine."""
-        bar = HOPELESS_SHARE * max(
-            (s.trials[0].quality or 0 for s in self.searches if s.trials), default=0
-        )
-        behind = len(search.trials) >= HOPELESS_AFTER and search.quality < bar
-        return behind and not (search.exhausted or search.space.grid)
+        """The first trials set the bar, so that a search ends at the same trial on any machine."""
+        bar = max((s.trials[0].quality or 0 for s in self.searches if s.trials), default=0)
+        behind = len(search.trials) >= HOPELESS_AFTER and search.quality < HOPELESS_SHARE * bar
+        stuck = search.trials_since_gain() >= HOPELESS_AFTER and search.quality < BEHIND_SHARE * bar
+        return (behind or stuck) and not (search.exhausted or search.space.grid)
 
     def _is_done(self, search: Search) -> bool:
         if self.trials:
@@ -163,20 +203,27 @@ class Scheduler:
 
     def _can_go_on(self, search: Search) -> bool:
         if not search.trials:
-            return True
+            is_first = _is_network(search) and not any(each.best for each in self.networks)
+            expected = 0 if is_first else search.space.prior.seconds / self.executor.threads
+            return expected / ESTIMATE_ERROR < self._allowance(search)
         last = search.trials[-1]
         if last.cut_short and last.quality is None:
-            allowance = self._allowance(search, self.free_seconds())
-            return search.best is None and allowance > MIN_TIME_INCREASE * self._allowed[search]
+            needed = max(MIN_TIME_INCREASE * self._allowed[search], last.seconds_needed or 0)
+            return search.best is None and self._allowance(search) > needed
         if search.best is None:
             return search.may_recover()
-        return (1 + self.growth) * search.best.seconds < self.free_seconds()
+        return (1 + self.growth) * search.best.seconds < self._free_seconds()
 
-    def _allowing(self, search: Search, seconds: float) -> Turn:
-        self._allowed[search] = max(0.0, self._allowance(search, seconds))
-        return search, self._allowed[search]
+    def _allowance(self, search: Search) -> float:
+        """A trial that turns out best is fitted again, and that has to fit in the time too."""
+        free, fits = max(self._free_seconds(), 0.0), 1 + self.growth + self.final_growth
+        if search.best is not None:
+            return (free + search.best.refit_seconds * self.growth) / fits
+        if _is_network(search) and not any(each.best for each in self.networks):
+            return free / self._network_fits
+        is_favourite = search.space.prior.settings and search.space.prior.quality > BEHIND_SHARE
+        return free / fits / (1 if is_favourite or self.trials or search.trials else 2)
 
-    def _allowance(self, search: Search, seconds: float) -> float:
-        # A trial that turns out best is fitted again, and that has to fit in the time too.
-        promised = 0.0 if search.best is None else search.best.refit_seconds * self.growth
-        return (seconds + promised) / (1 + self.growth + self.final_growth)
+
+def _is_network(search: Search) -> bool:
+    return isinstance(model := search.space.start, TrainedModel) and not model.simple

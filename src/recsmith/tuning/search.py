@@ -43,9 +43,11 @@ class Search:
         self.trials = [Trial.from_dict(type(space.start), t.user_attrs["result"]) for t in earlier]
         self.failure: RecsmithError | None = None
         self._ranker: Ranker | None = None
-        defaults = space.parameters(space.start)
-        if not space.grid and all(trial.params != defaults for trial in earlier):
-            self._study.enqueue_trial(defaults)
+        seen = [trial.params for trial in earlier]
+        for parameters in map(space.parameters, [] if space.grid else space.first_models):
+            if parameters not in seen:
+                seen.append(parameters)
+                self._study.enqueue_trial(parameters)
 
     @property
     def name(self) -> str:
@@ -92,7 +94,7 @@ class Search:
             # In a few dozen trials TPE seldom refines, so every other one is a small step.
             self._study.enqueue_trial(space.near(best.model, self._random))
         handle, values = self._draw(set(tried))
-        lead = best.model if best else space.start
+        lead = best.model if best else space.first_models[0]
         inherited = {name: getattr(lead, name) for name in space.after_fit}
         model = replace(space.start, **values, **inherited)
         groups = self._study.best_trial.intermediate_values.values() if best else ()

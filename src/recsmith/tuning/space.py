@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from recsmith.data.split import Split
 from recsmith.errors import SettingError, suggest
 from recsmith.models.base import Model
 from recsmith.models.settings import Choice, Range, Setting, listed, settings_of
+from recsmith.tuning.portfolio import NO_PRIOR, Prior
 
 #: By setting: a list of values, or a (low, high) tuple.
 Ranges = Mapping[str, Sequence[Any]]
@@ -33,6 +34,7 @@ class Space:
     after_fit: dict[str, Choice]
     grid: bool = False
     tuned: bool = True
+    prior: Prior = NO_PRIOR
 
     @staticmethod
     def of(
@@ -43,6 +45,7 @@ class Space:
         grid: Ranges | None = None,
         name: str | None = None,
         tuned: bool = True,
+        prior: Prior = NO_PRIOR,
     ) -> "Space":
         """The model's usual space, changed by `ranges` or replaced by `grid`.
 
@@ -79,7 +82,24 @@ class Space:
                     after_fit[name] = each.search
                 else:
                     fitted[name] = each.search
-        return Space(label, model, fitted, after_fit, tuned=tuned or bool(ranges))
+        return Space(label, model, fitted, after_fit, tuned=tuned or bool(ranges), prior=prior)
+
+    @property
+    def first_models(self) -> list[Model]:
+        """The settings of the nearest log in the portfolio, then the defaults, then the rest."""
+
+        def within(settings: dict[str, Any]) -> Model:
+            listed = {
+                n: v
+                for n, v in settings.items()
+                if n in self.after_fit and v in self.after_fit[n].values
+            }
+            return replace(
+                self.start, **listed, **{n: v for n, v in settings.items() if n in self.fitted}
+            )
+
+        known = [within(settings) for settings in self.prior.settings]
+        return [*known[:1], self.start, *known[1:]]
 
     @property
     def size(self) -> float:

@@ -33,6 +33,7 @@ MIN_GAIN, DIP = 1.0005, 0.97
 # It is told the means of groups of users, since a value for each user would cost more than ranking.
 USERS_PER_GROUP, FIRST_GROUPS, STAGE_GROWTH = 50, 20, 2.5
 PRUNING_P_VALUE = 0.02
+OUT_OF_TIME = "Out of time."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Trial:
     curve: dict[int, float] = field(default_factory=dict)
     losses: dict[int, float] = field(default_factory=dict)
     cut_short: bool = False
+    seconds_needed: float | None = None  # to finish, if it was cut short and that is known
 
     def to_dict(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if name != "model"}
@@ -118,10 +120,9 @@ class TrialRunner:
             with PAUSES.stopped():  # importing PyTorch is no cost of any one trial
                 model.require_extras()
             return self._try(spec, executor.within(spec.seconds), started)
-        except OutOfTimeError:
-            return Outcome(
-                Trial(model, None, now() - started, error="Out of time.", cut_short=True)
-            )
+        except OutOfTimeError as error:
+            trial = Trial(model, None, now() - started, error=OUT_OF_TIME, cut_short=True)
+            return Outcome(replace(trial, seconds_needed=error.seconds_needed))
         except Exception as error:  # the other trials are worth more than a traceback
             if isinstance(failure := as_failure(error), TooLargeError):
                 self.context = replace(self.context, cache=FitCache())  # make room for the next
@@ -154,6 +155,7 @@ class TrialRunner:
             curve=fitted.curve,
             losses=fitted.losses,
             cut_short=fitted.cut_short,
+            seconds_needed=2 * (now() - started) if fitted.cut_short else None,
         )
         if score.quality <= spec.best.quality:
             return Outcome(trial)

@@ -62,9 +62,8 @@ class Ensemble(Model):
     simple = False
     #: How many of its best models `compare` offers to `assemble`.
     max_considered: ClassVar[int] = 8
-    #: The share of a budget that `assemble` may take, and that kept free for it and its refits.
-    budget_share: ClassVar[float]
-    reserved_share: ClassVar[float]
+    #: Whether `combine` repeats the work of `assemble`.
+    learns_anew: ClassVar[bool] = False
 
     members: Any = setting("ease,item-knn", "The models, or their names.", convert=as_members)
     candidates: int = setting(100, "How many items each member proposes.", least=1, below=10**5)
@@ -83,6 +82,10 @@ class Ensemble(Model):
         Also returns its quality in each case of `context.validation`, from a fit that did not see
         that case.
         """
+
+    @abstractmethod
+    def reserved_share(self, split: Split) -> float:
+        """The share of a budget that tuning leaves for it."""
 
     def fit(self, x: CSR, context: FitContext) -> Fitted:
         members, rankers, state = [], [], {}

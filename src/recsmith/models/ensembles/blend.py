@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from recsmith.arrays import Array, Doubles, Floats
+from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting
 from recsmith.errors import SettingError
 from recsmith.evaluation.evaluator import Evaluator
@@ -54,7 +55,6 @@ class Blend(Ensemble):
     """A weighted sum of other models. `compare` makes one of the models that it has tuned."""
 
     name = "blend"
-    budget_share, reserved_share = 0.12, 0.05
 
     weights: Any = setting(
         None, "One a member. By default, fitted on a held-out slice.", convert=_weights
@@ -99,6 +99,9 @@ class Blend(Ensemble):
             quality[rows] = search.quality(rows, *search.best(np.flatnonzero(~half), FUSIONS))
         members, weights = [tuned[at].model for at in used], weights[used].tolist()
         return self.like(evaluator.split, members=members, weights=weights, fusion=fusion), quality
+
+    def reserved_share(self, split: Split) -> float:
+        return 0.06
 
     def describe_settings(self) -> str:
         if not self.weights:

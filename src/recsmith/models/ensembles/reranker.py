@@ -17,6 +17,7 @@ import numpy as np
 
 from recsmith.arrays import Doubles, Floats, Indices, Mask
 from recsmith.data.interactions import Interactions
+from recsmith.data.split import Split
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted
@@ -48,7 +49,7 @@ class Reranker(Ensemble):
     """Boosted trees rank other models' candidates, by their scores and by recency and repeats."""
 
     name = "reranker"
-    budget_share, reserved_share = 0.16, 0.3
+    learns_anew = True
 
     n_windows: int = setting(3, "The most windows of labels that are stacked.", least=1, below=100)
     max_examples: int = setting(
@@ -69,6 +70,10 @@ class Reranker(Ensemble):
     @property
     def stochastic(self) -> bool:
         return True
+
+    def reserved_share(self, split: Split) -> float:
+        """Without order it has few features to add, and gets only what time is left."""
+        return 0.3 if split.in_order else 0.0
 
     def combine(self, rankers: Sequence[Ranker], context: FitContext) -> Fitted:
         scorer = self.untrained(rankers, context.data, context.repeats)
