@@ -70,7 +70,9 @@ def test_a_setting_given_at_its_default_stays_fixed(data, tmp_path):
 @pytest.mark.parametrize("weights", [None, (0.9, 0.1)])
 def test_a_blend_keeps_its_members_and_weights(data, weights):
     members = rs.RP3Beta(beta=0.1), rs.PureSVD(factors=3)
-    blend = rs.compare(data, [rs.Blend(members=members, weights=weights)], trials=1)["blend"]
+    blend = rs.compare(data, [rs.Blend(members=members, weights=weights)], trials=1, folds=1)[
+        "blend"
+    ]
     assert blend.model.members == members
     assert blend.model.weights == (weights or blend.model.weights)
     assert blend.metrics == rs.evaluate(blend.model, data).metrics

@@ -68,7 +68,7 @@ def test_an_object_that_wins_is_named_and_the_best_savable_model_is_shipped(spli
     assert [results["winner"], results["shipped"]] == ["mine", best["name"]]
     assert {row["name"] for row in results["models"]} == set(models)
     assert rs.load(tmp_path / "model").name == best["model"]
-    assert results["verdict"][0].startswith("mine wins")
+    assert "The best on validation was mine" in results["verdict"][1]  # no baseline was tuned
     assert f"is shipped: {best['name']}" in results["verdict"][-1]
     page = (tmp_path / "report.html").read_text()
     assert "mine cannot be saved" in page and "Ship mine" not in page
@@ -98,7 +98,7 @@ def test_instances_in_a_dict_are_entered_as_given_and_names_are_tuned(data):
         assert verdict[name].metrics == rs.evaluate(model, split).metrics
         assert (len(verdict[name].trials), verdict[name].status) == (1, "as given")
     assert len(verdict["tuned"].trials) == 4
-    assert f"Ship {verdict.winner}:" in verdict.sentences()[0]
+    assert f"was {verdict.winner}," in " ".join(verdict.sentences())
 
 
 @pytest.mark.parametrize(

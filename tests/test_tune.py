@@ -165,7 +165,7 @@ def test_a_model_that_ran_out_of_time_goes_again_with_what_the_others_leave(data
                 context.executor.check_time()
             return super().fit(x, context)
 
-    verdict = rs.compare(data, ["popular", Slow], budget="100s")
+    verdict = rs.compare(data, ["popular", Slow], budget="100s", folds=1)
     assert verdict["slow"].trials[0].error == "Out of time."
     assert tried[0] == tried[1]
     assert verdict.winner == "slow"

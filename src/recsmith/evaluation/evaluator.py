@@ -124,7 +124,8 @@ class Evaluator:
         # A model may know only the first of these.
         self.items = split.train.widened(items=True, users=False).items
         self.ranked = EVERYTHING if split.only is None else split.only.locate(self.items) >= 0
-        self._worth = self.objective.values and self.objective.values.of(self.items)
+        values = self.objective.values
+        self._worth = None if values is None else values.of(self.items)
 
     def _ask(self, cases: Cases) -> None:
         self.cases, wanted = cases, cases.wanted

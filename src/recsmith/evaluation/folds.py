@@ -127,7 +127,7 @@ class Folds:
         return len(np.unique(np.concatenate(hashes)))
 
 
-def _mean(metrics: Sequence[dict[str, float]], weights: Sequence[int]) -> dict[str, float]:
+def _mean(metrics: Sequence[dict[str, float]], weights: list[int]) -> dict[str, float]:
     """Each metric's, over the folds that have it."""
     table = pd.DataFrame(metrics)
     means = table.mul(weights, axis=0).sum() / table.notna().mul(weights, axis=0).sum()

@@ -19,7 +19,9 @@ from recsmith.scoring.ranker import Ranker
 from recsmith.store.validation import validate
 
 CHECKED_CASES = 500
-MIN_OVERLAP, MIN_QUALITY, MIN_COVERAGE, MAX_NEW_FALLBACKS = 0.3, 0.5, 0.25, 0.2
+# On real logs, sound refits kept as little as 4% of their lists, but 46% of their quality and 73%
+# of their coverage.
+MIN_OVERLAP, MIN_QUALITY, MIN_COVERAGE, MAX_NEW_FALLBACKS = 0.3, 1 / 3, 0.25, 0.2
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class _Listed:
         moved = np.append(self.cases.items.locate(before.cases.items), -1)[before.lists]
         kept = sum(np.isin(a[a >= 0], b).sum() for a, b in zip(moved, self.lists, strict=True))
         return Drift(
-            float(kept / max(np.count_nonzero(before.lists >= 0), 1)),
+            int(kept) / max(int((before.lists >= 0).sum()), 1),
             self.n_items / max(before.n_items, 1),
             self.fallbacks - before.fallbacks,
             float(self.values.sum() / before.values.sum()) if before.values.any() else 1.0,

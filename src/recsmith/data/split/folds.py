@@ -23,7 +23,8 @@ def folds(split: Split, count: int) -> list[Split]:
     if (kind := split.recipe.get("split")) == "given":
         raise SettingError("A given test set is one fold; leave out --folds, or --test.")
     if kind == "holdout":
-        return holdouts(split.data, split.recipe["test_share"], count, split.recipe["seed"])
+        drawn = holdouts(split.data, split.recipe["test_share"], count, split.recipe["seed"])
+        return [replace(each, reason=split.reason) for each in drawn]
     found = list(islice(receding(split), count))
     if len(found) < count:
         raise DataError(f"The log is too small for {count} folds; ask for fewer.")

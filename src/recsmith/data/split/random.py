@@ -34,7 +34,7 @@ def holdout(data: Interactions, test_share: float = 0.2, *, seed: int = 0) -> Sp
 def holdouts(data: Interactions, test_share: float, count: int, seed: int) -> list[Split]:
     """No two hold out the same event, and their validation is of what none of them holds out."""
     share = min(test_share, MAX_TESTED_SHARE / count)
-    draws, splits = [], []
+    draws, splits = list[Draw](), list[Split]()
     for fold in range(count):
         draws.append(_draw(data, share, seed, fold))
         if not draws[-1].tested[0].any():
