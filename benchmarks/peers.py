@@ -13,7 +13,7 @@ REQUIREMENTS = {
     "irspack": ["irspack==0.5.2", "optuna"],
     "implicit": ["implicit==0.7.3"],
     "lenskit": ["lenskit==2026.4.0", TORCH],
-    "rectools": ["rectools[torch]==0.19.0", TORCH],
+    "rectools": ["rectools[torch]==0.19.0", "lightgbm[scikit-learn]==4.7.0", TORCH],
     "recbole": ["recbole==1.2.1", "numpy<2", "pandas<2.3", "setuptools<80", TORCH],
     "cornac": ["cornac==3.0.1", "flask", "gunicorn", "pandas", TORCH],
 }

@@ -91,14 +91,14 @@ def load(port, request, seconds=SECONDS):
     return float(rate), int(count), sum(map(int, failed))
 
 
-async def latencies(port, rate, connections=16):
+async def latencies(port, rate, connections=16, users=range(USERS)):
     """Each request is timed from when it was due, so a stall counts against all that it delays."""
     begun, taken = time.perf_counter() + 0.1, []
 
     async def client(first):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for number in range(first, int(rate * SECONDS), connections):
-            due, body = begun + number / rate, f'{{"user": {number % USERS}}}'
+            due, body = begun + number / rate, f'{{"user": {users[number % len(users)]}}}'
             await asyncio.sleep(due - time.perf_counter())
             head = f"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
             writer.write(f"{head}\r\n\r\n{body}".encode())

@@ -18,6 +18,7 @@ import numpy as np
 from recsmith.arrays import Doubles, Floats, Indices, Mask
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
+from recsmith.errors import MissingExtraError, first_line
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted
@@ -64,8 +65,14 @@ class Reranker(Ensemble):
     def require_extras(self) -> None:
         super().require_extras()
         require_extra("rerank", "The reranker")
-        with PAUSES.stopped():
-            import_module("lightgbm")
+        try:
+            with PAUSES.stopped():
+                import_module("lightgbm")
+        except OSError as error:
+            raise MissingExtraError(
+                f"LightGBM cannot start ({first_line(error)}); install the system's OpenMP "
+                "library, which is libgomp1 on Debian and libomp in Homebrew."
+            ) from error
 
     @property
     def stochastic(self) -> bool:
