@@ -90,7 +90,7 @@ def showing_progress(
         console=console(),
         transient=True,
         redirect_stdout=False,
-        get_renderable=lambda: Group(table, time_left(deadline)),  # ticks during a long trial
+        get_renderable=lambda: Group(table, Text(time_left(deadline))),  # ticks between trials too
     ):
         yield update
 
@@ -107,7 +107,10 @@ def _log_trial(objective: str, deadline: float, search: Search) -> None:
 
 def _table(searches: Sequence[Search]) -> Table:
     numbers = (Column(name, justify="right") for name in ("trials", "seconds", "validation"))
-    table = Table("model", *numbers, Column("best settings", no_wrap=True, max_width=60), box=None)
+    room = max(console().width - 50, 10)  # what the other columns leave
+    table = Table(
+        "model", *numbers, Column("best settings", no_wrap=True, max_width=room), box=None
+    )
     lead = max(search.quality for search in searches)
     for search in searches:
         best = search.best

@@ -74,7 +74,8 @@ def _margins(found: "Findings") -> list[str]:
 
 def _margin(found: "Findings", ours: ModelResult, theirs: ModelResult, called: str) -> str:
     lead, level = found.lead(ours, theirs), theirs.metrics[found.objective]
-    share = f" by {abs(lead.mean) / level:.1%}" if level and lead.outcome != "tie" else ""
+    gain = abs(lead.mean) / level if level and lead.outcome != "tie" else 0
+    share = f" by {gain:,.{1 if gain < 1 else 0}%}" if gain else ""
     behind = theirs if lead.mean > 0 else ours
     is_open = behind.status == "cut short"
     verb = "is so far behind" if is_open and lead.outcome == "worse" else VERBS[lead.outcome]
