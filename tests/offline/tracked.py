@@ -32,4 +32,4 @@ if os.environ["TRACKER"] == "mlflow":
         trial.quality,
     )
     assert best.data.metrics["test_ndcg_at_20"] == verdict.results[0].metrics["ndcg@20"]
-    assert (len(runs), set(run.data.tags)) == (10, {"mlflow.runName"})
+    assert (len(runs), set(run.data.tags)) == (12, {"mlflow.runName"})

@@ -22,7 +22,7 @@ def cautions(found: "Findings") -> list[str]:
     if not found.repeats and found.repeat_share >= MANY_REPEATS:
         said.append(
             f"{found.repeat_share:.0%} of the test events are of items that their user had "
-            "already, and do not count here. If those may be recommended, use --repeats."
+            "already; use --repeats to count them."
         )
     return said
 
