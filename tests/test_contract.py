@@ -274,7 +274,7 @@ ALONGSIDE = {
     **{(rs.SequenceTower, name): {"user_input": "profile"} for name in ("half_life", "corruption")},
     **{(kind, "negatives"): {"loss": "bpr"} for kind in (rs.TwoTower, rs.SequenceTower)},
     (rs.TwoTower, "loss"): {"loss": "bpr"},
-    (rs.SequenceTower, "sampled"): {"loss": "contrastive"},
+    (rs.SequenceTower, "position_decay"): {"user_input": "profile"},
 }
 OTHER_VALUE = {
     "half_life": 10,

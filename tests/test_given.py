@@ -27,7 +27,13 @@ def fitted(data):
         (rs.EASE(), solvers, "MAX_EXACT_OPERATIONS", 65**3, {"solver": "sparse"}),
         (rs.SLIM(), slim, "MAX_DENSE_ITEMS", 65, {"solver": "sparse"}),
         (rs.CDAE(epochs=1), autoencoders, "MAX_FULL_OUTPUT", 65, {"sampled": 1024}),
-        (rs.SequenceTower(epochs=1), two_tower, "MAX_FULL_OUTPUT", 65, {"loss": "contrastive"}),
+        (
+            rs.SequenceTower(epochs=1, loss="auto"),
+            two_tower,
+            "MAX_FULL_OUTPUT",
+            65,
+            {"loss": "contrastive"},
+        ),
     ],
     ids=["ease", "slim", "cdae", "sequence-tower"],
 )

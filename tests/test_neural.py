@@ -168,11 +168,11 @@ def test_an_interrupted_training_resumes_to_the_same_weights(
     model, folder = replace(quick(rs.CDAE), epochs=epochs, learning_rate=0.05), tmp_path / "state"
     epoch, done, limit = steps.Steps.epoch, [], [np.inf]
 
-    def counted(self, executor):
+    def counted(self, *arguments):
         if len(done) >= limit[0]:
             raise KeyboardInterrupt
         done.append(1)
-        return epoch(self, executor)
+        return epoch(self, *arguments)
 
     monkeypatch.setattr(steps.Steps, "epoch", counted)
     monkeypatch.setattr(trainer.Checkpoint, "is_due", lambda self, finished: self.path is not None)

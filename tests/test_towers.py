@@ -13,6 +13,7 @@ from recsmith.neural.batches import Batch, Batches, unit_length
 from recsmith.neural.config import SequenceConfig
 from recsmith.neural.products import bag_product
 from recsmith.neural.towers import objectives
+from recsmith.neural.towers.baskets import Baskets
 from recsmith.neural.towers.sequences import SequenceEncoder
 from recsmith.scoring.scorer import Request
 
@@ -87,7 +88,7 @@ def scores_in_pytorch(network, batch):
     items = network.items.finish(network.items.inputs(None, device))
     table = items if network.history is None else network.history.weight
     sums = network.users.inputs(batch.users, device)
-    if network.sequence is not None:
+    if network.config.sequence is not None:
         sums = sums + network.sequence.last_states(batch, table)
         batch = batch.with_values(torch.ones_like(batch.values))
     if network.profile:
@@ -99,7 +100,7 @@ def scores_in_pytorch(network, batch):
 @pytest.mark.parametrize("settings", TOWERS, ids=str)
 def test_the_served_scores_are_the_networks(described, settings):
     model = rs.TwoTower(**SMALL | settings)
-    x = model.training_matrix(model.weighting.matrix(described), described)
+    x = model.training_matrix(model.weighting.matrix(described), FitContext(described))
     network, users = (
         model.build(x, FitContext(described)).eval(),
         np.arange(x.n_rows, dtype=np.int32),
@@ -157,8 +158,8 @@ def test_a_state_depends_on_no_later_event_and_no_other_user(kind):
 
     def states(*rows):
         flat = np.concatenate(rows)
-        histories = CSR.from_lengths([len(row) for row in rows], flat, np.ones(len(flat)), 9)
-        return encoder(Batch.of(histories, torch.arange(len(rows))), table).detach()
+        histories = CSR.from_lengths([len(row) for row in rows], flat, np.arange(len(flat)), 9)
+        return encoder(Baskets.of(Batch.of(histories, torch.arange(len(rows)))), table).detach()
 
     np.testing.assert_allclose(states([7, 8], [1, 2, 3, 4, 5])[2:5], states([1, 2, 3]), atol=1e-5)
     encoder = SequenceEncoder(SequenceConfig(kind, 8, 2, 2, 30))

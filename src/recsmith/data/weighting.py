@@ -21,13 +21,16 @@ FALLBACK_DAYS = 7.0
 @dataclass(frozen=True)
 class Weighting:
     """How events become matrix entries. A pair counts once, as its latest event, unless its
-    events have weights or `counts_repeats` is set; then they add up.
+    events have weights or `counts_repeats` is set; then they add up. With `ordered` as well, a
+    pair has an entry for each basket that it is in.
     """
 
     half_life: float | None = None
     counts_repeats: bool = False
     ratings: bool = False  # the entries are the ratings, low ones too
-    ordered: bool = False  # the entries number each user's items, from 1 for the earliest
+    ordered: bool = (
+        False  # the entries number each user's baskets or items, from 1 for the earliest
+    )
     new_items: bool = False  # listed items that have no event get columns too
     new_users: bool = False  # and listed users who have no event get rows
     now: float = 0.0  # ages count back from this; a later event has the age 0
@@ -60,6 +63,8 @@ class Weighting:
         """A row for each of a batch of users."""
         if self.ratings:
             return self._mean_ratings(history)
+        if self.ordered and self.counts_repeats:
+            return _basket_numbers(history)
         if self.ordered:  # an item had twice stands where it was had last
             numbers, rows = np.empty(len(history.items), np.float32), history.entries.row_numbers()
             order = history.order(self.column(history, "time"))
@@ -103,6 +108,20 @@ class Weighting:
             counts = part.matrix(add=True).union(counts, add=True)
         means = np.nan_to_num(sums.values / counts.values, nan=self.top_rating)
         return sums.with_values(np.where(means == 0, 1e-6, means))
+
+
+def _basket_numbers(history: History) -> CSR:
+    """An entry for each item of each basket, which holds that basket's number in its row."""
+    back, events = history.baskets_back(), history.entries
+    rows, oldest = events.row_numbers(), np.zeros(events.n_rows, np.int32)
+    np.maximum.at(oldest, rows, back)
+    numbered = events.with_values(oldest[rows] + 1 - back)
+    if not history.may_repeat:
+        return numbered
+    order = np.lexsort((numbered.values, events.indices, rows))  # moves only an item's repeats
+    keys = np.stack((rows, events.indices, back[order]))
+    is_new = np.count_nonzero(np.diff(keys, prepend=-1), axis=0) > 0
+    return numbered.with_values(numbered.values[order]).select(is_new)
 
 
 def trend_factors(

@@ -119,8 +119,9 @@ class Module(LightningModule):
         self.save_hyperparameters(
             {"model": {"name": chosen.name, "settings": chosen.settings}, "k": k}
         )
-        self.matrix = Matrix(chosen.training_matrix(chosen.weighting.matrix(data.data), data.data))
-        self.network = chosen.build(self.matrix.x, FitContext(data.data))
+        context = FitContext(data.data, repeats=data.repeats)
+        self.matrix = Matrix(chosen.training_matrix(chosen.weighting.matrix(data.data), context))
+        self.network = chosen.build(self.matrix.x, context)
         for table in self.network.modules():
             if isinstance(table, Table):
                 table.by_rows = False

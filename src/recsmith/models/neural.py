@@ -15,7 +15,6 @@ from xxhash import xxh3_64
 
 from recsmith.data import split
 from recsmith.data.fingerprint import checkpoint_key
-from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
@@ -66,9 +65,9 @@ class TrainedModel(Model):
     def stopping_split(self, context: FitContext) -> split.Split:
         return split.holdout(context.data, STOPPING_SHARE, seed=context.run.seed)
 
-    def training_matrix(self, x: CSR, data: Interactions) -> CSR:
+    def training_matrix(self, x: CSR, context: FitContext) -> CSR:
         """`x` without the users and items that have no events, of which nothing can be learnt."""
-        return x.block(0, len(data.users)).resized(len(data.items))
+        return x.block(0, len(context.data.users)).resized(len(context.data.items))
 
     def obstacle(self, test: Evaluator) -> str:
         if has_extra("deep") and "torch" not in sys.modules:
@@ -119,7 +118,7 @@ class TrainedModel(Model):
     def _train(self, x: CSR, context: FitContext, checkpoints: list[Path]) -> Fitted:
         from recsmith.neural.trainer import Schedule, train
 
-        x, earlier = self.training_matrix(x, context.data), context.warm_start
+        x, earlier = self.training_matrix(x, context), context.warm_start
         schedule = Schedule(
             self.name, self.users_per_step(x), self.learning_rate, self.weight_decay, self.epochs
         )

@@ -42,13 +42,15 @@ from recsmith.neural.config import (
 )
 from recsmith.runtime.memory import require_memory
 from recsmith.runtime.options import Run
-from recsmith.scoring.towers import TwoTowers
+from recsmith.scoring.towers import TwoTowers, latest_of_each
 
 if TYPE_CHECKING:
     from recsmith.neural.network import Network
 
-BPR_NEGATIVES, CONTRASTIVE_TEMPERATURE = 16, 0.1
+BPR_NEGATIVES, CONTRASTIVE_TEMPERATURE, SEQUENCE_TEMPERATURE = 16, 0.1, 0.08
 EVENTS_PER_SEQUENCE_STEP = 3000
+
+TowerLoss = Literal["auto", "contrastive", "softmax", "bpr", "bce", "mse"]
 
 
 def _inputs(name: str, *known: str) -> Callable[[Any], str | None]:
@@ -109,20 +111,21 @@ class TwoTower(VectorModel):
         "Read a history by the item tower's vectors. By default, with features or a sequence.",
         one_of(None, True),
     )
-    loss: Literal["auto", "contrastive", "softmax", "bpr", "bce", "mse"] = setting(
+    loss: TowerLoss = setting(
         "auto",
         "contrastive, softmax, bpr, bce or mse. auto is softmax for a sequence over up to 25,000 "
         "items, and else contrastive.",
     )
     temperature: float | None = setting(
         None,
-        "Score by the cosine over this; 0 is the product. By default 0.1 if contrastive, else 0.",
+        "Score by the cosine over this; 0 is the product. By default 0, and if contrastive 0.1, or "
+        "0.08 for a sequence.",
         one_of(0.05, 0.07, None, 0.14, 0.2),
     )
     sampled: int = setting(
         1024,
-        "Uniform negatives a step; contrastive adds as many from the batch. A catalogue of up to "
-        "four times as many is taken whole.",
+        "Negatives a step. Without a sequence, contrastive adds as many from the batch, and a "
+        "catalogue of up to four times as many is taken whole.",
         least=1,
         below=10**6,
     )
@@ -145,7 +148,7 @@ class TwoTower(VectorModel):
         below=1,
     )
     sequence: SequenceKind = setting("attention", "What reads a sequence: attention, gru or lstm.")
-    length: int = setting(100, "The latest events that a sequence holds.", least=1)
+    length: int = setting(100, "The latest events, or baskets, that a sequence holds.", least=1)
     layers: int = setting(2, "Layers of attention or recurrence.", least=1, below=100)
     heads: int = setting(2, "Attention heads.", least=1)
     learning_rate: float = inherited(0.005, log_range(1e-3, 2e-2))
@@ -168,6 +171,7 @@ class TwoTower(VectorModel):
     def weighting(self) -> Weighting:
         return Weighting(
             self.half_life,
+            counts_repeats=self.in_order,
             ordered=self.in_order,
             new_items="features" in (self.item_input or "features"),
             new_users="features" in (self.user_input or "features"),
@@ -182,7 +186,8 @@ class TwoTower(VectorModel):
             "id_dropout": not described,
             "dropout": not (described or self.in_order or self.user_hidden or self.item_hidden),
             "corruption": self.in_order or "profile" not in (self.user_input or "profile"),
-            "temperature": self.in_order or self.loss in ("bpr", "bce", "mse"),
+            "temperature": self.loss in ("bpr", "bce", "mse")
+            or (self.in_order and self.loss != "contrastive"),
         }
         return {name for name, is_unused in unused.items() if is_unused}
 
@@ -200,6 +205,10 @@ class TwoTower(VectorModel):
             return splits.cold_items(data, STOPPING_SHARE, seed=context.run.seed)
         return splits.leave_last(data) if self.in_order else super().stopping_split(context)
 
+    def training_matrix(self, x: CSR, context: FitContext) -> CSR:
+        x = super().training_matrix(x, context)
+        return latest_of_each(x) if self.in_order and not context.repeats else x
+
     def users_per_step(self, x: CSR) -> int:
         """Each event of a sequence is an example of its own, so few users fill a step."""
         enough = max(1, round(EVENTS_PER_SEQUENCE_STEP * x.n_rows / len(x.indices)))
@@ -207,13 +216,15 @@ class TwoTower(VectorModel):
 
     def build(self, x: CSR, context: FitContext) -> "Network":
         from recsmith.neural.towers.network import TwoTowerNetwork
+        from recsmith.neural.towers.sequence_network import SequenceNetwork
 
         items = self._tower("item", self.item_input, "id", self.item_hidden, context)
         reader = SequenceConfig(
             self.sequence, self.factors, self.layers, self.heads, self.length, self.dropout
         )
         loss = self._objective(x.width)
-        usual = CONTRASTIVE_TEMPERATURE * (loss == "contrastive")
+        usual = SEQUENCE_TEMPERATURE if self.in_order else CONTRASTIVE_TEMPERATURE
+        usual *= loss == "contrastive"
         config = TwoTowerConfig(
             users=self._tower("user", self.user_input, "profile", self.user_hidden, context),
             items=items,
@@ -224,13 +235,14 @@ class TwoTower(VectorModel):
             temperature=(usual if self.temperature is None else self.temperature) or None,
             tied=(self.in_order or "features" in items.inputs) if self.tied is None else self.tied,
             sequence=reader if self.in_order else None,
+            repeats=context.repeats,
             corruption=self.corruption,
             dropout=self.dropout,
             id_dropout=self.id_dropout,
         )
         size = config.training_bytes(x, self.users_per_step(x))
         require_memory(size, f"Training {self.name}", "lower factors or batch_size")
-        return TwoTowerNetwork(x, config)
+        return (SequenceNetwork if self.in_order else TwoTowerNetwork)(x, config)
 
     def _tower(
         self, role: str, given: str | None, usual: str, hidden: Any, context: FitContext
@@ -271,10 +283,13 @@ class SequenceTower(TwoTower):
 
     name = "sequence-tower"
 
-    user_input: str | None = inherited("sequence")
+    user_input: str | None = inherited("profile,sequence")
     factors: int = inherited(64)
-    learning_rate: float = inherited(0.004)
-    weight_decay: float = inherited(0.02)
+    loss: TowerLoss = inherited("contrastive")
+    dropout: float = inherited(0.3)
+    layers: int = inherited(1, one_of(1, 2))
+    batch_size: int = inherited(1024)
+    weight_decay: float = inherited(0.1)
 
     @classmethod
     def suits(cls, split: Split, repeats: bool) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from recsmith.kernels.csr import CSR
 
@@ -53,10 +54,20 @@ class Batch(NamedTuple):
         rows, items, values = (part.index_select(0, kept) for part in self[2:])
         return Batch(self.users, torch.searchsorted(kept, self.offsets), rows, items, values)
 
+    def select_rows(self, keep: Tensor) -> "Batch":
+        sizes, kept = self.offsets.diff()[keep], keep[self.rows]
+        rows = torch.repeat_interleave(sizes)
+        return Batch(self.users[keep], offsets_of(sizes), rows, self.items[kept], self.values[kept])
+
     def dense(self, items: int) -> Tensor:
         """Return the batch as a dense matrix with `items` columns."""
         zeros = self.values.new_zeros(len(self.users), items)
         return zeros.index_put_((self.rows, self.items), self.values, accumulate=True)
+
+
+def offsets_of(counts: Tensor) -> Tensor:
+    """Where each of some runs starts, followed by where the last one ends."""
+    return functional.pad(counts.cumsum(0), (1, 0))
 
 
 def unit_length(batch: Batch) -> Batch:

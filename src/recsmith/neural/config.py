@@ -86,6 +86,7 @@ class TwoTowerConfig:
     temperature: float | None = None
     tied: bool = False
     sequence: SequenceConfig | None = None
+    repeats: bool = False
     corruption: float = 0.0
     dropout: float = 0.0
     id_dropout: float = 0.0
@@ -96,6 +97,7 @@ class TwoTowerConfig:
         weights = rows * self.factors + sum(widths) ** 2 * (len(widths) > 1 or bool(self.sequence))
         entries = min(batch_size, x.n_rows) * len(x.indices) / x.n_rows + x.lengths.max()
         scored = entries if self.sequence else min(batch_size, x.n_rows)
-        columns = x.width if self.loss == "softmax" else min(x.width, 4 * self.sampled)
+        most = self.sampled * (1 if self.sequence else 4)
+        columns = x.width if self.loss == "softmax" else min(x.width, most)
         copies = 2 + 3 * (weights <= MAX_AVERAGED_WEIGHTS)
         return 4.0 * float(copies * weights + 4 * scored * columns + 30 * entries * max(widths))

@@ -15,6 +15,7 @@ from recsmith.scoring.encoders import Activation, Layer
 from recsmith.scoring.scorer import Scorer
 
 Axis = Literal["users", "items"]
+MIN_GAIN = 1.002
 
 
 class Table(nn.Module):
@@ -74,6 +75,10 @@ class Network(nn.Module, ABC):
     capturable = False
     #: False in the steps where only the gradient of `loss` is used, so its value may be skipped.
     measuring = True
+    #: Set where an epoch learns so much that the average of the weights should be taken within it.
+    steps_between_averages: int | None = None
+    #: Validation quality has to rise by this factor for training to count as improving.
+    min_gain = MIN_GAIN
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:

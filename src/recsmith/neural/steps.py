@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -31,15 +31,16 @@ class Steps:
         self._buffers: dict[int, Tensor] = {}
         self._warmed: Counter[int] = Counter()
 
-    def epoch(self, executor: Executor) -> Tensor:
-        """Returns the loss of the last batch."""
+    def epoch(self, executor: Executor, after_step: Callable[[int], None]) -> Tensor:
+        """Returns the loss of the last batch. `after_step` is told how many steps are done."""
         *most, last = self.batches.plan()
         self.network.measuring = False
-        for users, entries in executor.loop(most):
+        for done, (users, entries) in enumerate(executor.loop(most), 1):
             if self.replays:
                 self._replay(users, entries)
             else:
                 self._step(self.batches.cut(users, entries))
+            after_step(done)
         self.network.measuring = True
         return self._step(self.batches.cut(*last))
 

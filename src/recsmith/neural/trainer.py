@@ -18,7 +18,7 @@ from recsmith.errors import StoreError, TrainingError, first_line
 from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batches
 from recsmith.neural.config import MAX_AVERAGED_WEIGHTS
-from recsmith.neural.network import Network
+from recsmith.neural.network import MIN_GAIN, Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
 from recsmith.runtime.clock import now
@@ -35,7 +35,6 @@ DIVERGED_FACTOR = 1000
 STEPS_BETWEEN_CHECKS, MAX_STEPS = 48, 12_000
 MIN_EPOCH_LIMIT = 100
 PATIENCE = 4  # checks without a gain, or a quarter of all checks so far if that is more
-MIN_GAIN = 1.002
 TRAILING_SHARE = 0.9
 AVERAGING = (
     5  # the average of the weights is mostly over the last 1 / (AVERAGING + 1) of the epochs
@@ -112,7 +111,8 @@ class _Training:
                 executor.check_time()
                 self.epoch += 1
                 self.network.train()
-                loss = self.losses[self.epoch] = self._finish_epoch(steps.epoch(executor))
+                last_loss = steps.epoch(executor, self._average)
+                loss = self.losses[self.epoch] = self._finish_epoch(last_loss)
                 advance(f"epoch {self.epoch}, loss {loss:.4g}")
                 if self.schedule.quality is not None:
                     late = executor.seconds_left() < 3 * (now() - started) / (self.epoch - first)
@@ -122,7 +122,7 @@ class _Training:
                     checkpoint.save(self._state())
         if self.best:
             self.served.load_state_dict(self.best)
-        epochs = best_epoch(self.curve) if self.curve else self.epoch
+        epochs = best_epoch(self.curve, self.network.min_gain) if self.curve else self.epoch
         return Trained(
             self.served.eval(), epochs, self.curve, late and not self._is_done(), self.losses
         )
@@ -130,7 +130,7 @@ class _Training:
     def _is_done(self) -> bool:
         curve, rival = self.curve, self.schedule.rival
         return self.epoch >= self.last or bool(
-            curve and (has_stalled(curve) or trails(curve, rival))
+            curve and (has_stalled(curve, self.network.min_gain) or trails(curve, rival))
         )
 
     @torch.no_grad()
@@ -140,10 +140,17 @@ class _Training:
         users = longest.indices.to(self.batches.device)
         return abs(float(self.network.loss(self.batches.cut(users, int(longest.values.sum())))))
 
+    def _average(self, steps_done: int) -> None:
+        """Update the average if one of the epoch's equal parts ends with this step."""
+        steps = len(self.batches)
+        parts = max(1, steps // (self.network.steps_between_averages or steps))
+        if (part := steps_done * parts // steps) > (steps_done - 1) * parts // steps:
+            update_average(self.served, self.network, (self.epoch - 1) * parts + part)
+
     @torch.no_grad()
     def _finish_epoch(self, loss: Tensor) -> float:
         """Update the average and return the loss. This is an epoch's one wait for the device."""
-        update_average(self.served, self.network, self.epoch)
+        self._average(len(self.batches))
         value = float(loss + sum(0 * weights.sum() for weights in self.served.parameters()))
         if not math.isfinite(value) or value > DIVERGED_FACTOR * max(self.usual_loss, 1):
             raise TrainingError(
@@ -153,7 +160,7 @@ class _Training:
 
     def _validate(self, quality: Callable[[Scorer], float]) -> None:
         self.curve[self.epoch] = quality(self.served.eval().validation_scorer())
-        if best_epoch(self.curve) == self.epoch:
+        if best_epoch(self.curve, self.network.min_gain) == self.epoch:
             self.best.clear()
             self.best = {
                 name: weights.clone() for name, weights in self.served.state_dict().items()
@@ -181,17 +188,17 @@ class _Training:
         log.info("Resuming %s after epoch %d.", self.schedule.title, self.epoch)
 
 
-def best_epoch(curve: Curve) -> int:
+def best_epoch(curve: Curve, min_gain: float = MIN_GAIN) -> int:
     """The last epoch at which the quality rose by more than noise."""
     best = min(curve)
     for epoch, quality in curve.items():
-        if quality > MIN_GAIN * curve[best]:
+        if quality > min_gain * curve[best]:
             best = epoch
     return best
 
 
-def has_stalled(curve: Curve) -> bool:
-    best = best_epoch(curve)
+def has_stalled(curve: Curve, min_gain: float = MIN_GAIN) -> bool:
+    best = best_epoch(curve, min_gain)
     return sum(epoch > best for epoch in curve) >= max(PATIENCE, len(curve) // 4)
 
 
@@ -212,10 +219,10 @@ def new_average(network: Network) -> Network:
 
 
 @torch.no_grad()
-def update_average(average: Network, network: Network, epoch: int) -> None:
-    """Move the average towards the network's weights. Epochs count from 1."""
+def update_average(average: Network, network: Network, number: int) -> None:
+    """Move the average towards the network's weights. Updates are numbered from 1."""
     if average is not network:
-        share = (AVERAGING + 1) / (epoch + AVERAGING)
+        share = (AVERAGING + 1) / (number + AVERAGING)
         pairs = zip(average.state_dict().values(), network.state_dict().values(), strict=True)
         for mean, weights in pairs:
             if mean.is_floating_point():

@@ -67,7 +67,9 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
         terms = scores(Request.of_matrix(alone)._replace(bonus=own), trend) - bias
         return Explanation(history.indices, terms, whole, exact=True)
     most = min(MAX_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MAX_ENTRIES // len(history.indices)))
-    weightiest = history.indices[np.argsort(-history.values, kind="stable")[:most]]
+    by_weight = history.indices[np.argsort(-history.values, kind="stable")]
+    firsts = np.unique(by_weight, return_index=True)[1]  # a sequence may have an item twice
+    weightiest = by_weight[np.sort(firsts)[:most]]
     rests = [
         scores(without_each(some), trend)
         for some in np.array_split(weightiest, -(-len(weightiest) // LEFT_OUT_AT_ONCE))

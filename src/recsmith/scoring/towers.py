@@ -44,10 +44,16 @@ class Tower:
         return vectors if self.length is None else np.float32(self.length) * at_unit_length(vectors)
 
 
+def latest_of_each(histories: CSR) -> CSR:
+    """Of numbered events: an item had twice stands where it was had last."""
+    indptr, items, numbers, width = histories
+    return CSR(indptr.copy(), items.copy(), numbers.copy(), width).merge_repeats(add=False)
+
+
 class SequenceReader(ABC):
     @abstractmethod
     def last_states(self, histories: CSR, table: Floats, threads: int) -> Floats:
-        """A vector for each history, whose values number its items. An empty one gets zeros."""
+        """A vector for each history, whose values number its baskets. An empty one gets zeros."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +69,7 @@ class UserTower(Encoder):
     table: Floats | None = None
     profile: bool = False
     sequence: SequenceReader | None = None
+    repeats: bool = False  # whether a sequence has an item as often as the user had it
 
     def encode(self, request: Request) -> Floats:
         parts, histories, users = [], request.matrix, request.users
@@ -71,6 +78,7 @@ class UserTower(Encoder):
         if self.table is not None:
             histories = histories.resized(len(self.table))
             if self.sequence is not None:
+                histories = histories if self.repeats else latest_of_each(histories)
                 parts.append(
                     self.sequence.last_states(histories, self.table, request.executor.threads)
                 )

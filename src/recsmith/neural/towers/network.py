@@ -4,6 +4,8 @@ A step takes whole users, so a user's vector is made once for all their events, 
 runs only on those events and the sampled negatives.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,22 +18,24 @@ from recsmith.neural.losses import LOSSES, output_loss, product_precision
 from recsmith.neural.network import Network, Table, exported
 from recsmith.neural.products import bag_product
 from recsmith.neural.towers.objectives import OBJECTIVES, NegativeSampler, Scores
-from recsmith.neural.towers.saved_sequence import SavedSequence
-from recsmith.neural.towers.sequences import (
-    SequenceEncoder,
-    earlier_items,
-    events_after,
-    in_order,
-    running_profiles,
-)
 from recsmith.neural.towers.tower import Tower, new_table
 from recsmith.scoring.on_device import OnDevice
 from recsmith.scoring.scorer import Request, Scorer
-from recsmith.scoring.towers import TwoTowers, UserTower
+from recsmith.scoring.towers import SequenceReader, TwoTowers, UserTower
 
 # An item's profile is a sample of its users, so that popular items do not slow a step.
 MAX_USERS_IN_PROFILE = 100
 BIAS_START = 0.5  # times the log of popularity
+
+
+class _Step(NamedTuple):
+    """The items that a step needs. `batch` and `sampled` name them by their place in `columns`."""
+
+    columns: Tensor | None  # None for all items
+    batch: Batch
+    sampled: Tensor
+    items: Tensor  # the vectors that score
+    table: Tensor  # and those that a history is read by
 
 
 class TwoTowerNetwork(Network):
@@ -48,8 +52,7 @@ class TwoTowerNetwork(Network):
             self.users.ids.weight.data[torch.from_numpy(~self.trains)] = 0
         columns = _sampled_columns(x) if "profile" in config.items.inputs else None
         self.items = Tower(config.items, "items", x.width, config, 1.0 if cosine else None, columns)
-        self.sequence = None if config.sequence is None else SequenceEncoder(config.sequence)
-        self.reads_history = self.profile or self.sequence is not None
+        self.reads_history = self.profile or config.sequence is not None
         untied = self.reads_history and not config.tied
         self.history = new_table(x.width, config.factors, "items") if untied else None
         # A cosine has no room for popularity. Items that features place could have no bias.
@@ -58,56 +61,44 @@ class TwoTowerNetwork(Network):
         self.item_bias = Table(start, "items") if biased else None
         self.sampler = NegativeSampler(x, config)
         plain = self.users.terms is None and config.items.inputs == {"id"}
-        self.capturable = self.sampler.takes_all and plain and self.sequence is None
+        self.capturable = self.sampler.takes_all and plain and config.sequence is None
 
     def loss(self, batch: Batch) -> Tensor:
-        device, sampled, columns = batch.items.device, self.sampler(batch), None
-        log_draws = self.sampler.log_draws[sampled]
-        if not self.sampler.takes_all:
-            columns, places = torch.unique(torch.cat((batch.items, sampled)), return_inverse=True)
-            batch, sampled = batch._replace(items=places[: -len(sampled)]), places[-len(sampled) :]
-        items = self.items.finish(self.items.inputs(columns, device))
-        table = items if self.history is None else self.history.rows(columns)
-        batch = batch if self.sequence is None else in_order(batch)
-        rows = self._per_user if self.sequence is None else self._per_event
-        sums, events = rows(batch, self.users.inputs(batch.users, device), table)
-        users, items = self._with_bias(self.users.finish(sums), items, columns)
-        if len(users) == 0:  # no history of this batch has a second event
-            return 0 * (users.sum() + items.sum())
+        sampled = self.sampler(batch)
+        step = self._step(batch, sampled, self.sampler.takes_all)
+        batch, own = step.batch, self.users.inputs(batch.users, sampled.device)
+        sums, events = self._per_user(batch, own, step.table)
+        users, items = self._with_bias(self.users.finish(sums), step.items, step.columns)
         if self.config.loss == "softmax":
-            return self._softmax(users, items, batch, events) / len(batch.users)
+            seen, loss = batch.with_values(batch.values - events.values), LOSSES["multinomial"]
+            return output_loss(users, items, None, events, loss, None, self.measuring, seen)
         owned = batch.dense(len(items)) != 0
         if self.sampler.takes_all:
-            negatives = _product(users, items)
+            negatives = product(users, items)
             positives = negatives.view(-1).index_select(0, events.rows * len(items) + events.items)
         else:
-            owned = owned.index_select(1, sampled)
-            negatives = _product(users, items.index_select(0, sampled))
-            pairs = users.index_select(0, events.rows) * items.index_select(0, events.items)
-            positives = pairs.sum(1)
-        owned = owned.index_select(0, events.users)
-        scores = Scores(events, positives, negatives, owned, log_draws)
+            owned = owned.index_select(1, step.sampled)
+            negatives = product(users, items.index_select(0, step.sampled))
+            positives = pair_scores(users, items, events)
+        scores = Scores(events, positives, negatives, owned, self.sampler.log_draws[sampled])
         return OBJECTIVES[self.config.loss](scores, self.config.negatives) / len(batch.users)
 
-    def _softmax(self, users: Tensor, items: Tensor, batch: Batch, events: Batch) -> Tensor:
-        """The softmax loss over all items, except those that the user tower had as input."""
-        if self.sequence is None:
-            seen = batch.with_values(batch.values - events.values)
-        else:
-            seen = earlier_items(batch, events)
-        loss = LOSSES["multinomial"]
-        return len(users) * output_loss(
-            users, items, None, events, loss, None, self.measuring, seen
-        )
+    def _step(self, batch: Batch, sampled: Tensor, takes_all: bool) -> _Step:
+        """Run the item tower on the batch's items and the sampled ones."""
+        columns = None
+        if not takes_all:
+            columns, places = torch.unique(torch.cat((batch.items, sampled)), return_inverse=True)
+            batch, sampled = batch._replace(items=places[: -len(sampled)]), places[-len(sampled) :]
+        items = self.items.finish(self.items.inputs(columns, sampled.device))
+        table = items if self.history is None else self.history.rows(columns)
+        return _Step(columns, batch, sampled, items, table)
 
     def _with_bias(
         self, users: Tensor, items: Tensor, columns: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         if self.item_bias is None:
             return users, items
-        return functional.pad(users, (0, 1), value=1.0), torch.cat(
-            (items, self.item_bias.rows(columns)), 1
-        )
+        return with_column(users, items, self.item_bias.rows(columns))
 
     def _per_user(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
         """Return an input for each user, and the target events, whose `users` are batch rows."""
@@ -119,32 +110,18 @@ class TwoTowerNetwork(Network):
             events = events.with_values(events.values * (seen.values == 0))
         return own + self.users.id_dropout(bag_product(seen, table)), events
 
-    def _per_event(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
-        """Return an input for each event but a user's last, and the next events as targets."""
-        assert self.sequence is not None
-        goes_on = events_after(batch) > 0
-        past, following = batch.select(goes_on), batch.items[goes_on.roll(1)]
-        states = self.sequence(past, table)
-        if self.profile:
-            states = states + running_profiles(past, table)
-        rows = torch.arange(len(states) + 1, device=own.device)
-        events = Batch(past.rows, rows, rows[:-1], following, past.values)
-        return own.index_select(0, past.rows) + self.users.id_dropout(states), events
-
     def scorer(self) -> TwoTowers:
         (item_tower, sums), (user_tower, own) = self.items.exported(), self.users.exported()
         assert sums is not None
-        vectors, knows, reader = item_tower.finish(sums), None, None
+        vectors, knows, reader = item_tower.finish(sums), None, self._reader()
         table = vectors if self.history is None else exported(self.history.weight)
         if own is not None:
             encoded = self.config.users.encoded
             knows = np.zeros(len(own), bool) if encoded is None else encoded.known
             knows[: self.users.count] |= self.trains & (self.users.ids is not None)
-        if self.sequence is not None:
-            weights = {name: exported(each) for name, each in self.sequence.state_dict().items()}
-            reader = SavedSequence(self.sequence.config, weights)
+        read_by = table if self.reads_history else None
         encoder = UserTower(
-            user_tower, own, knows, table if self.reads_history else None, self.profile, reader
+            user_tower, own, knows, read_by, self.profile, reader, self.config.repeats
         )
         return TwoTowers(
             item_vectors=vectors,
@@ -153,6 +130,9 @@ class TwoTowerNetwork(Network):
             logits=self.config.loss != "mse",
             item_tower=item_tower,
         )
+
+    def _reader(self) -> SequenceReader | None:
+        return None
 
     def validation_scorer(self) -> Scorer:
         return self.on_device() if self.sampler.log_draws.is_cuda else self.scorer()
@@ -174,7 +154,16 @@ class TwoTowerNetwork(Network):
         return super().decay_of(name, usual) if self.get_parameter(name).dim() > 1 else 0.0
 
 
-def _product(users: Tensor, items: Tensor) -> Tensor:
+def with_column(users: Tensor, items: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
+    """Vectors whose products have `column`, a number for each item, added."""
+    return functional.pad(users, (0, 1), value=1.0), torch.cat((items, column), 1)
+
+
+def pair_scores(users: Tensor, items: Tensor, events: Batch) -> Tensor:
+    return (users.index_select(0, events.rows) * items.index_select(0, events.items)).sum(1)
+
+
+def product(users: Tensor, items: Tensor) -> Tensor:
     fast = product_precision(items)
     return (users.to(fast) @ items.to(fast).T).to(items.dtype)
 

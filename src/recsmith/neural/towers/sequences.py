@@ -1,6 +1,6 @@
 """Reading a history in order: causal self-attention (SASRec, Kang and McAuley 2018), GRU or LSTM.
 
-Events stay one flat list, and are padded only for the step that looks along a window.
+Baskets stay one flat list, and are padded only for the step that looks along a window.
 """
 
 import math
@@ -13,10 +13,11 @@ from torch.nn import functional
 
 from recsmith.neural.batches import Batch
 from recsmith.neural.config import SequenceConfig
+from recsmith.neural.precision import fast_precision, padded_rows
+from recsmith.neural.towers.baskets import Baskets
 
 ROTARY_BASE = 1000.0
 SHORT, SIZE_RATIO = 8, 3
-MAX_MASKED = 300  # without a limit, masking a history would cost the square of its length
 
 
 class Windows(NamedTuple):
@@ -25,15 +26,15 @@ class Windows(NamedTuple):
     Windows of similar length are padded together, so a few long ones do not slow the short ones.
     """
 
-    places: Tensor  # of each event, within its window
-    groups: list[Tensor]  # the event at each place of each window; past the end, any event
-    slots: Tensor  # of each event, among all the places of all the groups
+    places: Tensor  # of each basket, within its window
+    groups: list[Tensor]  # the basket at each place of each window; past the end, any basket
+    slots: Tensor  # of each basket, among all the places of all the groups
     longest: int
 
     @staticmethod
-    def of(batch: Batch, length: int) -> "Windows":
-        entries = torch.arange(len(batch.rows), device=batch.rows.device)
-        starts = (entries == batch.offsets[batch.rows]) | ((events_after(batch) + 1) % length == 0)
+    def of(baskets: Baskets, length: int) -> "Windows":
+        entries = torch.arange(len(baskets.later), device=baskets.later.device)
+        starts = (baskets.earlier == 0) | ((baskets.later + 1) % length == 0)
         windows, firsts = starts.cumsum(0) - 1, entries[starts]
         lengths, places = windows.bincount(), entries - firsts[windows]
         sizes = ((lengths.max() / lengths.clamp_min(SHORT)).log() / math.log(SIZE_RATIO)).long()
@@ -44,10 +45,11 @@ class Windows(NamedTuple):
             first_slots[members] = taken + group.shape[1] * entries[: len(members)]
             groups.append(group.clamp_max_(len(entries) - 1))
             taken += group.numel()
-        return Windows(places, groups, first_slots[windows] + places, int(lengths.max()))
+        slots = first_slots[windows] + places
+        return Windows(padded_rows(places), groups, padded_rows(slots), int(lengths.max()))
 
     def along(self, read: Callable[[Tensor], Tensor], flat: Tensor) -> Tensor:
-        """Apply `read`, a causal function of padded windows, to a flat list of events."""
+        """Apply `read`, a causal function of padded windows, to a flat list of baskets."""
         padded = (
             flat.index_select(0, g.view(-1)).view(*g.shape, *flat.shape[1:]) for g in self.groups
         )
@@ -55,34 +57,33 @@ class Windows(NamedTuple):
 
 
 class SequenceEncoder(nn.Module):
-    """A state for each event, from it and those before it in its window."""
+    """A state for each basket, from it and those before it in its window."""
 
     def __init__(self, config: SequenceConfig) -> None:
         super().__init__()
         self.config, width = config, config.width
         self.before, self.after = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = _Dropout(config.dropout)
         block = _Attention if config.kind == "attention" else _Recurrence
         self.blocks = nn.ModuleList(block(config) for _ in range(config.layers))
 
-    def forward(self, batch: Batch, table: Tensor) -> Tensor:
-        """`batch` is in order, and its items are rows of `table`."""
-        states = table.index_select(0, batch.items)
+    def forward(self, baskets: Baskets, table: Tensor) -> Tensor:
+        """The items of `baskets` are rows of `table`."""
+        states = baskets.sums(table)
         if len(states) == 0:
             return states
-        windows, states = Windows.of(batch, self.config.length), self.dropout(self.before(states))
+        windows = Windows.of(baskets, self.config.length)
+        states = self.dropout(self.before(padded_rows(states)))
         for block in self.blocks:
             states = block(states, windows)
-        result: Tensor = self.after(states)
+        result: Tensor = self.after(states[: len(baskets.later)])
         return result
 
-    def last_states(self, batch: Batch, table: Tensor) -> Tensor:
-        """The state after each row's last event, or zeros. Values number the events."""
-        batch = in_order(batch)
-        batch = batch.select(events_after(batch) < self.config.length)
-        last = events_after(batch) == 0
-        zeros = table.new_zeros(len(batch.users), table.shape[1])
-        return zeros.index_copy_(0, batch.rows[last], self(batch, table)[last])
+    def last_states(self, histories: Batch, table: Tensor) -> Tensor:
+        """The state after each row's last basket, or zeros. Values number the baskets."""
+        baskets = Baskets.of(histories).latest(self.config.length)
+        last, zeros = baskets.later == 0, table.new_zeros(len(histories.users), table.shape[1])
+        return zeros.index_copy_(0, baskets.events.users[last], self(baskets, table)[last])
 
 
 class _Attention(nn.Module):
@@ -91,14 +92,14 @@ class _Attention(nn.Module):
     def __init__(self, config: SequenceConfig) -> None:
         super().__init__()
         width, self.heads = config.width, config.heads
-        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.out_proj = nn.Sequential(nn.Linear(width, width), nn.Dropout(config.dropout))
+        self.qkv = nn.Sequential(nn.LayerNorm(width), _Linear(width, 3 * width))
+        self.out_proj = nn.Sequential(_Linear(width, width), _Dropout(config.dropout))
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width),
-            nn.Linear(width, 2 * width),
+            _Linear(width, 2 * width),
             nn.ReLU(),
-            nn.Linear(2 * width, width),
-            nn.Dropout(config.dropout),
+            _Linear(2 * width, width),
+            _Dropout(config.dropout),
         )
 
     def forward(self, states: Tensor, windows: Windows) -> Tensor:
@@ -132,7 +133,7 @@ class _Recurrence(nn.Module):
         super().__init__()
         cell, width = nn.GRU if config.kind == "gru" else nn.LSTM, config.width
         self.cell = cell(width, width, batch_first=True)
-        self.out_proj = nn.Sequential(nn.Linear(width, width), nn.Dropout(config.dropout))
+        self.out_proj = nn.Sequential(_Linear(width, width), _Dropout(config.dropout))
 
     def forward(self, states: Tensor, windows: Windows) -> Tensor:
         result: Tensor = states + self.out_proj(
@@ -141,41 +142,20 @@ class _Recurrence(nn.Module):
         return result
 
 
-def in_order(batch: Batch) -> Batch:
-    """Sort each row's entries by their values, which hold their positions in time."""
-    order = (batch.rows * 2**25 + batch.values.long()).argsort()
-    return batch._replace(items=batch.items[order], values=torch.ones_like(batch.values))
+class _Linear(nn.Linear):
+    """In training its product is taken, and returned, in the fastest precision."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        kind = fast_precision(self.weight) if self.training else self.weight.dtype
+        return functional.linear(input.to(kind), self.weight.to(kind), self.bias.to(kind))
 
 
-def events_after(batch: Batch) -> Tensor:
-    """For each entry, how many follow it in its row."""
-    return (
-        batch.offsets[1:][batch.rows] - 1 - torch.arange(len(batch.rows), device=batch.rows.device)
-    )
+class _Dropout(nn.Dropout):
+    """On a CPU PyTorch draws a number for each unit, which takes ten times as long as this."""
 
-
-def earlier_items(batch: Batch, events: Batch) -> Batch:
-    """Return the latest items before each target event, which a list would never include."""
-    latest = (events_after(batch) > 0).nonzero()[:, 0]
-    counts = (latest + 1 - batch.offsets[events.users]).clamp_max(MAX_MASKED)
-    rows, offsets = torch.repeat_interleave(counts), functional.pad(counts.cumsum(0), (1, 0))
-    places = (latest + offsets[:-1]).index_select(0, rows) - torch.arange(
-        len(rows), device=rows.device
-    )
-    return Batch(
-        events.users,
-        offsets,
-        rows,
-        batch.items.index_select(0, places),
-        events.values.index_select(0, rows),
-    )
-
-
-def running_profiles(past: Batch, table: Tensor) -> Tensor:
-    """The profile after each event: the sum of the n vectors so far, over the root of n."""
-    precision = torch.float32 if table.is_mps else torch.float64  # MPS has no float64
-    totals = table.index_select(0, past.items).cumsum(0, dtype=precision)
-    firsts = past.offsets[past.rows]
-    sums = totals - totals.index_select(0, (firsts - 1).clamp_min(0)) * (firsts > 0)[:, None]
-    counts = torch.arange(1, len(firsts) + 1, device=firsts.device) - firsts
-    return sums.to(table.dtype) * counts.rsqrt()[:, None]
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p and input.is_cpu):
+            return super().forward(input)
+        words = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.int16)[: input.numel()].view(input.shape).float()
+        return input * draws.ge_(2**16 * (self.p - 0.5)).div_(1 - self.p)
