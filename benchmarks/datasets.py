@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 REAL = {"ml-1m": "ml-1m/{}.csv", "gowalla": "gowalla/{}.csv.gz"}
-SEQUENCES = "ml-1m-sequences"
+ORDERED = {"ml-1m": "ml-1m/ratings.dat", "beauty": "beauty/events.csv.gz"}
 # Users, items and events.
 GENERATED = {
     "generated-10k": (50_000, 10_000, 2_500_000),
@@ -21,25 +21,31 @@ GENERATED = {
 }
 
 
-def real_part(name: str, part: str) -> Path:
-    path = Path(os.environ.get("RECSMITH_DATA", "")) / REAL[name].format(part)
+def real_file(name: str) -> Path:
+    path = Path(os.environ.get("RECSMITH_DATA", "")) / name
     if not path.exists():
-        raise FileNotFoundError(f"{REAL[name].format(part)} is not in the folder RECSMITH_DATA")
+        raise FileNotFoundError(f"{name} is not in the folder RECSMITH_DATA")
     return path
 
 
+def real_part(name: str, part: str) -> Path:
+    return real_file(REAL[name].format(part))
+
+
 def real_split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The sequences are all the ratings of ML-1M, 5-core, less each user's last."""
-    if name != SEQUENCES:
-        return pd.read_csv(real_part(name, "train")), pd.read_csv(real_part(name, "test"))
-    path = real_part("ml-1m", "train").with_name("ratings.dat")
+    return pd.read_csv(real_part(name, "train")), pd.read_csv(real_part(name, "test"))
+
+
+def ordered_log(name: str) -> pd.DataFrame:
+    """Users, items and steps. As in the papers, ML-1M is all ratings, 5-core, with ties by row."""
+    path = real_file(ORDERED[name])
+    if name != "ml-1m":
+        return pd.read_csv(path)
     log = pd.read_csv(path, sep=":", header=None, usecols=[0, 2, 6]).set_axis(
         ["user", "item", "time"], axis=1
     )
     log = log[log.groupby("item")["user"].transform("size") >= 5].sort_values("time", kind="stable")
-    log = log.assign(step=log.groupby("user").cumcount() + 1).drop(columns="time")
-    last = ~log.duplicated("user", keep="last")
-    return log[~last], log[last]
+    return log.assign(step=log.groupby("user").cumcount() + 1).drop(columns="time")
 
 
 def generated(users: int, items: int, events: int) -> pd.DataFrame:
@@ -64,9 +70,7 @@ def prepared(name: str, folder: Path) -> Path:
             log.to_csv(path, index=False)
             return path
         rows, columns = (pd.factorize(log[side], sort=True)[0] for side in ("user", "item"))
-        values = np.asarray(log["step"] if name == SEQUENCES else np.ones(len(log)), np.float32)
-        matrix = scipy.sparse.csr_matrix((values, (rows, columns)))
-        if name != SEQUENCES:
-            matrix.data[:] = 1
+        matrix = scipy.sparse.csr_matrix((np.ones(len(log), np.float32), (rows, columns)))
+        matrix.data[:] = 1
         scipy.sparse.save_npz(path, matrix, compressed=False)
     return path

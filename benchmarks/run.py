@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from datasets import GENERATED, REAL, SEQUENCES, prepared, real_split
+from datasets import GENERATED, REAL, prepared, real_split
 from peers import HERE, WORK, python_of
 
 import recsmith as rs
@@ -61,7 +61,6 @@ ROWS = {
         "vae_to_quality", "gowalla", "plain", {"hidden": 600, "latent": 200, "epochs": 3}
     ),
     "bpr": Row("bpr", "ml-1m", "implicit", {"factors": 64}),
-    "sasrec": Row("sasrec", SEQUENCES, "rectools", {"factors": 64, "length": 100}),
     "lightning": Row(
         "lightning", "ml-1m", "plain", {"hidden": 100, "epochs": 10, "batch_size": 256}, per=10
     ),
@@ -78,9 +77,7 @@ def measure(row: Row, library: str) -> dict:
     command = [python_of(library), HERE / "workers" / "harness.py", *arguments]
     subprocess.run(command, cwd=WORK, check=True, capture_output=True, text=True)
     result = json.loads(out.read_text())
-    quality = (
-        ndcg(row.data, np.load(lists)) if lists.exists() and row.data in (*REAL, SEQUENCES) else ""
-    )
+    quality = ndcg(row.data, np.load(lists)) if lists.exists() and row.data in REAL else ""
     return {**result, "seconds": result["seconds"] / row.per, "ndcg": quality}
 
 

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from harness import QUIET_TRAINER, K, frame_of, padded
+from harness import QUIET_TRAINER, K, padded
 
 import recsmith as rs
 
@@ -71,14 +71,6 @@ def mult_vae(x, judged=True, **settings):
 def bpr(x, factors):
     """For as many epochs as reach the peer's NDCG."""
     return _fit(x, rs.MF(factors=factors, loss="bpr", negatives=4, learning_rate=0.02, epochs=4))
-
-
-def sasrec(x, factors, length):
-    """The same. The values of x number each user's events."""
-    data = rs.read(frame_of(x).assign(step=x.tocoo().data))
-    model = rs.SequenceTower(factors=factors, length=length, epochs=1)
-    rs.fit(model, x[:50])
-    return lambda: rs.fit(model, replace(data)), lambda r: _lists(x, r.recommend(k=K))
 
 
 def vae_to_quality(x, hidden, latent, epochs):

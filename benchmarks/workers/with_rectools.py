@@ -41,18 +41,3 @@ def one_user(x, l2, users):
     return lambda: [
         model.recommend([user], data, 10, filter_viewed=True) for user in range(users)
     ], None
-
-
-def sasrec(x, factors, length):
-    """Full softmax. The values of x number each user's events."""
-    from rectools.models import SASRecModel
-
-    frame = frame_of(x, "user_id", "item_id").assign(
-        weight=1, datetime=x.tocoo().data.astype(np.int64)
-    )
-    data = Dataset.construct(frame)
-    sizes = {"n_factors": factors, "n_blocks": 2, "n_heads": 2, "session_max_len": length}
-    model = SASRecModel(
-        **sizes, loss="softmax", dropout_rate=0.1, lr=0.003, batch_size=64, epochs=12
-    )
-    return lambda: model.fit(data), lambda model: _lists(x, _everyone(x, model, data))
