@@ -28,7 +28,5 @@ def _cpu_has_bfloat16() -> bool:
     """Without these instructions PyTorch emulates bfloat16, which is slower than float32."""
     if not hasattr(torch.cpu, "get_capabilities"):  # older releases cannot tell
         return False
-    return (
-        bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-        and torch.backends.mkldnn.is_available()
-    )  # type: ignore[no-untyped-call]
+    has_products: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return has_products and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

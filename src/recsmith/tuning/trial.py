@@ -28,11 +28,14 @@ NEAR_BEST = 0.98
 # They are tuned on enough cases to have so many items to find. A model that scores every item
 # gets fewer, if that would take more than so many scores.
 SAMPLE_TARGETS, SAMPLE_SCORES, MIN_SAMPLE_CASES = 30_000, 80_000_000, 2000
+# Within a budget, that may take so many seconds, and so many times as long as the trial did.
+AFTER_FIT_SECONDS, AFTER_FIT_FACTOR = 2.0, 1.0
 MIN_GAIN, DIP = 1.0005, 0.97
 # Users are ranked in stages, each this many times as large, and the pruner is asked after each.
 # It is told the means of groups of users, since a value for each user would cost more than ranking.
 USERS_PER_GROUP, FIRST_GROUPS, STAGE_GROWTH = 50, 20, 2.5
 PRUNING_P_VALUE = 0.02
+OUT_OF_TIME = "Out of time."
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Trial:
     curve: dict[int, float] = field(default_factory=dict)
     losses: dict[int, float] = field(default_factory=dict)
     cut_short: bool = False
+    seconds_needed: float | None = None  # to finish, if it was cut short and that is known
 
     def to_dict(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if name != "model"}
@@ -118,10 +122,9 @@ class TrialRunner:
             with PAUSES.stopped():  # importing PyTorch is no cost of any one trial
                 model.require_extras()
             return self._try(spec, executor.within(spec.seconds), started)
-        except OutOfTimeError:
-            return Outcome(
-                Trial(model, None, now() - started, error="Out of time.", cut_short=True)
-            )
+        except OutOfTimeError as error:
+            trial = Trial(model, None, now() - started, error=OUT_OF_TIME, cut_short=True)
+            return Outcome(replace(trial, seconds_needed=error.seconds_needed))
         except Exception as error:  # the other trials are worth more than a traceback
             if isinstance(failure := as_failure(error), TooLargeError):
                 self.context = replace(self.context, cache=FitCache())  # make room for the next
@@ -142,6 +145,8 @@ class TrialRunner:
         if fitted.curve:  # a second fit stops at the best epoch, and checks none
             fit_seconds *= fitted.found["epochs"] / max(fitted.curve)
         is_near = score.quality >= NEAR_BEST * spec.best.quality
+        if executor.deadline < math.inf:
+            executor = executor.within(AFTER_FIT_SECONDS + AFTER_FIT_FACTOR * (now() - started))
         if is_near and (tuned := self._tune_after_fit(model, fitted, spec, executor)) != model:
             reached = self._score(tuned, fitted, max(spec.best, score), unlimited)
             model, score = (tuned, reached) if reached.quality > score.quality else (model, score)
@@ -154,6 +159,7 @@ class TrialRunner:
             curve=fitted.curve,
             losses=fitted.losses,
             cut_short=fitted.cut_short,
+            seconds_needed=2 * (now() - started) if fitted.cut_short else None,
         )
         if score.quality <= spec.best.quality:
             return Outcome(trial)
