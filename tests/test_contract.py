@@ -205,7 +205,7 @@ def test_same_seed_gives_the_same_result_whatever_the_order_of_rows(kind, log):
 
 @every_model
 def test_repeated_rows_are_one_pair(kind, log):
-    if kind in (rs.BuyAgain, rs.NextItem, rs.Reranker) or kind().weighting.ordered:
+    if kind in (rs.BuyAgain, rs.NextItem) or kind().weighting.ordered:
         pytest.skip("a repeat tells it something")
     once = log[["user", "item"]].drop_duplicates()
     doubled = pd.concat([once, once.head(300)])

@@ -10,6 +10,8 @@ import recsmith as rs
 LINEAR = {
     "ease",
     "slim",
+    "next-item",
+    "graph-filter",
     "item-knn",
     "rp3beta",
     "content-knn",

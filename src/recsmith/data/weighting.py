@@ -28,9 +28,7 @@ class Weighting:
     half_life: float | None = None
     counts_repeats: bool = False
     ratings: bool = False  # the entries are the ratings, low ones too
-    ordered: bool = (
-        False  # the entries number each user's baskets or items, from 1 for the earliest
-    )
+    ordered: bool = False  # the entries number each user's baskets or items, the earliest 1
     new_items: bool = False  # listed items that have no event get columns too
     new_users: bool = False  # and listed users who have no event get rows
     now: float = 0.0  # ages count back from this; a later event has the age 0

@@ -26,6 +26,8 @@ from recsmith.scoring.scorer import EVERYTHING, Request
 
 DEFAULT_K = (10, 20)
 MAX_RECALL_CASES = 3000
+# A sample has about so many items to find, and so many cases at the least.
+SAMPLE_TARGETS, MIN_SAMPLE_CASES = 30_000, 2000
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,14 @@ class Evaluator:
         part._requests = {scope: each.take(rows) for scope, each in self._requests.items()}
         return part
 
+    def sample(self, max_cases: int | None = None) -> "Evaluator":
+        """The first cases, which are a fair sample: enough to tell close settings apart."""
+        enough = int(np.searchsorted(np.cumsum(self.relevant), SAMPLE_TARGETS))
+        cases = max(min(enough, max_cases or enough), MIN_SAMPLE_CASES)
+        if cases < len(self) and cases not in self._samples:
+            self._samples[cases] = self.subset(np.arange(cases))
+        return self._samples.get(cases, self)
+
     def _ask(self, cases: Cases) -> None:
         self.cases, wanted = cases, cases.wanted
         users, case_users = np.unique(cases.user, return_inverse=True)
@@ -113,6 +123,7 @@ class Evaluator:
             wanted.row_numbers()[columns >= 0], columns[columns >= 0], (len(self), len(self.items))
         )
         self._latest: Request | None = None
+        self._samples: dict[int, Evaluator] = {}
         self._requests: dict[tuple[bool, bool], Request] = {}
 
     def request(self, weighting: Weighting) -> Request:

@@ -67,6 +67,7 @@ class FitContext:
     rival: dict[int, float] = field(default_factory=dict)  # the best trial's curve
     for_new_items: bool = False  # it will be judged on items that have no events
     warm_start: WarmStart | None = None
+    must_converge: bool = False  # its time is better spent on others than on half a training
 
     def cached(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, or what an earlier trial made for the same data and key."""

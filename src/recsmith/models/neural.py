@@ -131,9 +131,11 @@ class TrainedModel(Model):
                 ranker = replace(self, trend=0).ranker(scorer, context.data)
                 if self.weighting.ratings:
                     return evaluator.rating_quality(ranker)
-                return evaluator.quality(ranker, context.k, context.executor)
+                return evaluator.sample().quality(ranker, context.k, context.executor)
 
-            schedule = replace(schedule, quality=quality, rival=context.rival)
+            schedule = replace(
+                schedule, quality=quality, rival=context.rival, must_converge=context.must_converge
+            )
         if context.run.checkpoints is not None:
             name = self._checkpoint_name(context, schedule.epochs)
             checkpoints.append(Path(context.run.checkpoints) / name)

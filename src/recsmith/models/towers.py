@@ -21,7 +21,7 @@ from recsmith.data.weighting import Weighting
 from recsmith.errors import SettingError
 from recsmith.features.table import Features
 from recsmith.kernels.csr import CSR
-from recsmith.models.base import FitContext
+from recsmith.models.base import FitContext, Fitted
 from recsmith.models.neural import MAX_FULL_OUTPUT, STOPPING_SHARE, TrainedModel
 from recsmith.models.settings import (
     Range,
@@ -49,6 +49,9 @@ if TYPE_CHECKING:
 
 BPR_NEGATIVES, CONTRASTIVE_TEMPERATURE, SEQUENCE_TEMPERATURE = 16, 0.1, 0.08
 EVENTS_PER_SEQUENCE_STEP = 3000
+# Where an event has so many baskets before it on average, these replace the defaults.
+LONG_HISTORY = 50
+FOR_LONG_HISTORIES: dict[str, Any] = {"layers": 2, "dropout": 0.1, "weight_decay": 0.03}
 
 TowerLoss = Literal["auto", "contrastive", "softmax", "bpr", "bce", "mse"]
 
@@ -294,6 +297,15 @@ class SequenceTower(TwoTower):
     @classmethod
     def suits(cls, split: Split, repeats: bool) -> bool:
         return split.in_order
+
+    def fit(self, x: CSR, context: FitContext) -> Fitted:
+        """Long histories of single events bear a deeper network, with less held back."""
+        is_long = x.values.mean() >= LONG_HISTORY  # the entries number the baskets
+        changes = {n: v for n, v in FOR_LONG_HISTORIES.items() if n not in self.fixed}
+        if not (is_long and self.in_order and changes) or context.warm_start is not None:
+            return super().fit(x, context)
+        fitted = replace(self, **changes).fit(x, context)
+        return replace(fitted, found=fitted.found | changes)
 
 
 @dataclass(frozen=True, kw_only=True)

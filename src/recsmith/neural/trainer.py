@@ -21,7 +21,7 @@ from recsmith.neural.config import MAX_AVERAGED_WEIGHTS
 from recsmith.neural.network import MIN_GAIN, Network
 from recsmith.neural.optimiser import Optimiser
 from recsmith.neural.steps import Steps
-from recsmith.runtime.clock import now
+from recsmith.runtime.clock import OutOfTimeError, now
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.files import replacing
 from recsmith.runtime.options import Run, log
@@ -36,6 +36,9 @@ STEPS_BETWEEN_CHECKS, MAX_STEPS = 48, 12_000
 MIN_EPOCH_LIMIT = 100
 PATIENCE = 4  # checks without a gain, or a quarter of all checks so far if that is more
 TRAILING_SHARE = 0.9
+# A training usually stalls after about so many steps, within these epochs. One that must converge
+# is given up if its time is short of that by this factor.
+USUAL_STEPS, USUAL_EPOCHS, MAX_SHORTFALL, MIN_SECONDS_TO_JUDGE = 1500, (8, 40), 2.0, 0.5
 AVERAGING = (
     5  # the average of the weights is mostly over the last 1 / (AVERAGING + 1) of the epochs
 )
@@ -58,6 +61,7 @@ class Schedule:
     quality: Callable[[Scorer], float] | None = None
     rival: Curve = field(default_factory=dict)  # falling well below it ends training
     checkpoint: Path | None = None
+    must_converge: bool = False  # give up at once if the first epoch shows that it cannot
 
 
 class Trained(NamedTuple):
@@ -111,7 +115,7 @@ class _Training:
                 executor.check_time()
                 self.epoch += 1
                 self.network.train()
-                last_loss = steps.epoch(executor, self._average)
+                last_loss = self._train_epoch(steps, executor)
                 loss = self.losses[self.epoch] = self._finish_epoch(last_loss)
                 advance(f"epoch {self.epoch}, loss {loss:.4g}")
                 if self.schedule.quality is not None:
@@ -126,6 +130,17 @@ class _Training:
         return Trained(
             self.served.eval(), epochs, self.curve, late and not self._is_done(), self.losses
         )
+
+    def _train_epoch(self, steps: Steps, executor: Executor) -> Tensor:
+        if self.epoch > 1 or not self.schedule.must_converge:
+            return steps.epoch(executor, self._average)
+        usual = min(max(USUAL_STEPS / len(self.batches), USUAL_EPOCHS[0]), USUAL_EPOCHS[1])
+        seconds = max(MAX_SHORTFALL * executor.seconds_left() / usual, MIN_SECONDS_TO_JUDGE)
+        started = now()
+        try:
+            return steps.epoch(executor.within(seconds), self._average)
+        except OutOfTimeError as error:
+            raise OutOfTimeError(usual * (error.seconds_needed or now() - started)) from None
 
     def _is_done(self) -> bool:
         curve, rival = self.curve, self.schedule.rival

@@ -58,11 +58,11 @@ class Executor(NamedTuple):
         """Yield `count` steps of like cost, or raise once it is plain that they will not fit."""
         started = now()
         for done, step in enumerate(steps):
-            self.check_time()
-            if (taken := now() - started) > SECONDS_TO_JUDGE_PACE and done > 1:
-                needed = taken / done * (count - done - 1)
-                if needed > HOPELESS_FACTOR * self.seconds_left():
-                    raise OutOfTimeError(taken + needed)
+            taken, left = now() - started, self.seconds_left()
+            needed = taken / max(done, 1) * (count - done - 1)
+            is_judged = taken > SECONDS_TO_JUDGE_PACE and done > 1
+            if left < 0 or (is_judged and needed > HOPELESS_FACTOR * left):
+                raise OutOfTimeError(taken + needed if done else None)
             yield step
 
     def loop(self, steps: Sequence[T]) -> Iterator[T]:

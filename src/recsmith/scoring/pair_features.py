@@ -70,24 +70,33 @@ class TableColumn:
 
 @dataclass(frozen=True, eq=False)
 class PairFeatures:
-    """`now` is the log's latest time, if it has times. `by_item` has statistics by name."""
+    """`now` is the log's latest time, if it has times. `by_item` has statistics by name.
+
+    Without `counts_repeats`, a repeated row is taken for a duplicate.
+    """
 
     by_item: dict[str, Floats]
     now: float | None
     in_order: bool
+    counts_repeats: bool
     item_columns: tuple[TableColumn, ...]
     user_columns: tuple[TableColumn, ...]
 
     @staticmethod
-    def of(data: Interactions) -> "PairFeatures":
+    def of(data: Interactions, repeats: bool) -> "PairFeatures":
         now = None if data.timeline is None else data.timeline.now()
-        statistics = {name: each.astype(np.float32) for name, each in _item_statistics(data, now)}
+        counts_repeats = repeats or data.has_order
+        statistics = {
+            n: v.astype(np.float32) for n, v in _item_statistics(data, now, counts_repeats)
+        }
         of_items = TableColumn.all_of(
             data.catalogue, data.items, {"number", "category", "tags", "text"}
         )
         of_users = TableColumn.all_of(data.people, data.users, {"number", "category"})
         with_sales = tuple(_with_sales(column, data) for column in of_users)
-        return PairFeatures(statistics, now, data.has_order, tuple(of_items), with_sales)
+        return PairFeatures(
+            statistics, now, data.has_order, counts_repeats, tuple(of_items), with_sales
+        )
 
     def columns(self, request: Request, candidates: CSR) -> Columns:
         rows, items, history = candidates.row_numbers(), candidates.indices, request.history
@@ -135,8 +144,10 @@ class PairFeatures:
         def largest(values: Array) -> CSR:
             return history.matrix(values.astype(np.float32))
 
+        yield "user's items", counts.lengths[rows]
+        if not self.counts_repeats:
+            return
         yield "times had", of_own(counts.values, np.float32(0))
-        yield "user's events", n_events[rows]
         yield "user's share of repeats", (1 - counts.lengths / np.maximum(n_events, 1))[rows]
         if not self.in_order:
             return
@@ -171,11 +182,12 @@ def _row_maxima(rows: CSR) -> Array:
     return maxima
 
 
-def _item_statistics(data: Interactions, now: float | None) -> Columns:
+def _item_statistics(data: Interactions, now: float | None, counts_repeats: bool) -> Columns:
     """Shares and ratios, which keep their meaning when the log grows."""
     buyers, item, n_items = data.item_counts, data.events.item, len(data.items)
     yield "item's share of buyers", buyers / buyers.sum()
-    yield "item's repeat rate", (np.bincount(item, minlength=n_items) + 5) / (buyers + 5)
+    if counts_repeats:
+        yield "item's repeat rate", (np.bincount(item, minlength=n_items) + 5) / (buyers + 5)
     if now is None or (time := data.events.time) is None:
         return
     for share in RECENT_SHARES:

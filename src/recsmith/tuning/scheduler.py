@@ -63,7 +63,8 @@ def run_trials(
         while True:
             while len(running) < cluster.slots and (turn := next_turn()):
                 search, seconds = turn
-                handle, spec = search.ask(min(seconds, executor.seconds_left()))
+                handle, spec = search.ask(seconds)
+                spec = spec._replace(seconds=min(seconds, executor.seconds_left()))
                 running[cluster.submit(_run_on_ray, placed, spec, gpu=True)] = search, handle, spec
             if not running:
                 return

@@ -1,5 +1,6 @@
 """The search for one model's settings, as an Optuna study."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -99,7 +100,7 @@ class Search:
         model = replace(space.start, **values, **inherited)
         groups = self._study.best_trial.intermediate_values.values() if best else ()
         score, curve = Score(self.quality, tuple(groups)), best.curve if best else {}
-        return handle, TrialSpec(model, space.after_fit, score, curve, seconds)
+        return handle, TrialSpec(model, space.after_fit, score, curve, seconds, seconds < math.inf)
 
     def tell(self, handle: optuna.Trial, outcome: Outcome) -> None:
         trial = outcome.trial

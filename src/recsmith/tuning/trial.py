@@ -21,13 +21,11 @@ from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.runtime.options import Run
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.ranker import Ranker
-from recsmith.scoring.scorer import Scorer
 
 # A fit this near to the best gets its own search of the settings that need no new fit.
 NEAR_BEST = 0.98
-# They are tuned on enough cases to have so many items to find. A model that scores every item
-# gets fewer, if that would take more than so many scores.
-SAMPLE_TARGETS, SAMPLE_SCORES, MIN_SAMPLE_CASES = 30_000, 80_000_000, 2000
+# They are tuned on a sample of cases, which for a model that scores every item has so many scores.
+SAMPLE_SCORES = 80_000_000
 # Within a budget, that may take so many seconds, and so many times as long as the trial did.
 AFTER_FIT_SECONDS, AFTER_FIT_FACTOR = 2.0, 1.0
 MIN_GAIN, DIP = 1.0005, 0.97
@@ -83,6 +81,7 @@ class TrialSpec(NamedTuple):
     best: Score
     best_curve: dict[int, float]
     seconds: float
+    must_converge: bool = False
 
 
 class Outcome(NamedTuple):
@@ -109,7 +108,6 @@ class TrialRunner:
         by_ratings: bool = False,
     ) -> None:
         self.evaluator, self.k, self.shape, self.by_ratings = evaluator, k, shape, by_ratings
-        self._samples: dict[int, Evaluator] = {}
         run = _for_ray(run) if run.engine == "ray" else run
         self.context = FitContext(
             evaluator.split.train, run, evaluator.repeats, SERIAL, FitCache(), evaluator, k
@@ -137,7 +135,8 @@ class TrialRunner:
     def _try(self, spec: TrialSpec, executor: Executor, started: float) -> Outcome:
         executor.check_time()
         model = spec.model.resolved(self.shape, self.context.run)
-        fitted = model.fit_to(replace(self.context, executor=executor, rival=spec.best_curve))
+        context = replace(self.context, executor=executor, rival=spec.best_curve)
+        fitted = model.fit_to(replace(context, must_converge=spec.must_converge))
         fit_seconds = now() - started
         score = self._score(model, fitted, spec.best, executor)
         unlimited = executor._replace(deadline=math.inf)
@@ -169,7 +168,9 @@ class TrialRunner:
         self, model: Model, fitted: Fitted, spec: TrialSpec, executor: Executor
     ) -> Model:
         """Move each setting that needs no new fit up and down its values, on a sample of cases."""
-        sample, seen = self._sample(fitted.scorer), dict[Model, float]()
+        is_sparse = isinstance(fitted.scorer, SparseWeights)
+        most = None if is_sparse else 1 + SAMPLE_SCORES // len(self.evaluator.items)
+        sample, seen = self.evaluator.sample(most), dict[Model, float]()
 
         def quality(model: Model) -> float:
             if model not in seen:
@@ -193,15 +194,6 @@ class TrialRunner:
                         if ratio <= bar or ratio == 1:
                             break
         return model
-
-    def _sample(self, scorer: Scorer) -> Evaluator:
-        cases = int(np.searchsorted(np.cumsum(self.evaluator.relevant), SAMPLE_TARGETS))
-        if not isinstance(scorer, SparseWeights):
-            cases = min(cases, SAMPLE_SCORES // len(self.evaluator.items))
-        cases = min(max(cases, MIN_SAMPLE_CASES), len(self.evaluator))
-        if cases not in self._samples:
-            self._samples[cases] = self.evaluator.subset(np.arange(cases))
-        return self._samples[cases]
 
     def _quality(self, evaluator: Evaluator, ranker: Ranker, executor: Executor) -> float:
         if self.by_ratings:

@@ -105,7 +105,7 @@ class Reranker(Ensemble):
     def untrained(self, rankers: Sequence[Ranker], data: Interactions, repeats: bool) -> Boosted:
         kinds = [member.name for member in self.members]
         names = tuple(f"{n} {at + 1}" if kinds.count(n) > 1 else n for at, n in enumerate(kinds))
-        features = PairFeatures.of(self.weighting.scope(data))
+        features = PairFeatures.of(self.weighting.scope(data), repeats)
         trees = no_trees(self.depth)
         return Boosted(
             tuple(rankers),
