@@ -205,7 +205,7 @@ def test_same_seed_gives_the_same_result_whatever_the_order_of_rows(kind, log):
 
 @every_model
 def test_repeated_rows_are_one_pair(kind, log):
-    if kind in (rs.BuyAgain, rs.NextItem, rs.Reranker) or kind().weighting.ordered:
+    if kind in (rs.BuyAgain, rs.NextItem) or kind().weighting.ordered:
         pytest.skip("a repeat tells it something")
     once = log[["user", "item"]].drop_duplicates()
     doubled = pd.concat([once, once.head(300)])
@@ -274,7 +274,7 @@ ALONGSIDE = {
     **{(rs.SequenceTower, name): {"user_input": "profile"} for name in ("half_life", "corruption")},
     **{(kind, "negatives"): {"loss": "bpr"} for kind in (rs.TwoTower, rs.SequenceTower)},
     (rs.TwoTower, "loss"): {"loss": "bpr"},
-    (rs.SequenceTower, "sampled"): {"loss": "contrastive"},
+    (rs.SequenceTower, "position_decay"): {"user_input": "profile"},
 }
 OTHER_VALUE = {
     "half_life": 10,
