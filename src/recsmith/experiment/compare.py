@@ -3,6 +3,7 @@
 import gc
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from recsmith.data.split import Split
@@ -177,9 +178,17 @@ def _tuned(
     searching = executor.within(budget * (1 - kept))
     growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
     growths[0] = max(growths[0], events_growth(test))  # each fold has a fit of its own
-    scheduler = Scheduler(searches, searching, trials, growths[0], growths[1], bool(ensembles))
+    more_cases = len(test) / len(validation)
+    scheduler = Scheduler(
+        searches, searching, trials, growths[0], growths[1], more_cases, bool(ensembles)
+    )
     run_trials(scheduler.next_turn, runner, searching, callbacks)
-    results = [ModelResult.of(search, scheduler.stop_reason(search)) for search in searches]
+    results = [
+        replace(
+            ModelResult.of(s, scheduler.stop_reason(s)), seconds_needed=scheduler.budget_needed(s)
+        )
+        for s in searches
+    ]
     free = executor.local()._replace(deadline=executor.deadline - scheduler.reserved_seconds())
     stages = SecondStages(searches, runner, free)
     results += stages.assembled(ensembles, 1 + sum(growths))

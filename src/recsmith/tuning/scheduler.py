@@ -96,8 +96,8 @@ class Scheduler:
     gets that many or its whole grid instead, unless the deadline comes first.
 
     `growth` is how much longer a fit takes on the training data than on its validation part, and
-    `final_growth` the same for all the data. With `for_ensembles`, the best few may be shipped
-    together.
+    `final_growth` the same for all the data. The test has `case_growth` times the cases of
+    validation. With `for_ensembles`, the best few may be shipped together.
     """
 
     def __init__(
@@ -107,10 +107,11 @@ class Scheduler:
         trials: int | None,
         growth: float,
         final_growth: float,
+        case_growth: float = 1.0,
         for_ensembles: bool = False,
     ) -> None:
         self.searches, self.executor, self.trials = searches, executor, trials
-        self.growth, self.final_growth = growth, final_growth
+        self.growth, self.final_growth, self.case_growth = growth, final_growth, case_growth
         self._network_fits = 1 + NETWORK_REFIT_SHARE * (growth + final_growth)
         self.n_shipped = MAX_SHIPPED if for_ensembles else 1
         self.seconds = max(executor.seconds_left(), 0)
@@ -142,13 +143,13 @@ class Scheduler:
         needed = optional = 0.0
         for place, search in enumerate(ranked):
             assert search.best is not None
-            fit, rank = search.best.refit_seconds, search.best.rank_seconds
+            fit, rank = search.best.refit_seconds, search.best.rank_seconds * self.case_growth
             if place < self.n_shipped:  # it may be part of what is shipped
-                needed += fit * (self.growth + self.final_growth) + 3 * rank
+                needed += fit * (self.growth + self.final_growth) + 2.5 * rank
             elif search is best_network:
-                needed += fit * self.growth + 2 * rank
+                needed += fit * self.growth + 1.5 * rank
             else:
-                optional += fit * self.growth + 2 * rank
+                optional += fit * self.growth + 1.5 * rank
         return needed + min(optional, OPTIONAL_TESTS_SHARE * self.seconds)
 
     def budget_needed(self, search: Search) -> float | None:

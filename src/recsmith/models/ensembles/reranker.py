@@ -25,7 +25,7 @@ from recsmith.models.base import FitContext, Fitted
 from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
 from recsmith.models.ensembles.boosting import Examples, boosted_trees, no_trees
 from recsmith.models.settings import log_range, one_of, setting
-from recsmith.runtime.clock import PAUSES, OutOfTimeError
+from recsmith.runtime.clock import OutOfTimeError
 from recsmith.runtime.extras import require_extra
 from recsmith.scoring.boosted import Boosted
 from recsmith.scoring.candidates import MemberScores
@@ -66,8 +66,7 @@ class Reranker(Ensemble):
         super().require_extras()
         require_extra("rerank", "The reranker")
         try:
-            with PAUSES.stopped():
-                import_module("lightgbm")
+            import_module("lightgbm")
         except OSError as error:
             raise MissingExtraError(
                 f"LightGBM cannot start ({first_line(error)}); install the system's OpenMP "
