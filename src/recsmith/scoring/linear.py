@@ -14,7 +14,7 @@ from recsmith.scoring.scorer import NO_MATRIX, Request, Scorer
 
 NO_TREND = Scales(np.empty(0, np.float32), np.empty(0, np.float32))
 # A product with all the item vectors pays only for this many scores at once.
-SCORES_PER_PRODUCT = 1 << 22
+SCORES_PER_PRODUCT = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,8 +26,8 @@ from recsmith.scoring.ranker import Ranker
 NEAR_BEST = 0.98
 # They are tuned on a sample of cases, which for a model that scores every item has so many scores.
 SAMPLE_SCORES = 80_000_000
-# Within a budget, that may take so many seconds, and so many times as long as the trial did.
-AFTER_FIT_SECONDS, AFTER_FIT_FACTOR = 2.0, 1.0
+# That may take as long as the fit and its scoring did, or this share of the trial's time.
+AFTER_FIT_SHARE = 0.2
 MIN_GAIN, DIP = 1.0005, 0.97
 # Users are ranked in stages, each this many times as large, and the pruner is asked after each.
 # It is told the means of groups of users, since a value for each user would cost more than ranking.
@@ -144,8 +144,7 @@ class TrialRunner:
         if fitted.curve:  # a second fit stops at the best epoch, and checks none
             fit_seconds *= fitted.found["epochs"] / max(fitted.curve)
         is_near = score.quality >= NEAR_BEST * spec.best.quality
-        if executor.deadline < math.inf:
-            executor = executor.within(AFTER_FIT_SECONDS + AFTER_FIT_FACTOR * (now() - started))
+        executor = executor.within(max(now() - started, AFTER_FIT_SHARE * spec.seconds))
         if is_near and (tuned := self._tune_after_fit(model, fitted, spec, executor)) != model:
             reached = self._score(tuned, fitted, max(spec.best, score), unlimited)
             model, score = (tuned, reached) if reached.quality > score.quality else (model, score)
