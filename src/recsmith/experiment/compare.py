@@ -183,16 +183,19 @@ def _tuned(
         searches, searching, trials, growths[0], growths[1], more_cases, bool(ensembles)
     )
     run_trials(scheduler.next_turn, runner, searching, callbacks)
-    results = [
+    free = executor.local()._replace(deadline=executor.deadline - scheduler.reserved_seconds())
+    stages = SecondStages(searches, runner, free)
+    assembled = stages.assembled(ensembles, 1 + sum(growths))
+    if not any(each.model and stages.judged(each).ceiling is None for each in assembled):
+        scheduler.executor, scheduler.n_shipped = executor, 1  # their time goes back to the search
+        run_trials(scheduler.next_turn, runner, executor, callbacks)
+    searched = [
         replace(
             ModelResult.of(s, scheduler.stop_reason(s)), seconds_needed=scheduler.budget_needed(s)
         )
         for s in searches
     ]
-    free = executor.local()._replace(deadline=executor.deadline - scheduler.reserved_seconds())
-    stages = SecondStages(searches, runner, free)
-    results += stages.assembled(ensembles, 1 + sum(growths))
-    return [stages.judged(each) for each in results]
+    return [stages.judged(each) for each in (*searched, *assembled)]
 
 
 def _best_first(results: list[ModelResult]) -> list[ModelResult]:

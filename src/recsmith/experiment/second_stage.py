@@ -8,6 +8,7 @@ import numpy as np
 from recsmith.arrays import Doubles
 from recsmith.errors import as_failure
 from recsmith.evaluation.statistics import is_measurably_better
+from recsmith.models.base import Model
 from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
 from recsmith.report.result import ModelResult
 from recsmith.runtime.clock import OutOfTimeError, now
@@ -22,9 +23,14 @@ class SecondStages:
     def __init__(self, searches: Sequence[Search], runner: TrialRunner, executor: Executor) -> None:
         self.runner, self.executor = runner, executor
         self.searches = {search.name: search for search in searches}
-        ranked = sorted((s for s in searches if s.best), key=lambda search: -search.quality)
-        self.singles = [s for s in ranked if not isinstance(s.space.start, Ensemble)]
-        self._qualities: dict[str, Doubles] = {}
+        self._qualities: dict[Model, Doubles] = {}
+
+    @property
+    def singles(self) -> list[Search]:
+        """The searches of single models that can be shipped, the best first."""
+        found = (s for s in self.searches.values() if s.best and s.space.start.savable)
+        singles = (search for search in found if not isinstance(search.space.start, Ensemble))
+        return sorted(singles, key=lambda search: -search.quality)
 
     def assembled(self, ensembles: Mapping[str, Ensemble], n_fits: float) -> list[ModelResult]:
         """A row for each. One that learns anew for its test and its last fit takes `n_fits` times
@@ -38,11 +44,15 @@ class SecondStages:
 
     def judged(self, result: ModelResult) -> ModelResult:
         """An ensemble may win only if it is measurably better than every single model."""
-        rivals = [search for search in self.singles if search.space.start.savable]
-        if not (isinstance(result.model, Ensemble) and rivals):
+        if not (isinstance(result.model, Ensemble) and self.singles):
             return result
-        best, users = rivals[0], self.runner.evaluator.case_users
-        if is_measurably_better(self._quality(result.name), self._quality(best.name), users):
+        best, users = self.singles[0], self.runner.evaluator.case_users
+        ours = (
+            self._quality(self.searches[result.name])
+            if result.trials
+            else self._qualities[result.model]
+        )
+        if is_measurably_better(ours, self._quality(best), users):
             return result
         reason = f"Not measurably better than {best.name} on validation, so it cannot win."
         return replace(result, reason=reason, ceiling=best.quality)
@@ -52,18 +62,18 @@ class SecondStages:
         try:
             tuned = self._members(ensemble)
             context = replace(self.runner.context, executor=executor)
-            model, self._qualities[name] = ensemble.assemble(tuned, context)
+            model, qualities = ensemble.assemble(tuned, context)
         except NoGainError as error:
             return ModelResult(name, "left out", str(error))
         except OutOfTimeError:
-            return ModelResult(name, "cut short", OUT_OF_TIME)
+            return ModelResult(name, "cut short", OUT_OF_TIME, seconds=now() - started)
         except Exception as error:
             return ModelResult(name, "failed", str(as_failure(error)))
-        quality = float(self._qualities[name].mean())
+        self._qualities[model], quality = qualities, float(qualities.mean())
         return ModelResult(name, model=model, validation=quality, seconds=now() - started)
 
     def _members(self, ensemble: Ensemble) -> list[Tuned]:
-        savable = [search for search in self.singles if search.space.start.savable]
+        savable = self.singles
         able = [s for s in savable if self.runner.evaluator.can_rank(s.space.start.weighting)]
         if len(able) < 2:
             problem = "finished" if len(savable) < 2 else "can place new items"
@@ -76,12 +86,11 @@ class SecondStages:
             if (t := search.best)
         ]
 
-    def _quality(self, name: str) -> Doubles:
-        """In each validation case."""
-        if name not in self._qualities:
+    def _quality(self, search: Search) -> Doubles:
+        """Of its best trial, in each validation case."""
+        assert search.best is not None
+        if (model := search.best.model) not in self._qualities:
             runner, executor = self.runner, self.executor._replace(deadline=np.inf)
-            lists = runner.evaluator.lists(
-                self.searches[name].ranker(runner, executor), runner.k, executor
-            )
-            self._qualities[name] = runner.evaluator.case_values(lists, runner.k)
-        return self._qualities[name]
+            lists = runner.evaluator.lists(search.ranker(runner, executor), runner.k, executor)
+            self._qualities[model] = runner.evaluator.case_values(lists, runner.k)
+        return self._qualities[model]

@@ -29,6 +29,7 @@ WEIGHTS = {
     "new_items": 4.0,
 }
 N_NEAREST = 2
+FARTHER_TRUST = 0.97  # for each unit of distance
 
 
 class Prior(NamedTuple):
@@ -87,8 +88,11 @@ def priors(split: Split, repeats: bool) -> dict[str, Prior]:
             [np.exp(-distance(e)) for e in nearest],
         )
         bests = [max(each["quality"] for each in e["models"].values()) for e in nearest]
+        # A record from a less alike log, since the nearest has none, promises less.
+        trust = FARTHER_TRUST ** (distance(nearest[0]) - distance(entries[0]))
         found[name] = Prior(
-            float(np.average(np.divide([r["quality"] for r in records], bests), weights=weights)),
+            trust
+            * float(np.average(np.divide([r["quality"] for r in records], bests), weights=weights)),
             records[0]["seconds"] * growth(nearest[0]),
             tuple(record["settings"] for record in records),
         )

@@ -170,7 +170,9 @@ class Scheduler:
         spent = sum(search.seconds for search in self.searches)
         if others and spent < SIMPLE_SHARE * self.seconds:
             return None
-        return next((s for s in self.networks if not s.started and s in going), None)
+        bar = BEHIND_SHARE * max((s.space.prior.quality for s in self.networks), default=0)
+        waiting = (s for s in self.networks if not s.started and s in going)
+        return next((s for s in waiting if s.space.prior.quality >= bar or not others), None)
 
     def _most_promising(self, going: Sequence[Search]) -> Search | None:
         lead = max(1e-9, *(search.quality for search in self.searches))

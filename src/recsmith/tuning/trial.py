@@ -190,7 +190,7 @@ class TrialRunner:
                     for other in (replace(start, **{name: value}) for value in onwards):
                         if (ratio := quality(other) / max(quality(model), 1e-9)) > MIN_GAIN:
                             model = other
-                        if ratio <= bar or ratio == 1:
+                        if ratio <= bar:
                             break
         return model
 

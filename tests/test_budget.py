@@ -1,0 +1,84 @@
+"""How a budget is spent: the portfolio, and the network that gets its time."""
+
+from dataclasses import dataclass, replace
+
+import pytest
+from samples import planted_log, quick, random_log, visit_log
+
+import recsmith as rs
+from recsmith.models.settings import Choice, settings_of
+from recsmith.neural.steps import Steps
+from recsmith.runtime import clock
+from recsmith.tuning import portfolio
+from recsmith.tuning.space import Space
+
+
+def test_every_record_of_the_portfolio_is_of_settings_that_are_searched():
+    for entry in portfolio.load().values():
+        assert entry["shape"].keys() == portfolio.WEIGHTS.keys()
+        for name, record in entry["models"].items():
+            declared = settings_of(type(rs.MODELS[name](**record["settings"])))
+            for setting, value in record["settings"].items():
+                search = declared[setting].search
+                is_listed = isinstance(search, Choice)
+                assert value in search.values if is_listed else search.low <= value <= search.high
+
+
+def test_a_log_takes_the_settings_of_the_nearest_shape(monkeypatch):
+    visits, plain = rs.split.auto(visit_log()), rs.split.auto(random_log(300, 50, 3000))
+
+    def entry(split, l2):
+        records = {"ease": {"quality": 0.2, "seconds": 1, "settings": {"l2": l2, "trend": 0.3}}}
+        records["popular"] = {"quality": 0.05, "seconds": 1, "settings": {}}
+        return {"shape": portfolio.shape_of(split, False), "models": records}
+
+    monkeypatch.setattr(portfolio, "load", lambda: {"a": entry(visits, 11), "b": entry(plain, 22)})
+    priors = portfolio.priors(plain, False)
+    assert (priors["ease"].quality, priors["popular"].quality) == pytest.approx((1, 0.25))
+    first = Space.of(rs.EASE(), plain, False, prior=priors["ease"]).first_models
+    assert [(model.l2, model.trend) for model in first] == [(22, 0), (500, 0), (11, 0)]
+    tried = rs.compare(visits, ["ease"], trials=2)["ease"].trials
+    assert [trial.model.l2 for trial in tried] == [11, 500]
+    assert rs.compare(visits, [rs.EASE(l2=7)], trials=1)["ease"].model.l2 == 7
+
+
+@pytest.fixture
+def slow_steps(monkeypatch):
+    """A clock that only moves by a second for each step of a training."""
+    now, step = [0.0], Steps._step
+
+    def slowly(*arguments):
+        now[0] += 1
+        return step(*arguments)
+
+    monkeypatch.setattr(clock.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(Steps, "_step", slowly)
+    return now
+
+
+def networks():
+    @dataclass(frozen=True, kw_only=True)
+    class Second(rs.CDAE):
+        name = "second"
+
+    model = replace(quick(rs.CDAE), epochs=None, batch_size=16)
+    return [model, Second(**model.settings)]
+
+
+def test_one_network_converges_where_two_could_not(slow_steps):
+    split = rs.split.holdout(planted_log())
+    rs.evaluate(networks()[0], split)
+    one, slow_steps[0] = slow_steps[0], 0
+    verdict = rs.compare(split, networks(), budget=3 * one)
+    assert any(
+        each.is_network and each.tests and not each.best_trial.cut_short for each in verdict.results
+    )
+    assert slow_steps[0] <= 3 * one * 1.05
+
+
+def test_a_network_that_cannot_converge_is_stopped_at_once_and_says_what_it_needs(slow_steps):
+    split = rs.split.holdout(planted_log())
+    verdict = rs.compare(split, networks()[:1], budget=150)
+    needed = verdict["cdae"].seconds_needed
+    assert verdict["cdae"].model is None and slow_steps[0] < 15 < 150 < needed
+    assert rs.compare(split, networks()[:1], budget=needed)["cdae"].tests
