@@ -97,8 +97,10 @@ def test_subspace_iteration_finds_the_leading_directions_even_with_few_users(use
 
 def test_buy_again_adds_popularity_to_counts_that_decay_by_baskets(baskets):
     rec = rs.fit(rs.BuyAgain(popularity=1.5, position_decay=0.8), baskets)
-    share = rec.data.item_counts / rec.data.item_counts.max()
-    expected = decayed(rec, baskets, 0.8, add=True) + 1.5 * share
+    rows = by_position(rec, baskets)
+    sizes = rows.groupby(["user", "step"])["item"].transform("size")
+    sales = np.bincount(rows["item"], np.where(rows["back"] == 0, 1, 0.01) / sizes)
+    expected = decayed(rec, baskets, 0.8, add=True) + 1.5 * sales / sales.max()
     assert_allclose(scores_of(rec), expected, rtol=1.1e-3)
 
 

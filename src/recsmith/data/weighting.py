@@ -16,6 +16,7 @@ from recsmith.kernels.topk import Scales
 # Older events still order a dormant user's list, and their products stay normal floats.
 MAX_HALVINGS = 40
 FALLBACK_DAYS = 7.0
+EARLIER_WEIGHT = 0.01  # of a basket that is not recent, which orders the items that sell little
 
 
 @dataclass(frozen=True)
@@ -149,9 +150,31 @@ def popularity(data: Interactions, days: float) -> Floats:
 
 def recent_popularity(data: Interactions) -> Floats:
     """For someone of whom nothing is known: a week, or longer if that holds few of the events."""
-    if (timeline := data.timeline) is None:
+    if data.timeline is None:
         return data.item_counts.astype(np.float32)
-    return _buyers_since(data, min(_days_ago(data, FALLBACK_DAYS, "days"), timeline.end))
+    return _buyers_since(data, _start_of_recent(data))
+
+
+def recent_shares(data: Interactions) -> Floats:
+    """Each item's share of the recent baskets, which all count alike however large they are.
+
+    So do users in a metric. Without times, recent baskets are each user's last one. In a log with
+    no order at all, a user's items are one basket.
+    """
+    history = data.histories(data.users, data.items)
+    if not data.has_order:
+        pairs = data.pairs
+        shares = pairs.scale_rows(1 / np.maximum(pairs.lengths, 1)).column_sums()
+    else:
+        baskets, time = history.baskets(), history.column("time")
+        is_recent = history.baskets_back() == 0 if time is None else time >= _start_of_recent(data)
+        weights = np.where(is_recent, 1, EARLIER_WEIGHT) / np.bincount(baskets)[baskets]
+        shares = np.bincount(history.items, weights, len(data.items))
+    return np.asarray(shares / shares.sum(), np.float32)
+
+
+def _start_of_recent(data: Interactions) -> float:
+    return min(_days_ago(data, FALLBACK_DAYS, "days"), _timeline(data, "days").end)
 
 
 def _buyers_since(data: Interactions, start: float) -> Floats:

@@ -1,11 +1,11 @@
 """The baselines that only count."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recsmith.data.split import Split
-from recsmith.data.weighting import popularity, recent_popularity
+from recsmith.data.weighting import popularity, recent_popularity, recent_shares
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted, Model
@@ -65,9 +65,9 @@ class BuyAgain(Model):
         return {"own_bonus"}  # it would only scale `popularity`
 
     def fit(self, x: CSR, context: FitContext) -> Fitted:
-        popularity = recent_popularity(context.data)
-        return Fitted(OwnItems(popularity / popularity.max()))
+        popularity, sales = recent_popularity(context.data), recent_shares(context.data)
+        return Fitted(OwnItems(popularity / popularity.max(), sales / sales.max()))
 
     def adjusted(self, scorer: Scorer) -> Scorer:
         assert isinstance(scorer, OwnItems)
-        return OwnItems(scorer.popularity, self.popularity)
+        return replace(scorer, mix=self.popularity)

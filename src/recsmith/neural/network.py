@@ -79,6 +79,8 @@ class Network(nn.Module, ABC):
     steps_between_averages: int | None = None
     #: Validation quality has to rise by this factor for training to count as improving.
     min_gain = MIN_GAIN
+    #: About how many steps it takes to converge, from which a search judges whether it has time.
+    usual_steps = 1500
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:

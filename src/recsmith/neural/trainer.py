@@ -36,9 +36,9 @@ STEPS_BETWEEN_CHECKS, MAX_STEPS = 48, 12_000
 MIN_EPOCH_LIMIT = 100
 PATIENCE = 4  # checks without a gain, or a quarter of all checks so far if that is more
 TRAILING_SHARE = 0.9
-# A training usually stalls after about so many steps, within these epochs. One that must converge
-# is given up if its time is short of that by this factor.
-USUAL_STEPS, USUAL_EPOCHS, MAX_SHORTFALL, MIN_SECONDS_TO_JUDGE = 1500, (8, 40), 2.0, 0.5
+# A training usually stalls within these epochs. One that must converge is given up if its time is
+# short of what it usually needs by this factor.
+USUAL_EPOCHS, MAX_SHORTFALL, MIN_SECONDS_TO_JUDGE = (6, 40), 2.0, 0.5
 AVERAGING = (
     5  # the average of the weights is mostly over the last 1 / (AVERAGING + 1) of the epochs
 )
@@ -134,7 +134,9 @@ class _Training:
     def _train_epoch(self, steps: Steps, executor: Executor) -> Tensor:
         if self.epoch > 1 or not self.schedule.must_converge:
             return steps.epoch(executor, self._average)
-        usual = min(max(USUAL_STEPS / len(self.batches), USUAL_EPOCHS[0]), USUAL_EPOCHS[1])
+        usual = min(
+            max(self.network.usual_steps / len(self.batches), USUAL_EPOCHS[0]), USUAL_EPOCHS[1]
+        )
         seconds = max(MAX_SHORTFALL * executor.seconds_left() / usual, MIN_SECONDS_TO_JUDGE)
         started = now()
         try:

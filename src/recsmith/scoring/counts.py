@@ -19,12 +19,13 @@ class SameForAll(Scorer):
 
 @dataclass(frozen=True, eq=False)
 class OwnItems(Scorer):
-    """The history's own weights, plus `mix` times `popularity`, which goes from 0 to 1.
+    """The history's own weights, plus `mix` times `sales`. Both arrays go from 0 to 1.
 
-    With no `mix`, popularity still breaks ties and orders the other items.
+    `popularity` breaks ties, and with no `mix` orders the other items.
     """
 
     popularity: Floats
+    sales: Floats | None = None
     mix: float = 0.0
     relates_items = False
 
@@ -35,7 +36,9 @@ class OwnItems(Scorer):
     def scores(self, request: Request) -> Floats:
         histories = request.matrix
         # The tie-breaker is far below any decayed weight, so that no item passes a user's own.
-        rest = self.popularity * np.float32(self.mix or 1e-20)
+        rest = self.popularity * np.float32(1e-20)
+        if self.mix and self.sales is not None:
+            rest += self.sales * np.float32(self.mix)
         scores = np.repeat(rest[None], histories.n_rows, axis=0)
         nudge = 1 + np.float32(1e-3) * self.popularity[histories.indices]
         scores[histories.row_numbers(), histories.indices] += histories.values * nudge

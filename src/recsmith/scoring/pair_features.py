@@ -15,6 +15,7 @@ from recsmith.data.history import History
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.data.timeline import DAY
+from recsmith.data.weighting import recent_shares
 from recsmith.features.columns import Numbers, Terms
 from recsmith.features.table import cells_of
 from recsmith.kernels.csr import CSR
@@ -186,6 +187,7 @@ def _item_statistics(data: Interactions, now: float | None, counts_repeats: bool
     """Shares and ratios, which keep their meaning when the log grows."""
     buyers, item, n_items = data.item_counts, data.events.item, len(data.items)
     yield "item's share of buyers", buyers / buyers.sum()
+    yield "item's share of recent baskets", recent_shares(data)
     if counts_repeats:
         yield "item's repeat rate", (np.bincount(item, minlength=n_items) + 5) / (buyers + 5)
     if now is None or (time := data.events.time) is None:

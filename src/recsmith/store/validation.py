@@ -98,6 +98,7 @@ def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
             _dense(scorer.values, (n_items,), name)
         case "own-items":
             _dense(scorer.popularity, (n_items,), name)
+            _optional(scorer.sales, (n_items,), name)
         case "dense-weights":
             _dense(scorer.weights, (n_items, n_items), name)
             _optional(scorer.bias, (n_items,), name)

@@ -36,7 +36,8 @@ from recsmith.scoring.scorer import Request
 # These bound the memory for training, whatever the size of the log.
 MAX_CASES, MAX_HITS_PER_CASE, NEGATIVES_PER_HIT = 30_000, 30, 15
 # Within a budget it samples fewer candidates, at about this pace, but no fewer than this.
-EXAMPLES_PER_CORE_SECOND, MIN_EXAMPLES = 25_000, 50_000
+EXAMPLES_PER_CORE_SECOND, MIN_EXAMPLES = 30_000, 50_000
+EXAMPLES_PER_JUDGED_CASE = 5  # ranking for a case costs as much as learning from so many
 CASES_AT_ONCE = 4096
 MIN_HITS = 20  # on each side, to learn from and to stop by
 STOPPING_EVERY = 6  # users
@@ -155,6 +156,7 @@ class Reranker(Ensemble):
         assert evaluator is not None
         executor = context.executor
         affordable = EXAMPLES_PER_CORE_SECOND * executor.threads * executor.seconds_left()
+        affordable -= EXAMPLES_PER_JUDGED_CASE * len(evaluator)
         if affordable < MIN_EXAMPLES:
             raise OutOfTimeError
         chosen = self._complementary(tuned, evaluator, context)

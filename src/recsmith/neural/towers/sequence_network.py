@@ -22,7 +22,7 @@ class SequenceNetwork(TwoTowerNetwork):
     `x` has an entry for each item of each basket, and its values number a user's baskets.
     """
 
-    steps_between_averages = 24
+    steps_between_averages, usual_steps = 24, 700
     min_gain = 1.01  # it is judged on one event a user, which is noisy
 
     def __init__(self, x: CSR, config: TwoTowerConfig) -> None:
