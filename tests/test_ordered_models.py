@@ -165,3 +165,12 @@ def test_compare_enters_next_item_only_where_there_is_order(baskets):
     ordered, unordered = (rs.split.auto(each) for each in (baskets, baskets[["user", "item"]]))
     assert rs.NextItem.suits(ordered, False) and not rs.NextItem.suits(unordered, False)
     assert rs.NextItem.simple and rs.GraphFilter.simple
+
+
+@pytest.mark.parametrize("kind", [rs.NextItem, rs.ItemKNN, rs.RP3Beta])
+def test_the_bonus_brings_no_blocked_item_into_a_short_list(kind):
+    walks = [(user, f"i{(user + at) % 900}", at) for user in range(900) for at in range(3)]
+    rec = rs.fit(kind(own_bonus=1), pd.DataFrame(walks, columns=["user", "item", "step"]))
+    assert rec.recommend([0], allow=["i0", "i1", "i3"])["item"].tolist() == ["i3"]
+    assert len(rec.recommend([0], k=900)) == 897
+    assert len(rec.recommend([0], k=900, repeats=True, exclude={0: ["i1"]})) == 899

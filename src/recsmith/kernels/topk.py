@@ -146,10 +146,11 @@ def add_entries(plus: CSR, row: int, sums: Floats, touched: Indices, count: int)
     """sums += plus[row], if `plus` has rows. Goes on from `accumulate`, and returns the same."""
     if plus.width:
         for entry in range(plus.indptr[row], plus.indptr[row + 1]):
-            sums[plus.indices[entry]] += plus.values[entry]
-            if count >= 0:
-                touched[count] = plus.indices[entry]
+            column = plus.indices[entry]
+            if count >= 0 and sums[column] == 0:  # any other is listed already, or is blocked
+                touched[count] = column
                 count += 1
+            sums[column] += plus.values[entry]
     return count
 
 
