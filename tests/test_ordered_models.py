@@ -174,3 +174,10 @@ def test_the_bonus_brings_no_blocked_item_into_a_short_list(kind):
     assert rec.recommend([0], allow=["i0", "i1", "i3"])["item"].tolist() == ["i3"]
     assert len(rec.recommend([0], k=900)) == 897
     assert len(rec.recommend([0], k=900, repeats=True, exclude={0: ["i1"]})) == 899
+
+
+def test_decayed_repeats_add_up_alike_in_any_order_of_rows():
+    log = random_log(20, 6, 100).sample(3000, replace=True, random_state=0)
+    log = log.assign(step=np.random.default_rng(0).integers(200, size=len(log)))
+    model = rs.BuyAgain(position_decay=0.9)
+    assert np.array_equal(*(scores_of(rs.fit(model, each)) for each in (log, log[::-1])))

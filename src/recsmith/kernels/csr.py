@@ -243,12 +243,16 @@ def _fill_bucket(
 @kernel
 def _merge_repeats(indptr: Longs, indices: Indices, values: Floats, add: bool) -> int:
     size = start = 0
+    total = 0.0  # in float64, so that the order of the terms leaves no trace in float32
     for row in range(len(indptr) - 1):
         for entry in range(start, indptr[row + 1]):
             if entry > start and indices[entry] == indices[size - 1]:
-                earlier = values[size - 1]
-                values[size - 1] = earlier + values[entry] if add else max(earlier, values[entry])
+                total += values[entry]
+                values[size - 1] = (
+                    np.float32(total) if add else max(values[size - 1], values[entry])
+                )
             else:
+                total = np.float64(values[entry])
                 indices[size], values[size] = indices[entry], values[entry]
                 size += 1
         start, indptr[row + 1] = indptr[row + 1], size
