@@ -11,7 +11,7 @@ from samples import fit_any, matrix_of, quick, random_log, scores_of, shop_log, 
 
 import recsmith as rs
 from recsmith.data.history import Events, History
-from recsmith.kernels import eigen
+from recsmith.kernels import eigen, transitions
 from recsmith.runtime.executor import SERIAL
 
 PLAIN = {"popularity_power": 0, "position_decay": 1, "own_bonus": 0}
@@ -181,3 +181,19 @@ def test_decayed_repeats_add_up_alike_in_any_order_of_rows():
     log = log.assign(step=np.random.default_rng(0).integers(200, size=len(log)))
     model = rs.BuyAgain(position_decay=0.9)
     assert np.array_equal(*(scores_of(rs.fit(model, each)) for each in (log, log[::-1])))
+
+
+def test_next_item_lists_the_nearby_baskets_of_few_items_at_once(baskets, monkeypatch):
+    whole, sizes, nearby = weights_of(rs.fit("next-item", baskets)), [], transitions._nearby_baskets
+    monkeypatch.setattr(transitions, "NEARBY_PER_TASK", 2000)
+    monkeypatch.setattr(
+        transitions, "_nearby_baskets", lambda *a: sizes.append(a[0].n_rows) or nearby(*a)
+    )
+    assert np.array_equal(weights_of(rs.fit("next-item", baskets)), whole)
+    assert max(sizes) <= 3
+
+
+@pytest.mark.parametrize("saturation", [1e-40, 1e300])
+def test_a_saturation_that_float32_cannot_hold_is_refused(saturation):
+    with pytest.raises(rs.SettingError, match="saturation"):
+        rs.NextItem(saturation=saturation)

@@ -8,7 +8,9 @@ from recsmith.kernels.jit import Pool, kernel
 from recsmith.kernels.neighbours import Divisor, strongest
 from recsmith.runtime.executor import SERIAL
 
-ITEMS_PER_TASK = 1024
+MAX_ITEMS_PER_TASK = 1024
+# A task lists the baskets near each event of its items, which are many in a small catalogue.
+NEARBY_PER_TASK = 1 << 22
 
 
 def transition_counts(baskets: CSR, owners: Indices, by_lag: Floats, k: int, pool: Pool) -> CSR:
@@ -24,7 +26,9 @@ def transition_counts(baskets: CSR, owners: Indices, by_lag: Floats, k: int, poo
         near = _nearby_baskets(by_item.block(start, stop), owners, by_lag)
         return strongest(near, baskets, k, divisor, SERIAL, np.arange(start, stop))
 
-    return CSR.stacked(pool.map(count, baskets.width, ITEMS_PER_TASK))
+    nearby_per_item = len(baskets.indices) * len(by_lag) // baskets.width + 1
+    n_items = min(max(1, NEARBY_PER_TASK // nearby_per_item), MAX_ITEMS_PER_TASK)
+    return CSR.stacked(pool.map(count, baskets.width, n_items))
 
 
 def _nearby_baskets(rows: CSR, owners: Indices, by_lag: Floats) -> CSR:

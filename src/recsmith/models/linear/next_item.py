@@ -50,7 +50,8 @@ class NextItem(Model):
         10.0,
         "Counts above this grow only by their logarithm. With none, they stay as they are.",
         one_of(1, 3, 10, 30, None),
-        above=0,
+        least=1e-6,
+        below=1e12,
     )
     row_power: float = setting(
         0.5,
