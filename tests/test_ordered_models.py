@@ -11,6 +11,7 @@ from samples import fit_any, matrix_of, quick, random_log, scores_of, shop_log, 
 
 import recsmith as rs
 from recsmith.data.history import Events, History
+from recsmith.data.weighting import Weighting
 from recsmith.kernels import eigen, transitions
 from recsmith.runtime.executor import SERIAL
 
@@ -197,3 +198,10 @@ def test_next_item_lists_the_nearby_baskets_of_few_items_at_once(baskets, monkey
 def test_a_saturation_that_float32_cannot_hold_is_refused(saturation):
     with pytest.raises(rs.SettingError, match="saturation"):
         rs.NextItem(saturation=saturation)
+
+
+def test_the_bonus_of_a_model_of_ratings_decays_with_time():
+    data = rs.read(shop_log())
+    history = data.histories(data.users, data.items)
+    plain, rated = (Weighting(30, ratings=r, own_bonus=1).fitted(data) for r in (False, True))
+    assert np.array_equal(plain.bonus(history).values, rated.bonus(history).values)

@@ -43,7 +43,7 @@ class Weighting:
             return replace(self, now=now)
         if data.events.rating is None:
             raise DataError("Learning ratings needs ratings; name their column with --rating-col.")
-        return replace(self, top_rating=float(data.events.rating.max()))
+        return replace(self, now=now, top_rating=float(data.events.rating.max()))
 
     def scope(self, data: Interactions) -> Interactions:
         """The log with all the users and items that the matrix has."""
