@@ -205,3 +205,8 @@ def test_the_bonus_of_a_model_of_ratings_decays_with_time():
     history = data.histories(data.users, data.items)
     plain, rated = (Weighting(30, ratings=r, own_bonus=1).fitted(data) for r in (False, True))
     assert np.array_equal(plain.bonus(history).values, rated.bonus(history).values)
+
+
+def test_a_list_in_place_of_an_item_is_refused(baskets):
+    with pytest.raises(rs.DataError, match="not an ID"):
+        rs.fit("next-item", baskets).recommend(["u1"], candidates=[["i1", "i2"]])

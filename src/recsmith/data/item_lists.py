@@ -40,7 +40,10 @@ def listed_events(lists: Sequence[Any], items: Ids) -> tuple[Events, list[Any]]:
     found = items.find(flat)
     known = found >= 0
     rows = np.repeat(np.arange(len(lists), dtype=np.int32), [len(each) for each in lists])
-    unknown = list(dict.fromkeys(flat[at] for at in np.flatnonzero(~known)))
+    try:
+        unknown = list(dict.fromkeys(flat[at] for at in np.flatnonzero(~known)))
+    except TypeError:
+        raise DataError("An item is a list, not an ID; give lists by user as a dict.") from None
     weight = None
     if any(isinstance(each, Mapping) for each in given):
         weight = np.concatenate([*map(_values, given, map(len, lists))])[known]
