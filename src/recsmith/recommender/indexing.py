@@ -18,7 +18,7 @@ from recsmith.runtime.options import log
 from recsmith.scoring.embedding import Embedding
 from recsmith.scoring.index import Index, clashes_with_torch
 from recsmith.scoring.ranker import top
-from recsmith.scoring.scorer import Request
+from recsmith.scoring.scorer import NO_MATRIX, Request
 
 P = TypeVar("P", bound=RecommenderState)
 
@@ -49,6 +49,7 @@ def with_index(rec: P, recall: float | None, executor: Executor) -> P:
         own = rec.history.take(users)
         blocked = CSR.empty(*own.entries.shape) if rec.repeats else own.pairs()
         request = rec.ranker.prepared(Request(own, users, blocked, executor=executor.local()))
+        request = request._replace(bonus=NO_MATRIX)  # lists with a bonus never use the index
         index = calibrated_index(scorer, request, rec.ranker.trend, float(recall))
         log.info("The index finds %.1f%% of the exact top 10.", 100 * index.recall)
         scorer = replace(scorer, index=index)
