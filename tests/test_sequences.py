@@ -143,3 +143,10 @@ def test_a_basket_is_read_in_no_order():
     with torch.no_grad():
         states = encoder(baskets, table), encoder(baskets, table[swapped])
     np.testing.assert_allclose(*states, atol=1e-5)
+
+
+def test_a_refit_on_longer_histories_keeps_the_network_that_was_fitted():
+    log = pd.DataFrame([(u, (u + at) % 150, at) for u in range(8) for at in range(120)])
+    log.columns = ["user", "item", "step"]
+    short = rs.fit(rs.SequenceTower(epochs=1, factors=8), log.query("step < 20"))
+    assert rs.fit(short.model, log).settings == short.settings

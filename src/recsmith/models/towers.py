@@ -307,6 +307,10 @@ class SequenceTower(TwoTower):
         fitted = replace(self, **changes).fit(x, context)
         return replace(fitted, found=fitted.found | changes)
 
+    def as_fitted(self, fitted: Fitted) -> Self:
+        """A later fit keeps this network, even if its histories have grown long by then."""
+        return replace(self, **fitted.found, given=self.fixed | FOR_LONG_HISTORIES.keys())
+
 
 @dataclass(frozen=True, kw_only=True)
 class MF(VectorModel):
