@@ -28,9 +28,8 @@ def score(recommender, history, item):
 @pytest.mark.parametrize("kind", rs.MODELS.values(), ids=rs.MODELS)
 def test_a_contribution_is_what_the_score_loses_without_that_item(kind, log):
     model = quick(kind)
-    model = kind(
-        **model.settings | {"trend": 0.5} | ({"epochs": 5} if "epochs" in model.settings else {})
-    )
+    changes = {"trend": 0.5, "position_decay": 1}  # with decay, a gap would move the earlier items
+    model = kind(**model.settings | changes | ({"epochs": 5} if "epochs" in model.settings else {}))
     fitted, history = fit_any(model, log, repeats=True), ["i1", "i5", "i2"]
     found = fitted.explain(None, "i9", history)
     whole = score(fitted, history, "i9")

@@ -17,6 +17,7 @@ from recsmith.evaluation.evaluator import Evaluator
 from recsmith.models.base import FitContext
 from recsmith.models.ensembles import blend, boosting
 from recsmith.models.ensembles.base import Tuned
+from recsmith.recommender import explaining
 from recsmith.runtime import extras
 
 DAY, START = 86_400, 1_700_000_000
@@ -240,3 +241,8 @@ def test_compare_ships_the_single_model_where_a_second_stage_adds_nothing(seed):
     verdict = rs.compare(split, "ease,item-knn,blend,reranker", trials=2)
     assert verdict.winner not in ("blend", "reranker")
     assert "Not measurably better" in verdict["reranker"].reason
+
+
+def test_repeats_count_towards_the_work_of_an_explanation(reranker, monkeypatch):
+    monkeypatch.setattr(explaining, "MAX_ENTRIES", 20_000)
+    assert len(reranker.explain(None, 5, history=list(range(100)) * 4)) == 50

@@ -66,7 +66,8 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
         own = alone.with_values(request.bonus_of(history.row_numbers(), history.indices))
         terms = scores(Request.of_matrix(alone)._replace(bonus=own), trend) - bias
         return Explanation(history.indices, terms, whole, exact=True)
-    most = min(MAX_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MAX_ENTRIES // len(history.indices)))
+    n_events = max(len(request.history.items), len(history.indices))  # each copy has the repeats
+    most = min(MAX_LEFT_OUT, max(LEFT_OUT_AT_ONCE, MAX_ENTRIES // n_events))
     by_weight = history.indices[np.argsort(-history.values, kind="stable")]
     firsts = np.unique(by_weight, return_index=True)[1]  # a sequence may have an item twice
     weightiest = by_weight[np.sort(firsts)[:most]]
