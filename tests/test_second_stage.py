@@ -243,6 +243,13 @@ def test_compare_ships_the_single_model_where_a_second_stage_adds_nothing(seed):
     assert "Not measurably better" in verdict["reranker"].reason
 
 
+def test_a_column_may_have_the_name_of_a_feature():
+    users = pd.DataFrame({"user": range(300), "baskets": np.arange(300) / 7})
+    rec = rs.fit(rs.Reranker(members="buy-again", trees=3), rs.read(routine_log(), users=users))
+    assert len(rec.recommend([1])) == 10
+    assert sum(name.startswith("user's baskets") for name in rec.ranker.scorer.importances) == 2
+
+
 def test_repeats_count_towards_the_work_of_an_explanation(reranker, monkeypatch):
     monkeypatch.setattr(explaining, "MAX_ENTRIES", 20_000)
     assert len(reranker.explain(None, 5, history=list(range(100)) * 4)) == 50

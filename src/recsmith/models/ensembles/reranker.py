@@ -86,7 +86,8 @@ class Reranker(Ensemble):
         request = Request.of_items(
             np.zeros(1, np.int32), len(self.weighting.scope(context.data).items)
         )
-        names = [name for name, _ in scorer.columns(request, *scorer.retrieve(request, 1))]
+        columns = scorer.columns(request, *scorer.retrieve(request, 1))
+        names = _distinct([name for name, _ in columns])  # a table's columns have any names
         earlier = context.warm_start and context.warm_start.scorer
         if isinstance(earlier, Boosted) and list(earlier.gains) == names:
             kept = replace(scorer, trees=earlier.trees, gains=earlier.gains)
@@ -102,8 +103,7 @@ class Reranker(Ensemble):
         return Fitted(replace(scorer, trees=trees, gains=shares), note)
 
     def untrained(self, rankers: Sequence[Ranker], data: Interactions, repeats: bool) -> Boosted:
-        kinds = [member.name for member in self.members]
-        names = tuple(f"{n} {at + 1}" if kinds.count(n) > 1 else n for at, n in enumerate(kinds))
+        names = tuple(_distinct([member.name for member in self.members]))
         features = PairFeatures.of(self.weighting.scope(data), repeats)
         trees = no_trees(self.depth)
         return Boosted(
@@ -175,9 +175,8 @@ class Reranker(Ensemble):
         waiting = list(range(len(tuned)))
 
         def cost(at: int) -> float:
-            return (self.n_windows + 1) * tuned[at].rank_seconds + self.n_windows * tuned[
-                at
-            ].fit_seconds
+            each = tuned[at]
+            return each.rank_seconds + self.n_windows * (each.fit_seconds + each.rank_seconds)
 
         def finds(at: int) -> Mask:
             if at not in found:
@@ -194,6 +193,11 @@ class Reranker(Ensemble):
         if not chosen:
             raise NoGainError("No model fits quickly enough to be fitted for each window.")
         return chosen
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A name that occurs twice gets the number of its place."""
+    return [f"{n} {at + 1}" if names.count(n) > 1 else n for at, n in enumerate(names)]
 
 
 def _chances(candidates: CSR, is_hit: Mask) -> Doubles:
