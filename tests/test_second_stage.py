@@ -253,3 +253,12 @@ def test_a_column_may_have_the_name_of_a_feature():
 def test_repeats_count_towards_the_work_of_an_explanation(reranker, monkeypatch):
     monkeypatch.setattr(explaining, "MAX_ENTRIES", 20_000)
     assert len(reranker.explain(None, 5, history=list(range(100)) * 4)) == 50
+
+
+def test_a_column_that_is_narrower_than_its_encoder_is_refused(reranker, tmp_path):
+    scorer = reranker.ranker.scorer
+    columns = tuple(replace(c, rows=c.rows.resized(1)) for c in scorer.features.item_columns)
+    scorer = replace(scorer, features=replace(scorer.features, item_columns=columns))
+    replace(reranker, ranker=replace(reranker.ranker, scorer=scorer)).save(tmp_path)
+    with pytest.raises(rs.StoreError, match="features"):
+        rs.load(tmp_path)

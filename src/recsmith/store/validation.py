@@ -109,9 +109,11 @@ def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
             _dense(scorer.values, (rank,), name)
             _dense(scorer.degrees, (n_items,), name)
         case "mixture":
-            _require(len(scorer.weights) == len(scorer.members) and scorer.n_candidates > 0, name)
+            _require(
+                len(scorer.weights) == len(scorer.members) > 0 and scorer.n_candidates > 0, name
+            )
         case "boosted":
-            _require(len(scorer.names) == len(scorer.members) and scorer.n_candidates > 0, name)
+            _require(len(scorer.names) == len(scorer.members) > 0 and scorer.n_candidates > 0, name)
             _pair_features(scorer.features, n_items)
             _trees(scorer.trees, len(scorer.gains))
         case "factored-weights":
@@ -145,6 +147,8 @@ def _pair_features(features: Any, n_items: int) -> None:
     name = "the features of pairs"
     for values in features.by_item.values():
         _dense(values, (n_items,), name)
+    for column in (*features.item_columns, *features.user_columns):  # later rows are stacked on
+        _require(column.rows.width == _column_width(column.encoder, name), name)
     for column in features.item_columns:
         _require(column.rows.n_rows == n_items, name)
     for column in features.user_columns:
@@ -213,14 +217,18 @@ def _feature_widths(features: Any) -> tuple[int, int]:
     """How many sparse and how many dense numbers a row is encoded as."""
     name, n_sparse, n_dense = "the features", 0, 0
     for column in features.columns:
-        match tag_of(column):
-            case "terms":
-                n_sparse += _dense(column.rarity, (len(column.vocabulary),), name)[0]
-            case "numbers":
-                n_sparse += _dense(column.knots, (None,), name)[0]
-            case _:
-                n_dense += _dense(column.mean, (None,), name)[0]
+        if tag_of(column) in ("terms", "numbers"):
+            n_sparse += _column_width(column, name)
+        else:
+            n_dense += _dense(column.mean, (None,), name)[0]
     return n_sparse, n_dense
+
+
+def _column_width(column: Any, name: str) -> int:
+    """Of the encoder of terms or of numbers."""
+    if tag_of(column) == "terms":
+        return _dense(column.rarity, (len(column.vocabulary),), name)[0]
+    return _dense(column.knots, (None,), name)[0]
 
 
 def _dense(
