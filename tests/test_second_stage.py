@@ -250,6 +250,26 @@ def test_a_column_may_have_the_name_of_a_feature():
     assert sum(name.startswith("user's baskets") for name in rec.ranker.scorer.importances) == 2
 
 
+@pytest.mark.parametrize("kind", [rs.Blend, rs.Reranker])
+@pytest.mark.parametrize(("labels", "flag"), [("by-time", "--time-col"), ("cold-items", "--items")])
+def test_labels_that_the_log_cannot_give_are_refused(kind, labels, flag):
+    with pytest.raises(rs.DataError, match=flag):
+        rs.fit(kind(labels=labels), random_log(50, 20, 300))
+
+
+def test_a_blend_falls_back_where_no_member_can_score():
+    members = [rs.MF(epochs=1, factors=4), rs.ItemKNN()]
+    for weights, falls_back in (([1, 0], True), ([1, 1], False)):
+        rec = rs.fit(rs.Blend(members=members, weights=weights), planted_log())
+        assert rec.recommend(histories=[["i1"]])["fallback"].tolist() == [falls_back] * 10
+        assert not rec.recommend(["u1"])["fallback"].any()
+
+
+def test_a_search_leaves_the_decay_of_an_ensemble_alone(routine):
+    """It would be tried on members without it, and then shipped on members with it."""
+    assert "position_decay" in rs.Blend().without_effect(rs.split.by_time(routine))
+
+
 def test_repeats_count_towards_the_work_of_an_explanation(reranker, monkeypatch):
     monkeypatch.setattr(explaining, "MAX_ENTRIES", 20_000)
     assert len(reranker.explain(None, 5, history=list(range(100)) * 4)) == 50

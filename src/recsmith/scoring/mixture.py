@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsmith.arrays import Floats, Longs, lengths_of
+from recsmith.arrays import Floats, Longs, Mask, lengths_of
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.topk import Scales
 from recsmith.scoring.candidates import MIN_LENGTH, MemberScores, SecondStage
@@ -45,6 +45,15 @@ class Mixture(SecondStage):
             scores *= (np.float32(weight) / np.maximum(lengths_of(scores), MIN_LENGTH))[:, None]
             total[:, : scores.shape[1]] += scores  # it may not know the new items
         return total
+
+    def can_score(self, request: Request) -> Mask:
+        """Where a member that has a say can. They read only which entries the matrix has."""
+        able = np.zeros(len(request.users), bool)
+        for weight, member in zip(self.weights, self.members, strict=True):
+            if weight and not able.all():
+                known = request.matrix.resized(len(member.popularity))
+                able |= member.scorer.can_score(request._replace(matrix=known))
+        return able
 
     def best(self, request: Request, trend: Scales | None, keys: Longs) -> bool:
         return (Scorer if self.of_all else SecondStage).best(self, request, trend, keys)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from recsmith.arrays import Doubles
 from recsmith.data import split as splits
+from recsmith.data.catalogue import has_features
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting
@@ -108,6 +109,7 @@ class Ensemble(Model):
         self, context: FitContext, max_cases: int
     ) -> Iterator[tuple[Evaluator, list[Ranker]]]:
         """Held-out events from the latest back, each with the members fitted on all before it."""
+        self._require_labels(context.data)
         seed, split = context.run.seed, None
         while True:
             try:
@@ -123,6 +125,13 @@ class Ensemble(Model):
         return replace(
             self, labels=LABELS_OF.get(split.recipe.get("split", ""), "auto"), **settings
         )
+
+    def _require_labels(self, data: Interactions) -> None:
+        """A split that cannot be made of any such log must not pass for too little data."""
+        if self.labels == "by-time" and data.timeline is None:
+            raise DataError("labels=by-time needs times; name their column with --time-col.")
+        if self.labels == "cold-items" and not has_features(data.catalogue):
+            raise DataError("labels=cold-items needs the items' features; give them with --items.")
 
     def _held_out(self, data: Interactions, seed: int) -> Split:
         kind = getattr(splits, self.labels.replace("-", "_"))
@@ -141,6 +150,9 @@ class Ensemble(Model):
 
     def with_repeats(self, given: bool | None) -> bool:
         return any(member.with_repeats(given) for member in self.members)
+
+    def without_effect(self, split: Split) -> set[str]:
+        return {"position_decay"}  # it reaches the members only through a new fit
 
     def require_extras(self) -> None:
         for member in self.members:
