@@ -58,7 +58,7 @@ def test_without_faiss_the_model_searches_exactly(pair, monkeypatch):
 
 
 def test_a_bonus_for_own_items_does_not_hide_the_recall_of_the_index():
-    model = rs.IALS(factors=12, epochs=3, own_bonus=1)
+    model = rs.PureSVD(factors=32, own_bonus=1)
     exact = rs.fit(model, random_log(1500, 9000, 45_000), repeats=True)
     truth, found = (each.recommend(repeats=False) for each in (exact, exact.indexed(0.9)))
-    assert len(found.merge(truth, on=["user", "item"])) > 0.8 * len(truth)
+    assert len(found.merge(truth, on=["user", "item"])) > 0.9 * len(truth)
