@@ -11,7 +11,8 @@ from samples import fit_any, matrix_of, quick, random_log, scores_of, shop_log, 
 
 import recsmith as rs
 from recsmith.data.history import Events, History
-from recsmith.kernels import eigen
+from recsmith.data.weighting import Weighting
+from recsmith.kernels import eigen, transitions
 from recsmith.runtime.executor import SERIAL
 
 PLAIN = {"popularity_power": 0, "position_decay": 1, "own_bonus": 0}
@@ -167,3 +168,47 @@ def test_compare_enters_next_item_only_where_there_is_order(baskets):
     ordered, unordered = (rs.split.auto(each) for each in (baskets, baskets[["user", "item"]]))
     assert rs.NextItem.suits(ordered, False) and not rs.NextItem.suits(unordered, False)
     assert rs.NextItem.simple and rs.GraphFilter.simple
+
+
+@pytest.mark.parametrize("kind", [rs.NextItem, rs.ItemKNN, rs.RP3Beta])
+def test_the_bonus_brings_no_blocked_item_into_a_short_list(kind):
+    walks = [(user, f"i{(user + at) % 900}", at) for user in range(900) for at in range(3)]
+    rec = rs.fit(kind(own_bonus=1), pd.DataFrame(walks, columns=["user", "item", "step"]))
+    assert rec.recommend([0], allow=["i0", "i1", "i3"])["item"].tolist() == ["i3"]
+    assert len(rec.recommend([0], k=900)) == 897
+    assert len(rec.recommend([0], k=900, repeats=True, exclude={0: ["i1"]})) == 899
+
+
+def test_decayed_repeats_add_up_alike_in_any_order_of_rows():
+    log = random_log(20, 6, 100).sample(3000, replace=True, random_state=0)
+    log = log.assign(step=np.random.default_rng(0).integers(200, size=len(log)))
+    model = rs.BuyAgain(position_decay=0.9)
+    assert np.array_equal(*(scores_of(rs.fit(model, each)) for each in (log, log[::-1])))
+
+
+def test_next_item_lists_the_nearby_baskets_of_few_items_at_once(baskets, monkeypatch):
+    whole, sizes, nearby = weights_of(rs.fit("next-item", baskets)), [], transitions._nearby_baskets
+    monkeypatch.setattr(transitions, "NEARBY_PER_TASK", 2000)
+    monkeypatch.setattr(
+        transitions, "_nearby_baskets", lambda *a: sizes.append(a[0].n_rows) or nearby(*a)
+    )
+    assert np.array_equal(weights_of(rs.fit("next-item", baskets)), whole)
+    assert max(sizes) <= 3
+
+
+@pytest.mark.parametrize("saturation", [1e-40, 1e300])
+def test_a_saturation_that_float32_cannot_hold_is_refused(saturation):
+    with pytest.raises(rs.SettingError, match="saturation"):
+        rs.NextItem(saturation=saturation)
+
+
+def test_the_bonus_of_a_model_of_ratings_decays_with_time():
+    data = rs.read(shop_log())
+    history = data.histories(data.users, data.items)
+    plain, rated = (Weighting(30, ratings=r, own_bonus=1).fitted(data) for r in (False, True))
+    assert np.array_equal(plain.bonus(history).values, rated.bonus(history).values)
+
+
+def test_a_list_in_place_of_an_item_is_refused(baskets):
+    with pytest.raises(rs.DataError, match="not an ID"):
+        rs.fit("next-item", baskets).recommend(["u1"], candidates=[["i1", "i2"]])

@@ -17,6 +17,7 @@ from recsmith.evaluation.evaluator import Evaluator
 from recsmith.models.base import FitContext
 from recsmith.models.ensembles import blend, boosting
 from recsmith.models.ensembles.base import Tuned
+from recsmith.recommender import explaining
 from recsmith.runtime import extras
 
 DAY, START = 86_400, 1_700_000_000
@@ -240,3 +241,44 @@ def test_compare_ships_the_single_model_where_a_second_stage_adds_nothing(seed):
     verdict = rs.compare(split, "ease,item-knn,blend,reranker", trials=2)
     assert verdict.winner not in ("blend", "reranker")
     assert "Not measurably better" in verdict["reranker"].reason
+
+
+def test_a_column_may_have_the_name_of_a_feature():
+    users = pd.DataFrame({"user": range(300), "baskets": np.arange(300) / 7})
+    rec = rs.fit(rs.Reranker(members="buy-again", trees=3), rs.read(routine_log(), users=users))
+    assert len(rec.recommend([1])) == 10
+    assert sum(name.startswith("user's baskets") for name in rec.ranker.scorer.importances) == 2
+
+
+@pytest.mark.parametrize("kind", [rs.Blend, rs.Reranker])
+@pytest.mark.parametrize(("labels", "flag"), [("by-time", "--time-col"), ("cold-items", "--items")])
+def test_labels_that_the_log_cannot_give_are_refused(kind, labels, flag):
+    with pytest.raises(rs.DataError, match=flag):
+        rs.fit(kind(labels=labels), random_log(50, 20, 300))
+
+
+def test_a_blend_falls_back_where_no_member_can_score():
+    members = [rs.MF(epochs=1, factors=4), rs.ItemKNN()]
+    for weights, falls_back in (([1, 0], True), ([1, 1], False)):
+        rec = rs.fit(rs.Blend(members=members, weights=weights), planted_log())
+        assert rec.recommend(histories=[["i1"]])["fallback"].tolist() == [falls_back] * 10
+        assert not rec.recommend(["u1"])["fallback"].any()
+
+
+def test_a_search_leaves_the_decay_of_an_ensemble_alone(routine):
+    """It would be tried on members without it, and then shipped on members with it."""
+    assert "position_decay" in rs.Blend().without_effect(rs.split.by_time(routine))
+
+
+def test_repeats_count_towards_the_work_of_an_explanation(reranker, monkeypatch):
+    monkeypatch.setattr(explaining, "MAX_ENTRIES", 20_000)
+    assert len(reranker.explain(None, 5, history=list(range(100)) * 4)) == 50
+
+
+def test_a_column_that_is_narrower_than_its_encoder_is_refused(reranker, tmp_path):
+    scorer = reranker.ranker.scorer
+    columns = tuple(replace(c, rows=c.rows.resized(1)) for c in scorer.features.item_columns)
+    scorer = replace(scorer, features=replace(scorer.features, item_columns=columns))
+    replace(reranker, ranker=replace(reranker.ranker, scorer=scorer)).save(tmp_path)
+    with pytest.raises(rs.StoreError, match="features"):
+        rs.load(tmp_path)
