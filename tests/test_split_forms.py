@@ -12,6 +12,10 @@ BY_USER = VISITS.rename(columns={"session": "user"})
 SITTINGS = pd.DataFrame(
     {"user": np.arange(3000) // 30, "item": np.arange(3000) % 47, "time": np.arange(3000) * 60}
 )
+MIDNIGHTS = VISITS.assign(time=86_400 * (VISITS.index // 60))  # the day changes in some visits
+ONE_TIME_BUYERS = SHOP.assign(
+    user=SHOP["user"].astype(str).where(SHOP["user"].factorize()[0] % 4 == 0, SHOP["basket"])
+).astype({"user": str})
 
 
 def columns(log, *names):
@@ -27,6 +31,8 @@ def columns(log, *names):
         (BY_USER, "next_event"),
         (SITTINGS, "by_time"),
         (SHOP, "by_time"),
+        (ONE_TIME_BUYERS, "by_time"),
+        (columns(MIDNIGHTS, "time"), "holdout"),
         (columns(SHOP, "step"), "last_basket"),
         (columns(SHOP, "basket"), "last_basket"),
         (columns(BY_USER, "step"), "leave_last"),

@@ -1,5 +1,7 @@
 """The baskets of a whole log, as `History` defines them, and the order of their IDs."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +13,10 @@ from recsmith.data.interactions import Interactions
 
 # With fewer users of two baskets than this, the log has one date, or its users are orders.
 MIN_RETURNING_SHARE = 0.02
+# Times that are only to the day still part the few sessions that go on past midnight.
+MIN_ORDERED_SESSIONS = 0.25
 SAMPLE_USERS = 5_000
+SESSION_COLUMN = re.compile("session|visit(?!or)", re.IGNORECASE)
 
 
 class Baskets:
@@ -50,12 +55,26 @@ def is_timed(data: Interactions) -> bool:
     return data.timeline is not None and data.timeline.days > 0
 
 
+def names_sessions(column: str) -> bool:
+    return bool(SESSION_COLUMN.search(column))
+
+
+def is_of_sessions(data: Interactions) -> bool:
+    return names_sessions(data.report.columns.get("user", ""))
+
+
 def has_returning_users(data: Interactions) -> bool:
     """Whether the baskets tell anything: they do not if hardly any user has two."""
+    least = MIN_ORDERED_SESSIONS if is_of_sessions(data) else MIN_RETURNING_SHARE
+    return returning_share(data) > least
+
+
+def returning_share(data: Interactions) -> float:
+    """Of the users with two events, the share who have two baskets."""
     events, dislikes = (each.user < SAMPLE_USERS for each in (data.events, data.dislikes))
     sample = data.select(events, dislikes)  # users are in the order of their hashes
     returning, able = Baskets(sample).per_user > 1, np.bincount(sample.events.user) > 1
-    return bool(returning.sum() > MIN_RETURNING_SHARE * able.sum())
+    return float(returning.sum() / max(able.sum(), 1))
 
 
 def basket_times(data: Interactions) -> tuple[Doubles, Doubles]:
@@ -76,6 +95,9 @@ def natural_ranks(ids: pa.Array) -> Indices:
     import pyarrow.compute as pc
 
     ids = ids.cast(pa.large_string())
+    with suppress(pa.ArrowInvalid):  # most are plain numbers, which sort several times faster
+        if (numbers := ids.cast(pa.uint64())).cast(ids.type).equals(ids):
+            return np.unique(numbers, return_inverse=True)[1].astype(np.int32) + np.int32(1)
     distinct = pc.unique(ids)
     head = pc.utf8_rtrim(distinct, "0123456789")
     number = pc.utf8_ltrim(pc.replace_substring_regex(distinct, r"(?s)^.*[^0-9]", ""), "0")

@@ -1,6 +1,5 @@
 """Choosing the form of a split: from the shape of a log, or from that of a given test set."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,14 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from recsmith.arrays import Array, bounds
-from recsmith.data.baskets import Baskets, has_returning_users, is_timed, natural_ranks
+from recsmith.data.baskets import (
+    Baskets,
+    has_returning_users,
+    is_of_sessions,
+    is_timed,
+    natural_ranks,
+    returning_share,
+)
 from recsmith.data.interactions import Interactions
 from recsmith.data.split.base import Split
 from recsmith.data.split.ordered import by_time, last_basket, leave_last, next_event, start_of_last
 from recsmith.data.split.random import cold_items, holdout
 from recsmith.data.timeline import DAY
 
-VISIT_COLUMN = re.compile("session|visit(?!or)", re.IGNORECASE)
 # A visit is short in time and in events: someone who rates a hundred films at a sitting is none.
 MAX_VISIT_SECONDS, MAX_VISIT_EVENTS, MIN_SHORT_SHARE = DAY, 20, 0.75
 NEARLY_ALL = 0.9
@@ -30,8 +35,8 @@ def auto(data: Interactions, test_share: float | None = None, *, seed: int = 0) 
         split, why = holdout(data, *share, seed=seed), "The log has no times, steps or baskets."
     elif not has_returning_users(data):
         split = holdout(data, *share, seed=seed)
-        why = "Hardly any user has a second basket or time, so nothing later can be asked for."
-    elif _is_of_sessions(data):
+        why = "Few users have a second basket or time, so little that came later can be asked for."
+    elif is_of_sessions(data):
         split, why = next_event(data, *share), "The users are sessions, which do not come back."
     elif is_timed(data) and _is_of_short_visits(data):
         split = next_event(data, *share)
@@ -73,16 +78,13 @@ def given(
     return form(partial(holdout, seed=seed), reason=why)
 
 
-def _is_of_sessions(data: Interactions) -> bool:
-    return bool(VISIT_COLUMN.search(data.report.columns.get("user", "")))
-
-
 def _is_ordered(data: Interactions) -> bool:
     """The rows of a session are in order, if nothing else says what that is."""
-    return data.has_order or _is_of_sessions(data)
+    return data.has_order or is_of_sessions(data)
 
 
 def _is_of_short_visits(data: Interactions) -> bool:
+    """A shop's one-time buyers are as brief as visitors, but have one basket and no next event."""
     user, time = data.events.user, data.events.time
     assert time is not None
     first, last = bounds(user, time, len(data.users))
@@ -91,7 +93,7 @@ def _is_of_short_visits(data: Interactions) -> bool:
     if is_short[sizes > 1].mean() < MIN_SHORT_SHARE:
         return False
     cut = start_of_last(time, 0.1)
-    return bool((first[last >= cut] >= cut).mean() > 0.5)
+    return bool((first[last >= cut] >= cut).mean() > 0.5) and returning_share(data) > 0.5
 
 
 def _form_of_later(
