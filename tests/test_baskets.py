@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from samples import shop_log
+from samples import shop_log, visit_log
 
 import recsmith as rs
 from recsmith.data.baskets import natural_ranks
@@ -16,6 +16,7 @@ ORDERS = [["time"], ["step"], ["basket"], ["time", "basket"]]
 FORMS = [
     (name, order) for name in SPLITS for order in ORDERS if name != "by_time" or "time" in order
 ]
+SHOP = shop_log()
 ORDER_LINES = {"user": list("uuuuv"), "item": list("abcda")}
 
 
@@ -166,3 +167,36 @@ def test_a_frame_of_histories_goes_by_its_steps():
 def test_steps_come_back_in_a_frame():
     frame = pd.DataFrame(ORDER_LINES | {"step": [2, 1, 2, 3, 4]})
     assert rs.read(frame).to_frame()["step"].tolist() == [2, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        SHOP[["user", "item", "time"]].assign(cart_id=SHOP["user"]),
+        SHOP[["user", "item", "time"]].assign(order_no=SHOP["step"] % 2),
+        SHOP[["user", "item"]].assign(invoice=np.where(SHOP["step"] % 2, "yes", "no")),
+        visit_log().eval("cart_id = session"),
+    ],
+    ids=["a cart for each user", "numbers used again", "a flag", "a cart for each visit"],
+)
+def test_a_guessed_column_that_the_log_contradicts_is_left_alone(log, caplog):
+    name = log.columns[-1]
+    assert rs.read(log).events.basket is None
+    assert f"{name!r} is not taken as the basket" in caplog.text
+    assert rs.read(log, basket_col=name).events.basket is not None
+
+
+def test_an_id_for_each_row_is_no_basket_though_a_row_is_there_twice():
+    log = SHOP[["user", "item", "time"]].assign(transaction_id=np.arange(len(SHOP)))
+    assert rs.read(pd.concat([log, log[:2]])).events.basket is None
+
+
+def test_a_guess_from_a_sample_of_users_numbers_every_basket(monkeypatch):
+    whole = rs.read(SHOP).events.basket
+    monkeypatch.setattr("recsmith.io.events.SAMPLE_USERS", 5)
+    assert np.array_equal(rs.read(SHOP).events.basket, whole)
+
+
+def test_ids_of_digits_rank_as_numbers_and_keep_their_zeros():
+    assert list(natural_ranks(pa.array(["10", "9", "10", "0"]))) == [3, 2, 3, 1]
+    assert list(natural_ranks(pa.array(["10", "9", "009"]))) == [3, 2, 1]

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recsmith.arrays import Doubles, Floats, Indices, Mask
-from recsmith.data.baskets import natural_ranks
+from recsmith.data.baskets import SAMPLE_USERS, names_sessions, natural_ranks
 from recsmith.data.catalogue import TITLE
 from recsmith.data.history import Events
 from recsmith.data.ids import Ids
@@ -19,6 +19,7 @@ from recsmith.data.interactions import Interactions
 from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.errors import DataError, SettingError
 from recsmith.io import columns
+from recsmith.io.baskets import groups_rows, objection
 from recsmith.io.catalogue import catalogue_from_log
 from recsmith.io.cells import encode_ids, is_text, read_numbers
 from recsmith.io.conditions import Condition, parse_conditions
@@ -28,10 +29,11 @@ from recsmith.io.table import Header, Table
 from recsmith.io.times import read_times
 from recsmith.io.weights import checked_weights, default_min_rating, event_weights
 from recsmith.runtime.executor import Executor
+from recsmith.runtime.options import log
 
 # Beyond these, a cell is a placeholder or garbage, and counts as a gap.
 LATEST_TIME, LARGEST_NUMBER = 1e12, 1e38
-# A guessed basket, or a time known only by its type, is left alone if it has more gaps than this.
+# A time known only by its type is left alone if it has more gaps than this.
 MAX_GAP_SHARE = 0.5
 # Most large logs hold only numbers, which are much cheaper to parse as such than through text.
 ID_ROLES, NUMBER_ROLES = ("user", "item"), ("time", "rating", "quantity", "weight")
@@ -147,7 +149,7 @@ class EventReader:
         """
         if "basket" not in self.roles:
             return None, None
-        if (found := self.basket_column()) is None:
+        if (found := self.basket_column(events)) is None:
             del self.roles["basket"]
             return None, None
         ids, value = found
@@ -163,16 +165,26 @@ class EventReader:
         texts = pa.concat_arrays([texts, pa.array([""], texts.type)])
         return basket.astype(np.int32), texts.take(named)
 
-    def basket_column(self) -> tuple[Ids, Indices] | None:
-        """One that was only guessed counts if it can be read, groups some rows and parts others."""
+    def basket_column(self, events: Events) -> tuple[Ids, Indices] | None:
+        """One that was only guessed has to pass for baskets among a sample of the users.
+
+        That spares encoding a column which has another ID in each of millions of rows.
+        """
         if self.options.basket_col is not None or not self.is_first:
             return self.ids("basket")[0]
+        name = self.roles["basket"]
+        cells, rows = self.column(name), self.keep
+        if len(users := np.flatnonzero(np.bincount(events.user[rows]))) > SAMPLE_USERS:
+            rows = rows & (events.user < users[SAMPLE_USERS])
+        has_order = events.time is not None or "order" in self.roles
+        of_visits = has_order and names_sessions(self.roles["user"])
         with suppress(DataError):
-            [(ids, value)] = self.ids("basket")
-            named = value[self.keep & (value >= 0)]
-            is_filled = len(named) >= (1 - MAX_GAP_SHARE) * np.count_nonzero(self.keep)
-            if is_filled and 1 < np.count_nonzero(np.bincount(named)) < len(named):
-                return ids, value
+            ids, value = encode_ids(cells.filter(rows), name, self.table.typed, {})
+            if not groups_rows(value):
+                return None
+            if not (why := objection(ids, value, events.select(rows), of_visits)):
+                return encode_ids(cells, name, self.table.typed, self.forms[name])
+            log.warning("%r is not taken as the basket, since %s; see --basket-col.", name, why)
         return None
 
     def dislikes(self, events: Events) -> tuple[float | None, Mask]:
