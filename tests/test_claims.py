@@ -203,7 +203,8 @@ def test_what_a_verdict_needs_is_tested_and_the_rest_only_if_it_fits(verdict, ti
 def test_an_early_end_and_an_overrun_are_both_stated(split, ticks):
     early = rs.compare(split, "popular,item-knn", trials=1, budget="100s")
     assert early.to_dict()["stopped_early"]
-    assert "It stopped early, since more time would not change the verdict." in early.sentences()
+    assert "more --trials may change the verdict" in said(early)
+    assert "more time would not change the verdict" in said(replace(early, max_trials=None))
     late = rs.compare(split, [slow(rs.Popular, ticks, 4), "ease"], budget="5s", spent=2)
     assert (late.stopped_early, late.seconds) == (False, pytest.approx(10))
     assert "past its budget of 5.0 s" in said(late)
@@ -256,3 +257,16 @@ def test_a_last_fit_that_goes_astray_gives_way_to_the_tested_weights(log, tmp_pa
 def test_a_sound_last_fit_is_shipped(verdict):
     assert (verdict.astray, len(verdict.recommender.data)) == ("", len(verdict.split.data))
     assert "astray" not in verdict.to_dict()
+
+
+def test_a_model_that_beats_the_winner_on_the_test_set_is_named(verdict):
+    best = max(verdict.tested, key=lambda each: each.metrics[verdict.objective])
+    assert "On the test set" not in said(replace(verdict, results=[best, verdict["popular"]]))
+    text = said(replace(verdict, results=[verdict["popular"], best]))
+    assert f"On the test set, {best.name} beats popular" in text
+    assert "No model was shown to beat popularity" not in text
+
+
+def test_a_network_with_a_name_of_its_own_counts_as_entered(split, ticks):
+    models = {"popular": slow(rs.Popular, ticks, 9), "mine": rs.CDAE}
+    assert "No network finished in time" in said(rs.compare(split, models, budget="5s"))

@@ -150,6 +150,7 @@ def compare(
     verdict = Verdict(
         [*results, *external], test, recent, ks, options.seed, now() - started, final.last_fit,
         journal, budget=seconds, seconds_to_come=final.last_fit_seconds + closing,
+        max_trials=trials,
     )  # fmt: skip
     del final  # and the members' fits
     tracking.verdict(verdict)

@@ -41,7 +41,8 @@ class Contenders(NamedTuple):
         listed = _listed(wanted, test)
         for each in sorted(listed, key=lambda each: order.get(each.model.name, len(order))):
             if reason := _obstacle(each.model, test):
-                found.left_out.append(ModelResult(each.name, "left out", reason))
+                row = ModelResult(each.name, "left out", reason, entered=type(each.model))
+                found.left_out.append(row)
             elif isinstance(each.model, Ensemble) and each.tuned and not each.model.fixed:
                 found.ensembles[each.name] = each.model
             else:

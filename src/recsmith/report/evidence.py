@@ -45,6 +45,11 @@ def _popularity(found: "Findings") -> Doubt | None:
     else:
         remedy = "Longer histories, or features of the items (--items), may change that."
     if best.is_popularity:
+        if any(found.lead(each, best).outcome == "better" for each in found.tested[1:]):
+            return Doubt(
+                "Popularity was best on validation, but not on the test set.",
+                "More data, or --split holdout, would give validation more users.",
+            )
         return Doubt("No model was shown to beat popularity.", remedy)
     for floor in found.floors:
         if (lead := found.lead(best, floor)).outcome != "better":

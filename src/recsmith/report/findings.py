@@ -45,6 +45,7 @@ class Findings:
     _: KW_ONLY
     budget: float = math.inf
     seconds_to_come: float = 0.0
+    max_trials: int | None = None
 
     def __getitem__(self, name: str) -> ModelResult:
         return {result.name: result for result in self.results}[name]

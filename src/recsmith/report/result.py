@@ -45,6 +45,7 @@ class ModelResult:
     candidate_recall: float | None = None  # the share of test items that a second stage was shown
     features: dict[str, float] = field(default_factory=dict, repr=False)  # their shares in scores
     seconds_needed: float | None = None  # the budget at which it would finish
+    entered: type[Model] | None = field(default=None, repr=False)  # known before any trial
 
     @staticmethod
     def of(search: Search, stopped: StopReason) -> "ModelResult":
@@ -70,6 +71,7 @@ class ModelResult:
             trials,
             search.seconds,
             importances=search.importances(),
+            entered=type(search.space.start),
         )
 
     @staticmethod
@@ -104,7 +106,7 @@ class ModelResult:
     def kind(self) -> type[Model] | None:
         """The class of its model, also where that has no result."""
         model = self.model or (self.trials[0].model if self.trials else None)
-        return type(model) if model else MODELS.get(self.name)
+        return type(model) if model else self.entered or MODELS.get(self.name)
 
     @property
     def is_simple(self) -> bool:

@@ -32,7 +32,7 @@ def conclusions(found: "Findings") -> list[str]:
     if not winner.tests:
         said = [f"{winner.name} was best on validation, but could not be tested."]
     else:
-        said = [_choice(found), *_margins(found), _cost(winner), *_cheaper(found)]
+        said = [_choice(found), *_margins(found), _cost(winner), *_cheaper(found), *_upset(found)]
     return [*said, *_networks(found), *_time(found), *_stand_in(found)]
 
 
@@ -81,6 +81,18 @@ def _margin(found: "Findings", ours: ModelResult, theirs: ModelResult, called: s
     verb = "is so far behind" if is_open and lead.outcome == "worse" else VERBS[lead.outcome]
     caveat = f" With more time, {behind.name} may do better." if is_open else ""
     return f"{verb} {called}{share}: {lead}.{caveat}"
+
+
+def _upset(found: "Findings") -> list[str]:
+    """Names the model that the test favours most, if it measurably beats the winner there."""
+    winner = found.results[0]
+    best = max(found.tested, key=lambda each: each.metrics[found.objective])
+    if best is winner or (lead := found.lead(best, winner)).outcome != "better":
+        return []
+    return [
+        f"On the test set, {best.name} beats {winner.name}: {lead}. The test makes no choice, "
+        "so compare again on later events before changing to it."
+    ]
 
 
 def _cost(result: ModelResult) -> str:
@@ -144,6 +156,8 @@ def _time(found: "Findings") -> list[str]:
             f"The tests that a verdict needs and the last fit take the run about "
             f"{duration(found.overrun)} past its budget of {duration(found.budget)}."
         ]
+    if found.stopped_early and found.max_trials:
+        return ["It stopped early, at the limit on trials; more --trials may change the verdict."]
     if found.stopped_early:
         return ["It stopped early, since more time would not change the verdict."]
     return []
