@@ -147,3 +147,9 @@ def test_a_comparison_by_cases_is_reported_and_rerun(cli, tmp_path, flags, kind)
     again = rs.rerun(out, refit=False).to_dict()
     assert again["split"] == results["split"]
     assert again["models"][0]["metrics"] == results["models"][0]["metrics"]
+
+
+def test_evaluate_says_over_how_many_cases_its_means_are(cli, tmp_path):
+    visit_log().to_csv(path := tmp_path / "clicks.csv", index=False)
+    cases = rs.evaluate("popular", path).cases
+    assert f"Over {cases} cases of" in cli("evaluate", path, "--model", "popular").out

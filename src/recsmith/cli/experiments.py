@@ -192,6 +192,7 @@ def evaluate(
     result = rs.evaluate(judged, held_out, repeats=repeats or None, **cutoffs, **vars(run))
     if as_json:
         numbers = {name: value for name, value in vars(result).items() if name != "per_user"}
+        numbers["cases"] = result.cases
         output.print_json({"model": judged.name, "settings": judged.settings, **numbers})
         return
     output.print_metrics(result.metrics)
@@ -200,7 +201,8 @@ def evaluate(
         if result.cold_users
         else ""
     )
-    print(f"\nOver {result.users:,} users.{cold}")
+    cases = f"{result.cases:,} cases of " if result.cases > result.users else ""
+    print(f"\nOver {cases}{result.users:,} users.{cold}")
 
 
 def tune(
