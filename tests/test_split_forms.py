@@ -105,3 +105,16 @@ def test_a_given_cut_in_time_is_validated_with_its_share_and_cold_newcomers():
     validation = rs.split.given(SHOP[~late], SHOP[late]).validation
     assert validation.recipe["test_share"] == pytest.approx(0.25, abs=0.02)
     assert validation.revealed is None
+
+
+@pytest.mark.parametrize("read_apart", [False, True])
+def test_a_test_set_of_one_row_a_basket_keeps_its_baskets_and_is_rerun(tmp_path, read_apart):
+    late = SHOP["step"] == SHOP.groupby("user")["step"].transform("max")
+    log, train, test = columns(SHOP, "basket"), tmp_path / "train.csv", tmp_path / "test.csv"
+    log[~late].to_csv(train, index=False)
+    log[late].drop_duplicates("user").to_csv(test, index=False)
+    split = rs.split.given(train, rs.read(test) if read_apart else test)
+    assert (split.data.events.basket is None) == read_apart
+    verdict = rs.compare(split, "popular", trials=1)
+    verdict.save(tmp_path / "run")
+    assert rs.rerun(tmp_path / "run")["popular"].metrics == verdict["popular"].metrics

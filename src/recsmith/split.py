@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from recsmith.data import split as _splits
+from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split as Split
 from recsmith.data.split import folds as _folds
-from recsmith.io.read import as_interactions
+from recsmith.io.options import ReadOptions
+from recsmith.io.read import as_interactions, read_with
 from recsmith.io.times import parse_time
 from recsmith.runtime.options import log
 
@@ -209,7 +211,7 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
 
     Args:
         train: `Interactions`, or anything that `read` takes.
-        test: The same.
+        test: The same. A file or frame is read with the columns and formats of `train`.
         candidates: Pairs of a user and an item to rank beside that user's test items. By
             default, the whole catalogue is ranked.
         seed: Of a random validation split.
@@ -223,10 +225,11 @@ def given(train: Any, test: Any, *, candidates: Any = None, seed: int = 0) -> Sp
     Example:
         >>> split = rs.split.given("train.csv", "test.csv")
     """
+    train = as_interactions(train)
     listed = None if candidates is None else as_interactions(candidates)
-    return _splits.given(
-        as_interactions(train), as_interactions(test), candidates=listed, seed=seed
-    )
+    if not isinstance(test, Interactions):
+        test = read_with(test, ReadOptions(), train.report)
+    return _splits.given(train, test, candidates=listed, seed=seed)
 
 
 def folds(split: Split, count: int) -> list[Split]:

@@ -105,7 +105,9 @@ def _split(sources: dict[str, Any], recipe: dict[str, Any], given: Any, run: Run
         source = origin["source"] if source is None else source
         if isinstance(source, Interactions):
             return source
-        earlier = None if first is None else replace(first.report, min_rating=origin["min_rating"])
+        # A test set that was read on its own may have had other columns than the log.
+        own = {key: origin[key] for key in ("min_rating", "columns") if key in origin}
+        earlier = None if first is None else replace(first.report, **own)
         return read_with(source, ReadOptions(**origin["options"]), earlier, run.threads)
 
     arguments = dict(recipe)

@@ -208,8 +208,9 @@ class Findings:
 
         split, values = self.split, self.folds.objective.values
         logs = {"log": split.train, "test": split.test, "candidates": split.candidates}
+        facts = "source", "options", "min_rating", "columns"
         read = {
-            name: {key: getattr(log.report, key) for key in ("source", "options", "min_rating")}
+            name: {key: getattr(log.report, key) for key in facts}
             for name, log in logs.items()
             if log is not None and (name == "log" or split.whole is None)
         }
