@@ -200,3 +200,20 @@ def test_a_guess_from_a_sample_of_users_numbers_every_basket(monkeypatch):
 def test_ids_of_digits_rank_as_numbers_and_keep_their_zeros():
     assert list(natural_ranks(pa.array(["10", "9", "10", "0"]))) == [3, 2, 3, 1]
     assert list(natural_ranks(pa.array(["10", "9", "009"]))) == [3, 2, 1]
+
+
+def test_line_numbers_do_not_order_baskets():
+    log = SHOP[["user", "item", "basket"]]
+    numbered = log.assign(seq=log.groupby(["user", "basket"]).cumcount() + 1)
+    assert fingerprint(rs.read(numbered)) == fingerprint(rs.read(log))
+    assert rs.read(numbered, order_col="seq").has_steps
+    assert rs.read(log.assign(step=SHOP["step"])).has_steps
+
+
+def test_a_column_that_the_log_left_alone_is_no_basket_in_histories():
+    log = visit_log().eval("cart_id = session")
+    rec, visit = rs.fit(rs.NextItem(), log), log[log["session"] == "s7"]
+    with_cart, without = (
+        rec.recommend(histories=e) for e in (visit, visit.drop(columns="cart_id"))
+    )
+    pd.testing.assert_frame_equal(with_cart, without)

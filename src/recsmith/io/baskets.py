@@ -1,9 +1,9 @@
-"""Whether a column that has a usual name for baskets really tells them."""
+"""Whether columns that have a usual name for baskets or steps really tell them."""
 
 import numpy as np
 import pyarrow.compute as pc
 
-from recsmith.arrays import Indices, bounds
+from recsmith.arrays import Doubles, Indices, Mask, bounds
 from recsmith.data.baskets import MIN_RETURNING_SHARE
 from recsmith.data.history import Events
 from recsmith.data.ids import Ids
@@ -39,3 +39,14 @@ def objection(ids: Ids, value: Indices, events: Events, of_ordered_visits: bool)
     if of_ordered_visits and (per_user[per_user > 0] > 1).mean() <= MIN_RETURNING_SHARE:
         return "it would only hide the order of each visit's events"
     return ""
+
+
+def numbers_lines(user: Indices, basket: Indices, step: Doubles) -> bool:
+    """Whether the steps start anew in most of a user's baskets, and so do not order those."""
+
+    def count_later_baskets(rows: Mask | slice) -> int:
+        n_baskets, n_users = (np.count_nonzero(np.bincount(each[rows])) for each in (basket, user))
+        return int(n_baskets - n_users)
+
+    restarts = count_later_baskets(step == step.min(initial=np.inf))
+    return restarts > count_later_baskets(slice(None)) / 2

@@ -19,7 +19,7 @@ from recsmith.data.interactions import Interactions
 from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.errors import DataError, SettingError
 from recsmith.io import columns
-from recsmith.io.baskets import groups_rows, objection
+from recsmith.io.baskets import groups_rows, numbers_lines, objection
 from recsmith.io.catalogue import catalogue_from_log
 from recsmith.io.cells import encode_ids, is_text, read_numbers
 from recsmith.io.conditions import Condition, parse_conditions
@@ -87,6 +87,7 @@ class EventReader:
         self.loaded = table.load(list(self.uses), types)
         self.held: dict[str, pa.ChunkedArray] = {}
         self.dropped = Counter(self.loaded.unreadable)
+        self.unused = [n for n in table.names if columns.plain(n) == "weight" and n not in keys]
 
     def read(self) -> Interactions:
         (users, user), (items, item) = self.ids(*ID_ROLES)
@@ -106,18 +107,14 @@ class EventReader:
         events = Events(user, item, self.times(), self.weights(), self.ratings())
         basket, basket_ids = self.baskets(events)
         events = replace(events, basket=basket)
-        order = self.order()
+        order = self.order(events)
         threshold, disliked = self.dislikes(events)
         catalogue = None
         if TITLE in self.roles:
             titles = self.column(self.roles[TITLE]).filter(self.keep)
             catalogue = catalogue_from_log(items, item[self.keep], titles, self.threads)
         formats = {self.keys[name]: form for name, form in self.forms.items() if form}
-        unused = tuple(
-            name
-            for name in self.table.names
-            if columns.plain(name) == "weight" and name not in self.keys
-        )
+        unused = tuple(name for name in self.unused if name not in self.roles.values())
         report = ReadReport(
             rows, self.roles, dict(+self.dropped), threshold, formats=formats, unused=unused
         )
@@ -150,7 +147,7 @@ class EventReader:
         if "basket" not in self.roles:
             return None, None
         if (found := self.basket_column(events)) is None:
-            del self.roles["basket"]
+            self.leave_alone("basket")
             return None, None
         ids, value = found
         texts, blank = ids.values.cast(pa.large_string()), np.flatnonzero(value < 0)
@@ -239,16 +236,25 @@ class EventReader:
 
         return self.optional("time", read)
 
-    def order(self) -> Doubles | None:
-        """A column that was not asked for counts only if it numbers every row."""
+    def order(self, events: Events) -> Doubles | None:
+        """One that was not asked for has to number every row, and not just each basket's lines."""
         if self.options.order_col is not None or "order" not in self.roles:
             return self.optional("order", self.numbers)
         with suppress(DataError):
             order = self.numbers(self.column(self.roles["order"]), self.roles["order"])
-            if np.isfinite(order[self.keep]).all():
+            if np.isfinite(order[self.keep]).all() and not self.are_line_numbers(events, order):
                 return order
-        del self.roles["order"]
+        self.leave_alone("order")
         return None
+
+    def are_line_numbers(self, events: Events, order: Doubles) -> bool:
+        if events.basket is None or "order" in self.earlier.columns:
+            return False
+        return numbers_lines(events.user[self.keep], events.basket[self.keep], order[self.keep])
+
+    def leave_alone(self, role: str) -> None:
+        """The report notes the column, so that it is not taken up in a frame of histories."""
+        self.unused.append(self.roles.pop(role))
 
     def ratings(self) -> Floats | None:
         rating = self.optional("rating", self.numbers)
