@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
-from samples import planted_items, planted_log, quick, random_log
+from samples import planted_items, planted_log, quick, random_log, shop_log
 
 import recsmith as rs
 from recsmith.evaluation.evaluator import Evaluator
@@ -270,3 +270,10 @@ def test_a_model_that_beats_the_winner_on_the_test_set_is_named(verdict):
 def test_a_network_with_a_name_of_its_own_counts_as_entered(split, ticks):
     models = {"popular": slow(rs.Popular, ticks, 9), "mine": rs.CDAE}
     assert "No network finished in time" in said(rs.compare(split, models, budget="5s"))
+
+
+def test_no_remedy_is_a_flag_that_the_split_refuses():
+    once = pd.DataFrame({"user": [f"new{n}" for n in range(100)], "item": "i0", "step": 0})
+    log = pd.concat([shop_log(users=30)[["user", "item", "step"]], once])
+    verdict = rs.compare(rs.split.last_basket(log), "popular", trials=1)
+    assert verdict.doubts[0].remedy == "More users who come back would help."

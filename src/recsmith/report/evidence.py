@@ -28,6 +28,8 @@ def _few_users(found: "Findings") -> Doubt | None:
         remedy = "A test set with more users would help."
     elif len(found.split.data.users) < MIN_TEST_USERS:
         remedy = "A log with more users would help."
+    elif found.split.recipe.get("split") in ("last_basket", "leave_last"):  # it has no share
+        remedy = "More users who come back would help."
     elif found.split.in_order:
         remedy = "More --folds, a larger --test-share or --split holdout would test more."
     else:
