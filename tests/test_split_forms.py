@@ -12,6 +12,10 @@ BY_USER = VISITS.rename(columns={"session": "user"})
 SITTINGS = pd.DataFrame(
     {"user": np.arange(3000) // 30, "item": np.arange(3000) % 47, "time": np.arange(3000) * 60}
 )
+MIDNIGHTS = VISITS.assign(time=86_400 * (VISITS.index // 60))  # the day changes in some visits
+ONE_TIME_BUYERS = SHOP.assign(
+    user=SHOP["user"].astype(str).where(SHOP["user"].factorize()[0] % 4 == 0, SHOP["basket"])
+).astype({"user": str})
 
 
 def columns(log, *names):
@@ -27,6 +31,8 @@ def columns(log, *names):
         (BY_USER, "next_event"),
         (SITTINGS, "by_time"),
         (SHOP, "by_time"),
+        (ONE_TIME_BUYERS, "by_time"),
+        (columns(MIDNIGHTS, "time"), "holdout"),
         (columns(SHOP, "step"), "last_basket"),
         (columns(SHOP, "basket"), "last_basket"),
         (columns(BY_USER, "step"), "leave_last"),
@@ -99,3 +105,16 @@ def test_a_given_cut_in_time_is_validated_with_its_share_and_cold_newcomers():
     validation = rs.split.given(SHOP[~late], SHOP[late]).validation
     assert validation.recipe["test_share"] == pytest.approx(0.25, abs=0.02)
     assert validation.revealed is None
+
+
+@pytest.mark.parametrize("read_apart", [False, True])
+def test_a_test_set_of_one_row_a_basket_keeps_its_baskets_and_is_rerun(tmp_path, read_apart):
+    late = SHOP["step"] == SHOP.groupby("user")["step"].transform("max")
+    log, train, test = columns(SHOP, "basket"), tmp_path / "train.csv", tmp_path / "test.csv"
+    log[~late].to_csv(train, index=False)
+    log[late].drop_duplicates("user").to_csv(test, index=False)
+    split = rs.split.given(train, rs.read(test) if read_apart else test)
+    assert (split.data.events.basket is None) == read_apart
+    verdict = rs.compare(split, "popular", trials=1)
+    verdict.save(tmp_path / "run")
+    assert rs.rerun(tmp_path / "run")["popular"].metrics == verdict["popular"].metrics

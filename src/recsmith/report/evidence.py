@@ -28,6 +28,8 @@ def _few_users(found: "Findings") -> Doubt | None:
         remedy = "A test set with more users would help."
     elif len(found.split.data.users) < MIN_TEST_USERS:
         remedy = "A log with more users would help."
+    elif found.split.recipe.get("split") in ("last_basket", "leave_last"):  # it has no share
+        remedy = "More users who come back would help."
     elif found.split.in_order:
         remedy = "More --folds, a larger --test-share or --split holdout would test more."
     else:
@@ -45,6 +47,11 @@ def _popularity(found: "Findings") -> Doubt | None:
     else:
         remedy = "Longer histories, or features of the items (--items), may change that."
     if best.is_popularity:
+        if any(found.lead(each, best).outcome == "better" for each in found.tested[1:]):
+            return Doubt(
+                "Popularity was best on validation, but not on the test set.",
+                "More data, or --split holdout, would give validation more users.",
+            )
         return Doubt("No model was shown to beat popularity.", remedy)
     for floor in found.floors:
         if (lead := found.lead(best, floor)).outcome != "better":
