@@ -169,7 +169,7 @@ def recent_shares(data: Interactions) -> Floats:
         baskets, time = history.baskets(), history.column("time")
         is_recent = history.baskets_back() == 0 if time is None else time >= _start_of_recent(data)
         weights = np.where(is_recent, 1, EARLIER_WEIGHT) / np.bincount(baskets)[baskets]
-        shares = np.bincount(history.items, weights, len(data.items))
+        shares = history.entries.with_values(weights).column_sums()
     return np.asarray(shares / shares.sum(), np.float32)
 
 

@@ -75,9 +75,11 @@ class SecondStages:
     def _members(self, ensemble: Ensemble) -> list[Tuned]:
         savable = self.singles
         able = [s for s in savable if self.runner.evaluator.can_rank(s.space.start.weighting)]
-        if len(able) < 2:
-            problem = "finished" if len(savable) < 2 else "can place new items"
-            raise NoGainError(f"Fewer than two models {problem}.")
+        if len(able) < ensemble.min_members:
+            problem = "finished" if len(savable) == len(able) else "can place new items"
+            raise NoGainError(
+                f"{'Fewer than two models' if ensemble.min_members > 1 else 'No model'} {problem}."
+            )
         return [
             Tuned(
                 t.model, search.ranker(self.runner, self.executor), t.refit_seconds, t.rank_seconds

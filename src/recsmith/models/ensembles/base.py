@@ -63,6 +63,7 @@ class Ensemble(Model):
     simple = False
     #: How many of its best models `compare` offers to `assemble`.
     max_considered: ClassVar[int] = 8
+    min_members: ClassVar[int] = 2
     #: Whether `combine` repeats the work of `assemble`.
     learns_anew: ClassVar[bool] = False
 

@@ -51,7 +51,7 @@ class Reranker(Ensemble):
     """Boosted trees rank other models' candidates, by their scores and by recency and repeats."""
 
     name = "reranker"
-    learns_anew = True
+    learns_anew, min_members = True, 1
 
     n_windows: int = setting(3, "The most windows of labels that are stacked.", least=1, below=100)
     max_examples: int = setting(
