@@ -9,7 +9,7 @@ from recsmith.arrays import Doubles, Floats, Mask
 from recsmith.kernels.trees import Trees
 from recsmith.runtime.executor import Executor
 
-PATIENCE = 15  # trees without a gain
+PATIENCE = 20  # trees without a gain
 PARAMETERS = {
     "objective": "binary",
     "max_bin": 63,

@@ -7,6 +7,7 @@ The labels are the latest events, and a candidate's features come only from thos
 Several such windows are stacked. The trees are then put over members fitted on the whole log.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -25,7 +26,7 @@ from recsmith.models.base import FitContext, Fitted
 from recsmith.models.ensembles.base import Ensemble, NoGainError, Tuned
 from recsmith.models.ensembles.boosting import Examples, boosted_trees, no_trees
 from recsmith.models.settings import log_range, one_of, setting
-from recsmith.runtime.clock import OutOfTimeError
+from recsmith.runtime.clock import OutOfTimeError, now
 from recsmith.runtime.extras import require_extra
 from recsmith.scoring.boosted import Boosted
 from recsmith.scoring.candidates import MemberScores
@@ -38,12 +39,14 @@ MAX_CASES, MAX_HITS_PER_CASE, NEGATIVES_PER_HIT = 30_000, 30, 15
 # Within a budget it samples fewer candidates, at about this pace, but no fewer than this.
 EXAMPLES_PER_CORE_SECOND, MIN_EXAMPLES = 30_000, 50_000
 EXAMPLES_PER_JUDGED_CASE = 5  # ranking for a case costs as much as learning from so many
+EXAMPLES_PER_CASE = 30  # about
 CASES_AT_ONCE = 4096
 MIN_HITS = 20  # on each side, to learn from and to stop by
 STOPPING_EVERY = 6  # users
 MAX_MEMBERS = 4
-# The members' fits, for all windows, may take this share of the time for assembling.
-FITTING_SHARE = 0.4
+# Of the time for assembling, the members' fits may take the first share, and they and the
+# sampling of candidates together the second.
+FITTING_SHARE, SAMPLING_SHARE = 0.3, 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,14 +56,14 @@ class Reranker(Ensemble):
     name = "reranker"
     learns_anew, min_members = True, 1
 
-    n_windows: int = setting(3, "The most windows of labels that are stacked.", least=1, below=100)
+    n_windows: int = setting(5, "The most windows of labels that are stacked.", least=1, below=100)
     max_examples: int = setting(
         800_000, "It learns from about so many candidates at the most.", least=1
     )
     trees: int = setting(300, "The most trees. It stops when more do not help.", least=1)
     depth: int = setting(5, "The levels of a tree.", one_of(4, 5, 6, 7), least=1, most=10)
     learning_rate: float = setting(
-        0.15, "The weight of each tree.", log_range(0.05, 0.3), above=0, most=1
+        0.12, "The weight of each tree.", log_range(0.05, 0.3), above=0, most=1
     )
 
     def require_extras(self) -> None:
@@ -84,24 +87,25 @@ class Reranker(Ensemble):
 
     def combine(self, rankers: Sequence[Ranker], context: FitContext) -> Fitted:
         scorer = self.untrained(rankers, context.data, context.repeats)
-        request = Request.of_items(
-            np.zeros(1, np.int32), len(self.weighting.scope(context.data).items)
-        )
-        columns = scorer.columns(request, *scorer.retrieve(request, 1))
-        names = _distinct([name for name, _ in columns])  # a table's columns have any names
         earlier = context.warm_start and context.warm_start.scorer
-        if isinstance(earlier, Boosted) and list(earlier.gains) == names:
+        if isinstance(earlier, Boosted) and list(earlier.gains) == _feature_names(scorer):
             kept = replace(scorer, trees=earlier.trees, gains=earlier.gains)
             return Fitted(kept, "The reranker kept its trees, over updated members and features.")
         self.require_extras()
-        examples = self.examples(context)
+        return self._trained(scorer, self.examples(context), context)
+
+    def _trained(self, scorer: Boosted, examples: Examples | None, context: FitContext) -> Fitted:
         if examples is None or not _are_enough(examples):
             return Fitted(scorer, "Too few events to learn from, so the members' ranks decide.")
         sizes = self.trees, self.depth, self.learning_rate
         trees, gains = boosted_trees(examples, *sizes, context.run.seed, context.executor)
-        shares = dict(zip(names, (gains / max(gains.sum(), 1e-30)).tolist(), strict=True))
-        note = f"Grew {len(trees.leaves)} trees on {len(examples.is_hit):,} candidates."
-        return Fitted(replace(scorer, trees=trees, gains=shares), note)
+        shares = (gains / max(gains.sum(), 1e-30)).tolist()
+        scorer = replace(
+            scorer, trees=trees, gains=dict(zip(_feature_names(scorer), shares, strict=True))
+        )
+        return Fitted(
+            scorer, f"Grew {len(trees.leaves)} trees on {len(examples.is_hit):,} candidates."
+        )
 
     def untrained(self, rankers: Sequence[Ranker], data: Interactions, repeats: bool) -> Boosted:
         names = tuple(_distinct([member.name for member in self.members]))
@@ -117,7 +121,7 @@ class Reranker(Ensemble):
             repeats=repeats,
         )
 
-    def examples(self, context: FitContext) -> Examples | None:
+    def examples(self, context: FitContext, until: float = math.inf) -> Examples | None:
         """The sampled candidates of the windows, from the latest back until there are enough."""
         parts: list[Examples] = []
         for evaluator, rankers in islice(self.windows(context, MAX_CASES), self.n_windows):
@@ -125,7 +129,7 @@ class Reranker(Ensemble):
             for start in range(0, len(evaluator), CASES_AT_ONCE):
                 some = np.arange(start, min(start + CASES_AT_ONCE, len(evaluator)), dtype=np.int32)
                 parts += self._examples_of(scorer, evaluator.subset(some), context)
-                if sum(len(part.is_hit) for part in parts) >= self.max_examples:
+                if sum(len(part.is_hit) for part in parts) >= self.max_examples or now() > until:
                     return Examples.joined(parts)
         return Examples.joined(parts) if parts else None
 
@@ -159,15 +163,20 @@ class Reranker(Ensemble):
         affordable -= EXAMPLES_PER_JUDGED_CASE * len(evaluator)
         if affordable < MIN_EXAMPLES:
             raise OutOfTimeError
-        chosen = self._complementary(tuned, evaluator, context)
-        most = int(round(min(affordable, self.max_examples), -4))
+        most = int(min(affordable, self.max_examples))
+        n_windows = min(self.n_windows, math.ceil(most / EXAMPLES_PER_CASE / len(evaluator)))
+        chosen = self._complementary(tuned, evaluator, n_windows, context)
         model = self.like(evaluator.split, members=[t.model for t in chosen], max_examples=most)
-        scorer = model.combine([each.ranker for each in chosen], context).scorer
+        examples = model.examples(context, now() + SAMPLING_SHARE * executor.seconds_left())
+        if examples is not None and executor.deadline < math.inf:  # so that a refit takes as long
+            model = replace(model, max_examples=min(most, len(examples.is_hit)))
+        untrained = model.untrained([t.ranker for t in chosen], context.data, context.repeats)
+        scorer = model._trained(untrained, examples, context).scorer
         lists = evaluator.lists(model.ranker(scorer, context.data), context.k, context.executor)
         return model, evaluator.case_values(lists, context.k)
 
     def _complementary(
-        self, tuned: Sequence[Tuned], evaluator: Evaluator, context: FitContext
+        self, tuned: Sequence[Tuned], evaluator: Evaluator, n_windows: int, context: FitContext
     ) -> list[Tuned]:
         """The best model that there is time for, and then each that finds most of the rest."""
         seconds, chosen = FITTING_SHARE * context.executor.seconds_left(), list[Tuned]()
@@ -178,7 +187,7 @@ class Reranker(Ensemble):
 
         def cost(at: int) -> float:
             each = tuned[at]
-            return each.rank_seconds + self.n_windows * (each.fit_seconds + each.rank_seconds)
+            return each.rank_seconds + n_windows * (each.fit_seconds + each.rank_seconds)
 
         def finds(at: int) -> Mask:
             if at not in found:
@@ -195,6 +204,13 @@ class Reranker(Ensemble):
         if not chosen:
             raise NoGainError("No model fits quickly enough to be fitted for each window.")
         return chosen
+
+
+def _feature_names(scorer: Boosted) -> list[str]:
+    n_items = max(len(member.popularity) for member in scorer.members)
+    request = Request.of_items(np.zeros(1, np.int32), n_items)
+    columns = scorer.columns(request, *scorer.retrieve(request, 1))
+    return _distinct([name for name, _ in columns])  # a table's columns have any names
 
 
 def _distinct(names: list[str]) -> list[str]:
