@@ -14,6 +14,7 @@ from samples import planted_log, random_log, scores_of
 
 import recsmith as rs
 from recsmith.evaluation.evaluator import Evaluator
+from recsmith.experiment import second_stage
 from recsmith.models.base import FitContext
 from recsmith.models.ensembles import blend, boosting
 from recsmith.models.ensembles.base import Tuned
@@ -282,3 +283,15 @@ def test_a_column_that_is_narrower_than_its_encoder_is_refused(reranker, tmp_pat
     replace(reranker, ranker=replace(reranker.ranker, scorer=scorer)).save(tmp_path)
     with pytest.raises(rs.StoreError, match="features"):
         rs.load(tmp_path)
+
+
+def test_with_few_validation_cases_the_slice_before_them_is_judged_too(routine, monkeypatch):
+    judged, split = [], rs.split.by_time(routine, 0.1)
+    monkeypatch.setattr(second_stage, "is_measurably_better", lambda *each: judged.append(each))
+    rs.compare(split, "buy-again,reranker", trials=1, repeats=True, k=3)
+    ours, theirs, users = judged[0]
+    slices = [
+        Evaluator(each, True, 5000) for each in (split.validation, split.validation.validation)
+    ]
+    assert len(ours) == len(theirs) == sum(map(len, slices))
+    assert len(set(users)) == len({user for each in slices for user in each.users.to_list()})

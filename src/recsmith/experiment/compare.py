@@ -185,11 +185,12 @@ def _tuned(
     )
     run_trials(scheduler.next_turn, runner, searching, callbacks)
     free = executor.local()._replace(deadline=executor.deadline - scheduler.reserved_seconds())
-    stages = SecondStages(searches, runner, free)
-    assembled = stages.assembled(ensembles, 1 + sum(growths))
-    if not any(each.model and stages.judged(each).ceiling is None for each in assembled):
-        scheduler.executor, scheduler.n_shipped = executor, 1  # their time goes back to the search
-        run_trials(scheduler.next_turn, runner, executor, callbacks)
+    stages = SecondStages(searches, runner, free, sum(growths))
+    assembled = stages.assembled(ensembles)
+    if not any(each.model and each.ceiling is None for each in assembled):
+        testing = growths[0] * sum(each.seconds for each in assembled if each.model)
+        scheduler.go_on_until(executor.deadline - testing)
+        run_trials(scheduler.next_turn, runner, scheduler.executor, callbacks)
     searched = [
         replace(
             ModelResult.of(s, scheduler.stop_reason(s)), seconds_needed=scheduler.budget_needed(s)

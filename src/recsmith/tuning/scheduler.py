@@ -130,6 +130,10 @@ class Scheduler:
         self._allowed[search] = self._allowance(search)
         return search, self._allowed[search]
 
+    def go_on_until(self, deadline: float) -> None:
+        """Take back the time that was kept for ensembles, since none of them will be shipped."""
+        self.executor, self.n_shipped = self.executor._replace(deadline=deadline), 1
+
     def stop_reason(self, search: Search) -> StopReason:
         """Why a search ended, once there is no next turn."""
         if not self._is_done(search):

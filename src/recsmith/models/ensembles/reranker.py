@@ -83,7 +83,7 @@ class Reranker(Ensemble):
 
     def reserved_share(self, split: Split) -> float:
         """Without order it has few features to add, and gets only what time is left."""
-        return 0.3 if split.in_order else 0.0
+        return 0.33 if split.in_order else 0.0
 
     def combine(self, rankers: Sequence[Ranker], context: FitContext) -> Fitted:
         scorer = self.untrained(rankers, context.data, context.repeats)
