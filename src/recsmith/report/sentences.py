@@ -78,7 +78,7 @@ def _margin(found: "Findings", ours: ModelResult, theirs: ModelResult, called: s
     share = f" by {gain:,.{1 if gain < 1 else 0}%}" if gain else ""
     behind = theirs if lead.mean > 0 else ours
     is_open = behind.status == "cut short"
-    verb = "is so far behind" if is_open and lead.outcome == "worse" else VERBS[lead.outcome]
+    verb = "for now trails" if is_open and lead.outcome == "worse" else VERBS[lead.outcome]
     caveat = f" With more time, {behind.name} may do better." if is_open else ""
     return f"{verb} {called}{share}: {lead}.{caveat}"
 
