@@ -295,3 +295,10 @@ def test_with_few_validation_cases_the_slice_before_them_is_judged_too(routine, 
     ]
     assert len(ours) == len(theirs) == sum(map(len, slices))
     assert len(set(users)) == len({user for each in slices for user in each.users.to_list()})
+
+
+def test_boosting_that_runs_out_of_time_keeps_the_trees_that_it_has(routine):
+    context = FitContext(routine, repeats=True)
+    examples = rs.Reranker(members="buy-again", n_windows=1).examples(context)
+    trees, _ = boosting.boosted_trees(examples, 50, 3, 0.1, 0, context.executor, until=-np.inf)
+    assert len(trees.leaves) == 1

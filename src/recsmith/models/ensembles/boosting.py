@@ -7,6 +7,7 @@ import numpy as np
 
 from recsmith.arrays import Doubles, Floats, Mask
 from recsmith.kernels.trees import Trees
+from recsmith.runtime.clock import now
 from recsmith.runtime.executor import Executor
 
 PATIENCE = 20  # trees without a gain
@@ -49,10 +50,21 @@ def no_trees(depth: int, count: int = 0) -> Trees:
 
 
 def boosted_trees(
-    examples: Examples, max_trees: int, depth: int, rate: float, seed: int, executor: Executor
+    examples: Examples,
+    max_trees: int,
+    depth: int,
+    rate: float,
+    seed: int,
+    executor: Executor,
+    until: float,
 ) -> tuple[Trees, Doubles]:
-    """The trees, and each feature's gain in them."""
+    """The trees, and each feature's gain in them. No tree is started after `until`."""
     import lightgbm
+
+    def keep_time(state: Any) -> None:
+        if now() > until:
+            raise lightgbm.EarlyStopException(state.iteration, state.evaluation_result_list)
+        executor.check_time()
 
     table, is_hit, weight, prior, for_stopping = examples
     train, stopping = (
@@ -69,7 +81,7 @@ def boosted_trees(
         [stopping.set_reference(train)],
         callbacks=[
             lightgbm.early_stopping(PATIENCE, verbose=False),
-            lambda _: executor.check_time(),
+            keep_time,
         ],
     )
     return as_arrays(booster.dump_model(), depth), booster.feature_importance("gain")

@@ -37,7 +37,7 @@ from recsmith.scoring.scorer import Request
 # These bound the memory for training, whatever the size of the log.
 MAX_CASES, MAX_HITS_PER_CASE, NEGATIVES_PER_HIT = 30_000, 30, 15
 # Within a budget it samples fewer candidates, at about this pace, but no fewer than this.
-EXAMPLES_PER_CORE_SECOND, MIN_EXAMPLES = 30_000, 50_000
+EXAMPLES_PER_CORE_SECOND, MIN_EXAMPLES = 25_000, 50_000
 EXAMPLES_PER_JUDGED_CASE = 5  # ranking for a case costs as much as learning from so many
 EXAMPLES_PER_CASE = 30  # about
 CASES_AT_ONCE = 4096
@@ -45,8 +45,8 @@ MIN_HITS = 20  # on each side, to learn from and to stop by
 STOPPING_EVERY = 6  # users
 MAX_MEMBERS = 4
 # Of the time for assembling, the members' fits may take the first share, and they and the
-# sampling of candidates together the second.
-FITTING_SHARE, SAMPLING_SHARE = 0.3, 0.4
+# sampling of candidates together the second. No tree is started after the third.
+FITTING_SHARE, SAMPLING_SHARE, TRAINING_SHARE = 0.3, 0.4, 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,20 +92,24 @@ class Reranker(Ensemble):
             kept = replace(scorer, trees=earlier.trees, gains=earlier.gains)
             return Fitted(kept, "The reranker kept its trees, over updated members and features.")
         self.require_extras()
-        return self._trained(scorer, self.examples(context), context)
+        return Fitted(*self._trained(scorer, self.examples(context), context))
 
-    def _trained(self, scorer: Boosted, examples: Examples | None, context: FitContext) -> Fitted:
+    def _trained(
+        self,
+        scorer: Boosted,
+        examples: Examples | None,
+        context: FitContext,
+        until: float = math.inf,
+    ) -> tuple[Boosted, str]:
+        """With its trees, of which none is started after `until`, and a note."""
         if examples is None or not _are_enough(examples):
-            return Fitted(scorer, "Too few events to learn from, so the members' ranks decide.")
+            return scorer, "Too few events to learn from, so the members' ranks decide."
         sizes = self.trees, self.depth, self.learning_rate
-        trees, gains = boosted_trees(examples, *sizes, context.run.seed, context.executor)
+        trees, gains = boosted_trees(examples, *sizes, context.run.seed, context.executor, until)
         shares = (gains / max(gains.sum(), 1e-30)).tolist()
-        scorer = replace(
-            scorer, trees=trees, gains=dict(zip(_feature_names(scorer), shares, strict=True))
-        )
-        return Fitted(
-            scorer, f"Grew {len(trees.leaves)} trees on {len(examples.is_hit):,} candidates."
-        )
+        named = dict(zip(_feature_names(scorer), shares, strict=True))
+        note = f"Grew {len(trees.leaves)} trees on {len(examples.is_hit):,} candidates."
+        return replace(scorer, trees=trees, gains=named), note
 
     def untrained(self, rankers: Sequence[Ranker], data: Interactions, repeats: bool) -> Boosted:
         names = tuple(_distinct([member.name for member in self.members]))
@@ -167,12 +171,16 @@ class Reranker(Ensemble):
         n_windows = min(self.n_windows, math.ceil(most / EXAMPLES_PER_CASE / len(evaluator)))
         chosen = self._complementary(tuned, evaluator, n_windows, context)
         model = self.like(evaluator.split, members=[t.model for t in chosen], max_examples=most)
-        examples = model.examples(context, now() + SAMPLING_SHARE * executor.seconds_left())
-        if examples is not None and executor.deadline < math.inf:  # so that a refit takes as long
-            model = replace(model, max_examples=min(most, len(examples.is_hit)))
+        started, seconds = now(), executor.seconds_left()
+        examples = model.examples(context, started + SAMPLING_SHARE * seconds)
         untrained = model.untrained([t.ranker for t in chosen], context.data, context.repeats)
-        scorer = model._trained(untrained, examples, context).scorer
-        lists = evaluator.lists(model.ranker(scorer, context.data), context.k, context.executor)
+        scorer = model._trained(untrained, examples, context, started + TRAINING_SHARE * seconds)[0]
+        if examples is not None and seconds < math.inf:  # so that a refit takes no longer
+            model = replace(model, max_examples=min(most, len(examples.is_hit)))
+            if now() > started + TRAINING_SHARE * seconds:
+                model = replace(model, trees=max(1, len(scorer.trees.leaves)))
+        unlimited = executor._replace(deadline=math.inf)  # or all that work would be lost
+        lists = evaluator.lists(model.ranker(scorer, context.data), context.k, unlimited)
         return model, evaluator.case_values(lists, context.k)
 
     def _complementary(
