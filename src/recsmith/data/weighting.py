@@ -112,8 +112,7 @@ class Weighting:
 def _basket_numbers(history: History) -> CSR:
     """An entry for each item of each basket, which holds that basket's number in its row."""
     back, events = history.baskets_back(), history.entries
-    rows, oldest = events.row_numbers(), np.zeros(events.n_rows, np.int32)
-    np.maximum.at(oldest, rows, back)
+    rows, oldest = events.row_numbers(), events.with_values(back).row_maxima()
     numbered = events.with_values(oldest[rows] + 1 - back)
     if not history.may_repeat:
         return numbered

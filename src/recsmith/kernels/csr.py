@@ -133,6 +133,12 @@ class CSR(NamedTuple):
         )
         return sums
 
+    def row_maxima(self) -> Floats:
+        """0 for an empty row."""
+        maxima, filled = np.zeros(self.n_rows, np.float32), self.lengths > 0
+        maxima[filled] = np.maximum.reduceat(self.values, self.indptr[:-1][filled])
+        return maxima
+
     def block(self, start: int, stop: int) -> "CSR":
         """A view of consecutive rows."""
         first, last = self.indptr[start], self.indptr[stop]

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recsmith.arrays import Array, Floats, Indices
+from recsmith.arrays import Array, Floats, Indices, bounds
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.history import History
 from recsmith.data.ids import Ids
@@ -154,7 +154,7 @@ class PairFeatures:
             return
         back = history.baskets_back()
         since_last, since_first = -largest(-back).values, largest(back)
-        n_baskets = _row_maxima(since_first) + 1
+        n_baskets = since_first.row_maxima() + 1
         decayed = history.matrix(BASKET_DECAY ** back.astype(np.float32), add=True).values
         yield "baskets since had", of_own(since_last, NEVER)
         yield "times had lately", of_own(decayed, np.float32(0))
@@ -167,20 +167,14 @@ class PairFeatures:
         time = history.column("time")
         age = np.zeros(len(back)) if time is None else np.nan_to_num((self.now - time) / DAY)
         last, first = largest(-age), largest(age)
-        idle = -_row_maxima(last)
+        idle = -last.row_maxima()
         days = -last.values - np.repeat(np.minimum(idle, 0), counts.lengths)
         gap = (first.values + last.values) / np.maximum(counts.values - 1, 1)
         yield "days since had", of_own(days, NEVER)
         yield "usual days between", of_own(np.where(gap > 0, gap, NEVER), NEVER)
         yield "share of the usual gap passed", of_own(days / np.where(gap > 0, gap, -1), MISSING)
         yield "user's days away", np.maximum(idle, 0)[rows]
-        yield "user's days between baskets", ((_row_maxima(first) - idle) / n_baskets)[rows]
-
-
-def _row_maxima(rows: CSR) -> Array:
-    maxima, filled = np.zeros(rows.n_rows, np.float32), rows.lengths > 0
-    maxima[filled] = np.maximum.reduceat(rows.values, rows.indptr[:-1][filled])
-    return maxima
+        yield "user's days between baskets", ((first.row_maxima() - idle) / n_baskets)[rows]
 
 
 def _item_statistics(data: Interactions, now: float | None, counts_repeats: bool) -> Columns:
@@ -196,8 +190,7 @@ def _item_statistics(data: Interactions, now: float | None, counts_repeats: bool
         recent = data.counts_since(float(np.quantile(time, 1 - share)))
         yield f"item's sales in the last {share:.0%}", recent / recent.sum()
         yield f"item's trend in the last {share:.0%}", (recent + 10 * share) / (buyers + 10)
-    last = np.full(n_items, -np.inf)
-    np.maximum.at(last, item, time)
+    _, last = bounds(item, time, n_items)
     yield "days since the item sold", np.clip((now - last) / DAY, 0, NEVER)
 
 

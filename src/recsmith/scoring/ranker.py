@@ -63,8 +63,7 @@ class Ranker:
         sample, ratios = self.prepared(sample), []
         for _, piece in sample.pieces(self.scorer.rows_at_once(sample.n_items)):
             scores, own = self.scorer.trended_scores(piece, None), unit.bonus(piece.history)
-            largest = np.zeros(own.n_rows)
-            np.maximum.at(largest, own.row_numbers(), own.values)
+            largest = own.row_maxima().astype(np.float64)
             ratios += list(
                 (scores.max(axis=1) - scores.mean(axis=1))[largest > 0] / largest[largest > 0]
             )

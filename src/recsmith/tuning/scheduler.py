@@ -166,6 +166,9 @@ class Scheduler:
     def _free_seconds(self) -> float:
         return self.executor.seconds_left() - self.reserved_seconds()
 
+    def _would_be_first_network(self, search: Search) -> bool:
+        return _is_network(search) and not any(each.best for each in self.networks)
+
     def _first_network(self, going: Sequence[Search]) -> Search | None:
         tried = [search for search in self.networks if search.started]
         if len(tried) >= MAX_FIRST_NETWORKS or any(s.best or not s.trials for s in tried):
@@ -188,11 +191,10 @@ class Scheduler:
             seconds = search.seconds * (search.started + 1) / len(search.trials)  # running ones too
             return seconds / max(search.quality / lead, MIN_PROMISE) ** PROMISE_POWER
 
-        has_network = any(search.best for search in self.networks)
         ready = [
             search
             for search in going
-            if search.trials or not (search.started or (_is_network(search) and not has_network))
+            if search.trials or not (search.started or self._would_be_first_network(search))
         ]
         return min(ready, key=cost_for_promise, default=None)
 
@@ -211,7 +213,7 @@ class Scheduler:
 
     def _can_go_on(self, search: Search) -> bool:
         if not search.trials:
-            is_first = _is_network(search) and not any(each.best for each in self.networks)
+            is_first = self._would_be_first_network(search)
             expected = 0 if is_first else search.space.prior.seconds / self.executor.threads
             return expected / ESTIMATE_ERROR < self._allowance(search)
         last = search.trials[-1]
@@ -227,7 +229,7 @@ class Scheduler:
         free, fits = max(self._free_seconds(), 0.0), 1 + self.growth + self.final_growth
         if search.best is not None:
             return (free + search.best.refit_seconds * self.growth) / fits
-        if _is_network(search) and not any(each.best for each in self.networks):
+        if self._would_be_first_network(search):
             return free / self._network_fits
         is_favourite = search.space.prior.settings and search.space.prior.quality > BEHIND_SHARE
         return free / fits / (1 if is_favourite or self.trials or search.trials else 2)
