@@ -2,8 +2,7 @@
 
 import gc
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from recsmith.data.split import Split
@@ -13,21 +12,17 @@ from recsmith.evaluation.folds import Folds
 from recsmith.evaluation.objective import Objective
 from recsmith.experiment.contenders import Contenders, Wanted
 from recsmith.experiment.evaluate import as_split
-from recsmith.experiment.final import Final, events_growth
-from recsmith.experiment.final import growth as _growth
+from recsmith.experiment.final import Final
 from recsmith.experiment.outside_lists import external_results, recent_popularity_result
-from recsmith.experiment.second_stage import SecondStages
+from recsmith.experiment.selection import tuned_results
 from recsmith.experiment.tracking import Tracking, showing_progress
 from recsmith.experiment.verdict import Verdict
-from recsmith.models.baselines import Popular
-from recsmith.models.ensembles.base import Ensemble
 from recsmith.report.result import ModelResult
 from recsmith.runtime.clock import now, parse_duration
-from recsmith.runtime.executor import Executor, running
+from recsmith.runtime.executor import running
 from recsmith.runtime.options import Run, RunOptions, log, require_count
 from recsmith.runtime.threads import reserve_blas_buffers
 from recsmith.tuning.journal import Journal
-from recsmith.tuning.scheduler import Callback, Scheduler, run_trials
 from recsmith.tuning.search import MAX_VALIDATION_USERS, Search, resumed_seconds
 from recsmith.tuning.space import Ranges
 from recsmith.tuning.trial import TrialRunner
@@ -138,7 +133,9 @@ def compare(
             searches, str(objective), started + seconds, options.progress
         ) as show:
             timed, callbacks = executor._replace(deadline=deadline), [show, tracking.trial]
-            results = _tuned(searches, contenders.ensembles, runner, timed, callbacks, test, trials)
+            results = tuned_results(
+                searches, contenders.ensembles, runner, timed, callbacks, test, trials
+            )
         del runner, validation, searches, show, callbacks  # and the matrices that the trials shared
         gc.collect()
         results = _best_first([*results, *contenders.left_out])
@@ -155,49 +152,6 @@ def compare(
     del final  # and the members' fits
     tracking.verdict(verdict)
     return verdict.with_refit() if refit else verdict
-
-
-def _tuned(
-    searches: Sequence[Search],
-    ensembles: dict[str, Ensemble],
-    runner: TrialRunner,
-    executor: Executor,
-    callbacks: Sequence[Callback],
-    test: Folds,
-    trials: int | None,
-) -> list[ModelResult]:
-    """A row for each model, from validation alone. Only the size of `test` is used."""
-    validation, split = runner.evaluator, test.split
-    if searches and isinstance((first := searches[0]).space.start, Popular):
-        # Its first trial has no deadline, so that there is a result however short the budget.
-        unlimited = Executor(executor.threads)
-        run_trials(
-            lambda: None if first.trials else (first, math.inf), runner, unlimited, callbacks
-        )
-    budget = max(executor.seconds_left(), 0)
-    kept = sum(each.reserved_share(validation.split) for each in ensembles.values())
-    searching = executor.within(budget * (1 - kept))
-    growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
-    growths[0] = max(growths[0], events_growth(test))  # each fold has a fit of its own
-    more_cases = len(test) / len(validation)
-    scheduler = Scheduler(
-        searches, searching, trials, growths[0], growths[1], more_cases, bool(ensembles)
-    )
-    run_trials(scheduler.next_turn, runner, searching, callbacks)
-    free = executor.local()._replace(deadline=executor.deadline - scheduler.reserved_seconds())
-    stages = SecondStages(searches, runner, free, sum(growths))
-    assembled = stages.assembled(ensembles)
-    if not any(each.model and each.ceiling is None for each in assembled):
-        testing = growths[0] * sum(each.seconds for each in assembled if each.model)
-        scheduler.go_on_until(executor.deadline - testing)
-        run_trials(scheduler.next_turn, runner, scheduler.executor, callbacks)
-    searched = [
-        replace(
-            ModelResult.of(s, scheduler.stop_reason(s)), seconds_needed=scheduler.budget_needed(s)
-        )
-        for s in searches
-    ]
-    return [stages.judged(each) for each in (*searched, *assembled)]
 
 
 def _best_first(results: list[ModelResult]) -> list[ModelResult]:

@@ -33,6 +33,10 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
+    sql: str | None = option(
+        None, "A query that selects the events. Over a file, the file is the table 'log'."
+    )
+    layout: str | None = option(None, "The shape of the log, where it is not a row for each event.")
     user_col: str | None = option(None, "The column of users: its name, or its number from 1.")
     item_col: str | None = option(None, "The column of items.")
     time_col: str | None = option(None, "The column of times; 'none' ignores it.")
