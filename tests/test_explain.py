@@ -65,7 +65,7 @@ def test_reasons_are_the_top_of_the_explanation(shop):
 
 
 def test_a_cap_keeps_the_best_of_each_value_however_far_down(shop, monkeypatch):
-    monkeypatch.setattr("recsmith.recommender.reranking.MIN_POOL", 1)
+    monkeypatch.setattr("recsmith.recommender.listing.MIN_POOL", 1)
     whole = shop.recommend(k=60).merge(planted_items()[["item", "shelf"]], how="left")
     expected = whole.groupby(["user", "shelf"]).head(1).groupby("user").head(4)
     assert shop.recommend(k=4, cap={"shelf": 1})["item"].tolist() == expected["item"].tolist()

@@ -62,5 +62,6 @@ from .recommender.fitting import fit as fit
 from .runtime.cluster import ray_cluster as ray_cluster
 from .scoring.linear import DenseWeights as DenseWeights
 from .scoring.linear import SparseWeights as SparseWeights
+from .scoring.rules import Rules as Rules
 from .scoring.scorer import Scorer as Scorer
 from .server.run import serve as serve

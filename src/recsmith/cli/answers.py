@@ -2,20 +2,33 @@
 
 import csv
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import recsmith as rs
 from recsmith.cli.options import Json, Saved
+from recsmith.cli.rules import RuleFlags
 from recsmith.errors import SettingError
 from recsmith.runtime.options import Run, log
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Out = Annotated[Path | None, typer.Option(help="A .csv, .tsv, .parquet or .jsonl file to write.")]
 History = Annotated[
     str | None, typer.Option(help="Items, as a,b,c: someone new, or fresh events of --user.")
 ]
-LIST_FILE = "A file with a column of items, and one of users if the lists differ by user."
+Viewer = Annotated[
+    str | None, typer.Option("--user", help="Who will see it, for rules on what they have had.")
+]
+Length = Annotated[int, typer.Option("--k", help="The length of each list.")]
+Reasons = Annotated[int, typer.Option(help="Name so many items as the reason for each one.")]
+Columns = Annotated[
+    list[str] | None, typer.Option(help="Columns of the items table to add, as price,brand.")
+]
+Wide = Annotated[bool, typer.Option("--wide", help="One row a list: item_1, item_2 and so on.")]
+EachItem = Annotated[bool, typer.Option("--all-items", help="A list for every item.")]
 
 
 def recommend(
@@ -24,27 +37,12 @@ def recommend(
     user: Annotated[list[str] | None, typer.Option(help="A user. Repeat for more.")] = None,
     history: History = None,
     k: Annotated[int | None, typer.Option(help="Items a list: 10, or all candidates.")] = None,
-    allow: Annotated[Path | None, typer.Option(help=f"Recommend only these. {LIST_FILE}")] = None,
-    exclude: Annotated[
-        Path | None, typer.Option(help="Never recommend these; a file like --allow.")
-    ] = None,
     candidates: Annotated[
         Path | None, typer.Option(help="Rank just these; a file like --allow.")
     ] = None,
-    where: Annotated[
-        list[str] | None, typer.Option(help="A condition on item attributes, as 'stock>0'.")
-    ] = None,
-    repeats: Annotated[
-        bool | None, typer.Option(help="Include items already had; by default, as fitted.")
-    ] = None,
-    diversity: Annotated[
-        float, typer.Option(help="0 to 1: favour items unlike those above them.")
-    ] = 0,
-    cap: Annotated[
-        list[str] | None,
-        typer.Option(help="The most items for each value of a column, as brand=2."),
-    ] = None,
-    reasons: Annotated[int, typer.Option(help="Add a column of so many items of the history.")] = 0,
+    reasons: Reasons = 0,
+    columns: Columns = None,
+    wide: Wide = False,
     users: Annotated[
         list[Path] | None, typer.Option(help="A table with the features of new users.")
     ] = None,
@@ -53,50 +51,98 @@ def recommend(
     ] = False,
     out: Out = None,
     as_json: Json = False,
+    rules: RuleFlags,
     run: Run,
 ) -> None:
     """Recommend for users, for a history, or for every user."""
-    from recsmith.cli import output
     from recsmith.io.lists import read_item_list
 
-    output.check_format(out)
-    files = {"allow": allow, "exclude": exclude, "candidates": candidates}
-    lists: dict[str, Any] = {name: read_item_list(file) for name, file in files.items() if file}
+    rec = _loaded(model, out)
+    rec = rec.drawn(run.seed) if vary else rec
+    rec = rec.add_users(users, device=run.device, threads=run.threads) if users else rec
     histories = None if history is None else [_items(history)] * len(user or [None])
-    recommender = rs.load(model).drawn(run.seed) if vary else rs.load(model)
-    recommender = (
-        recommender.add_users(users, device=run.device, threads=run.threads)
-        if users
-        else recommender
-    )
-    shape = {"where": where, "repeats": repeats, "diversity": diversity, "cap": _caps(cap), **lists}
-    frame = recommender.recommend(user, histories, k, reasons=reasons, **shape, **vars(run))
-    if frame["fallback"].any():
-        strangers = frame["user"][frame["fallback"]].nunique()
-        log.warning(
-            "%s of the lists fall back on recent popularity: no history is known that %s can use.",
-            f"{strangers:,}",
-            recommender.name,
-        )
-    if frame.empty:
-        log.warning("No item is left to recommend.")
-    output.emit(frame, out, as_json)
+    frame = rec.recommend(
+        user, histories, k, candidates=candidates and read_item_list(candidates), reasons=reasons,
+        columns=_names(columns), wide=wide, **rules.given(), **vars(run),
+    )  # fmt: skip
+    _emit(frame, out, as_json, f"no history is known that {rec.name} can use")
 
 
 def similar(
     model: Saved,
     *,
-    item: Annotated[list[str], typer.Option(help="An item. Repeat for more.")],
-    k: Annotated[int, typer.Option(help="Items a list.")] = 10,
+    item: Annotated[list[str] | None, typer.Option(help="An item. Repeat for more.")] = None,
+    all_items: EachItem = False,
+    k: Length = 10,
+    user: Viewer = None,
+    columns: Columns = None,
+    wide: Wide = False,
     out: Out = None,
     as_json: Json = False,
+    rules: RuleFlags,
     run: Run,
 ) -> None:
     """The items most like a given one."""
-    from recsmith.cli import output
+    if bool(item) == all_items:
+        raise SettingError("Give either --item or --all-items.")
+    rec = _loaded(model, out)
+    frame = rec.similar(
+        item or _every_item(rec), k, users=user, columns=_names(columns), wide=wide,
+        **rules.given(), **vars(run),
+    )  # fmt: skip
+    _emit(frame, out, as_json)
 
-    output.check_format(out)
-    output.emit(rs.load(model).similar(item, k), out, as_json)
+
+def together(
+    model: Saved,
+    *,
+    basket: Annotated[
+        list[str] | None, typer.Option(help="Items, as a,b. Repeat for more baskets.")
+    ] = None,
+    all_items: EachItem = False,
+    k: Length = 10,
+    user: Viewer = None,
+    reasons: Reasons = 0,
+    columns: Columns = None,
+    wide: Wide = False,
+    out: Out = None,
+    as_json: Json = False,
+    rules: RuleFlags,
+    run: Run,
+) -> None:
+    """What completes a basket, or goes with one item."""
+    if bool(basket) == all_items:
+        raise SettingError("Give either --basket or --all-items.")
+    rec = _loaded(model, out)
+    baskets = [*map(_items, basket)] if basket else {item: [item] for item in _every_item(rec)}
+    frame = rec.together(
+        baskets, k, users=user, reasons=reasons, columns=_names(columns), wide=wide,
+        **rules.given(), **vars(run),
+    )  # fmt: skip
+    if all_items and user is None:
+        frame = frame.rename(columns={"user": "query"})
+    _emit(frame, out, as_json, "no item of the basket is known")
+
+
+def audience(
+    model: Saved,
+    *,
+    item: Annotated[list[str], typer.Option(help="An item, which may be new. Repeat for more.")],
+    k: Length = 100,
+    columns: Annotated[
+        list[str] | None, typer.Option(help="Columns of the users table to add, as email,city.")
+    ] = None,
+    wide: Wide = False,
+    out: Out = None,
+    as_json: Json = False,
+    rules: RuleFlags,
+    run: Run,
+) -> None:
+    """Who is most likely to take an item. Here the rules are about users, and the users table."""
+    frame = _loaded(model, out).audience(
+        item, k, columns=_names(columns), wide=wide, **rules.given(of_users=True), **vars(run)
+    )
+    _emit(frame, out, as_json)
 
 
 def explain(
@@ -113,8 +159,7 @@ def explain(
     """What each item of a history adds to an item's score."""
     from recsmith.cli import output
 
-    output.check_format(out)
-    frame = rs.load(model).explain(user, item, None if history is None else _items(history))
+    frame = _loaded(model, out).explain(user, item, None if history is None else _items(history))
     how = "Each row is what the score would lose without that item."
     if frame.attrs["exact"]:
         how = "Each row is a term of its sum."
@@ -128,11 +173,30 @@ def explain(
     output.emit(frame[:k], out, as_json)
 
 
-def _caps(texts: list[str] | None) -> dict[str, int]:
-    pairs = [text.rpartition("=")[::2] for text in texts or ()]
-    if not all(name and most.strip().isdecimal() for name, most in pairs):
-        raise SettingError("Write --cap as a column and a whole number, such as brand=2.")
-    return {name.strip(): int(most) for name, most in pairs}
+def _loaded(model: Path, out: Path | None) -> "rs.Recommender":
+    from recsmith.cli import output
+
+    output.check_format(out)
+    return rs.load(model)
+
+
+def _emit(frame: "pd.DataFrame", out: Path | None, as_json: bool, why_fallback: str = "") -> None:
+    from recsmith.cli import output
+
+    if "fallback" in frame and frame["fallback"].any():
+        n_lists = f"{frame.iloc[:, 0][frame['fallback']].nunique():,}"
+        log.warning("%s of the lists fall back on recent popularity: %s.", n_lists, why_fallback)
+    if frame.empty:
+        log.warning("No item is left to recommend.")
+    output.emit(frame, out, as_json)
+
+
+def _every_item(rec: "rs.Recommender") -> list[Any]:
+    return rec.all_items.listed(rec.all_items.natural_order())
+
+
+def _names(texts: list[str] | None) -> list[str]:
+    return [name for text in texts or () for name in _items(text)]
 
 
 def _items(history: str) -> list[str]:

@@ -22,6 +22,7 @@ from recsmith.cli.options import (
     SplitOptions,
     parse_cutoffs,
 )
+from recsmith.cli.rules import RulesFile, Together, read_rules
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.io.options import ReadOptions
 from recsmith.runtime.clock import now
@@ -89,6 +90,8 @@ def compare(
     ] = None,
     k: Cutoffs = None,
     repeats: Repeats = False,
+    together: Together = True,
+    rules: RulesFile = None,
     as_json: Json = False,
     search: SearchOptions,
     reading: ReadOptions,
@@ -113,6 +116,8 @@ def compare(
         "folds": folds,
         "seeds": seeds,
         "repeats": repeats,
+        "together": together,
+        "rules": read_rules(rules),
         "lists": inputs.named_files(lists),
     }
     split = inputs.load_for_compare(file, reading, splitting, run)

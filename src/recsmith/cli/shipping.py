@@ -10,6 +10,7 @@ import typer
 
 import recsmith as rs
 from recsmith.cli.options import File, Json, ModelName, Repeats, Saved, Settings, Threads
+from recsmith.cli.rules import RuleFlags, RulesFile, Together, read_rules
 from recsmith.errors import SettingError
 from recsmith.io.options import ReadOptions
 from recsmith.runtime.options import Run, log
@@ -31,6 +32,8 @@ def fit(
         bool | None,
         typer.Option(help="Search approximately; by default, past 1 GB of item vectors."),
     ] = None,
+    together: Together = True,
+    rules: RulesFile = None,
     as_json: Json = False,
     reading: ReadOptions,
     run: Run,
@@ -39,12 +42,13 @@ def fit(
     from recsmith import store
     from recsmith.cli import inputs
 
-    chosen = inputs.load_model(model, settings)
+    chosen, given = inputs.load_model(model, settings), read_rules(rules)
     store.check_target(out)
     beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
     run = replace(run, checkpoints=run.checkpoints or beside)
     data = inputs.load_data(file, reading, run.threads)
-    _save(rs.fit(chosen, data, repeats=repeats or None, index=index, **vars(run)), out, as_json)
+    options = {"repeats": repeats or None, "index": index, "together": together, "rules": given}
+    _save(rs.fit(chosen, data, **options | vars(run)), out, as_json)
 
 
 def update(
@@ -76,7 +80,7 @@ def add(
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Add or change items or users. Their features count at once, with no training."""
+    """Add or change items or users, or replace stock and prices, with no training."""
     if not (items or users):
         raise SettingError("There is nothing to add; give --items, --users or both.")
     with _changing(model, out) as recommender:
@@ -88,6 +92,35 @@ def add(
             out,
             as_json,
         )
+
+
+def rules(
+    model: Saved,
+    *,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder to save the model as, which may be its own.")
+    ] = None,
+    file: RulesFile = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Remove the present rules.")] = False,
+    as_json: Json = False,
+    flags: RuleFlags,
+) -> None:
+    """Show or set the rules that are saved with a model. Each flag replaces its own rule."""
+    from recsmith.cli import output
+    from recsmith.runtime.terminal import printable
+
+    changes, whole = flags.given(), read_rules(file) if file or clear else None
+    if out is None and (changes or whole is not None):
+        raise SettingError(f"Say where to save the model with its rules, such as --out {model}.")
+    if out is None:
+        recommender = rs.load(model)
+    else:
+        with _changing(model, out) as recommender:
+            _save(recommender := recommender.with_rules(whole, **changes), out, as_json=False)
+    if as_json:
+        output.print_json(recommender.rules.to_dict())
+    else:
+        print(printable(recommender.rules.describe()) or "The model has no rules.")
 
 
 def serve(

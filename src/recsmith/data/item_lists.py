@@ -50,6 +50,10 @@ def listed_events(lists: Sequence[Any], items: Ids) -> tuple[Events, list[Any]]:
     return Events(rows[known], found[known], weight=weight), unknown
 
 
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__")
+
+
 def by_key(lists: Any) -> Any:
     """A pandas Series of lists, as `groupby` gives it, becomes a dict. Anything else stays."""
     if not _is_series(lists) or len(lists) == 0:

@@ -13,15 +13,18 @@ from recsmith.evaluation.objective import Objective
 from recsmith.experiment.contenders import Contenders, Wanted
 from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.final import Final
-from recsmith.experiment.outside_lists import external_results, recent_popularity_result
+from recsmith.experiment.other_lists import OtherLists
+from recsmith.experiment.outside_lists import external_results
 from recsmith.experiment.selection import tuned_results
 from recsmith.experiment.tracking import Tracking, showing_progress
 from recsmith.experiment.verdict import Verdict
+from recsmith.recommender.attributes import check_rules
 from recsmith.report.result import ModelResult
 from recsmith.runtime.clock import now, parse_duration
 from recsmith.runtime.executor import running
 from recsmith.runtime.options import Run, RunOptions, log, require_count
 from recsmith.runtime.threads import reserve_blas_buffers
+from recsmith.scoring.rules import Rules
 from recsmith.tuning.journal import Journal
 from recsmith.tuning.search import MAX_VALIDATION_USERS, Search, resumed_seconds
 from recsmith.tuning.space import Ranges
@@ -31,6 +34,8 @@ DEFAULT_BUDGET = "5m"
 # Kept for the check of the last fit, the report and saving: so many seconds, and so many for each
 # event, but at most that share of the budget.
 CLOSING_SECONDS, CLOSING_SECONDS_PER_EVENT, MAX_CLOSING_SHARE = 1.5, 5e-7, 0.1
+# The tests of `together` and of new items are given up if they need more than this.
+MAX_OTHER_LISTS_SHARE = 0.25
 # A resumed run has this much of its budget at the least, to test and refit in.
 MIN_RESUMED_SHARE = 0.5
 
@@ -47,6 +52,8 @@ def compare(
     folds: int | None = None,
     seeds: int | None = None,
     repeats: bool = False,
+    rules: Rules | Mapping[str, Any] | None = None,
+    together: bool = True,
     ranges: Mapping[str, Ranges] | None = None,
     grid: Mapping[str, Ranges] | None = None,
     lists: Mapping[str, Any] | None = None,
@@ -77,6 +84,9 @@ def compare(
         seeds: How many seeds to test each model with that depends on one, as the budget allows.
             By default three under a budget, and otherwise one.
         repeats: Whether items that a user already has may be recommended and count as hits.
+        rules: The `Rules`, or a dict of them. The test is of the lists under them, the verdict says
+            what they cost, and they are saved with the winner.
+        together: Whether to fit and test what goes together in a basket, if the log has baskets.
         ranges: Search ranges as in `tune`, by the contender's name.
         grid: Grids as in `tune`, by the contender's name.
         lists: By name, lists that another library made from `split.train`. They are tested, and
@@ -98,7 +108,8 @@ def compare(
         >>> verdict = rs.compare(split, {"loose": rs.EASE(l2=5), "tuned": "ease"}, budget="1m")
         >>> verdict.save("run")
     """
-    ks, options = cutoffs(k), Run.of(run)
+    ks, options, rules = cutoffs(k), Run.of(run), Rules.of(rules)
+    repeats = repeats or bool(rules.repeats)
     objective = Objective.parse(metric, ks[-1], value_col)
     ks = cutoffs([*ks, objective.k])
     for name, count in {"trials": trials, "folds": folds, "seeds": seeds}.items():
@@ -113,9 +124,11 @@ def compare(
     with running(options) as executor:
         reserve_blas_buffers()
         split = as_split(split, options)
+        check_rules(rules, split.train)
         objective = objective.with_values(split.train.catalogue, value_col)
         test = Folds.of(split, folds, repeats, objective)
-        split, recent = test.split, recent_popularity_result(test, ks)
+        split, others = test.split, OtherLists(options, rules, together)
+        recent = others.fallback_result(test, ks, executor.local())
         log.info("Held out: %s (%s events).", test.protocol, f"{test.n_events:,}")
         contenders = Contenders.of(models, test.latest)
         names = [*(each.name for each in contenders.searched), *contenders.ensembles]
@@ -127,7 +140,9 @@ def compare(
         searches = [Search(space, options.seed, journal) for space in spaces]
         started -= min(resumed_seconds(searches), (1 - MIN_RESUMED_SHARE) * seconds)
         closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_EVENT * len(split.data)
+        others.prepare(split, executor.local().within(MAX_OTHER_LISTS_SHARE * seconds))
         closing = min(closing, MAX_CLOSING_SHARE * seconds)
+        closing += others.fit_seconds * len(split.data) / len(split.train)
         deadline, validation_cases = started + seconds - closing, len(validation)
         with showing_progress(
             searches, str(objective), started + seconds, options.progress
@@ -140,14 +155,14 @@ def compare(
         gc.collect()
         results = _best_first([*results, *contenders.left_out])
         log.info("Chosen on validation: %s. Refitting and testing.", results[0].name)
-        final = Final(test, ks, options, executor)
+        final = Final(test, ks, options, executor, others)
         results = final.tested(results, deadline, seeds, validation_cases)
     if not results[0].tests:
         raise TrainingError(f"No model could be tested. {_reasons(results)}")
     verdict = Verdict(
         [*results, *external], test, recent, ks, options.seed, now() - started, final.last_fit,
         journal, budget=seconds, seconds_to_come=final.last_fit_seconds + closing,
-        max_trials=trials,
+        max_trials=trials, **final.findings(),
     )  # fmt: skip
     del final  # and the members' fits
     tracking.verdict(verdict)

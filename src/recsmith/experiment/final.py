@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from recsmith.evaluation.evaluator import Evaluation, Evaluator
 from recsmith.evaluation.folds import Folds
 from recsmith.experiment.evaluate import fit_and_time
 from recsmith.experiment.last_fit import LastFit, local
+from recsmith.experiment.other_lists import OtherLists
 from recsmith.models.base import FitContext, Model
 from recsmith.models.ensembles.base import Ensemble
+from recsmith.report.other_lists import HitRate
 from recsmith.report.result import ModelResult
 from recsmith.runtime.clock import OutOfTimeError, now
 from recsmith.runtime.executor import Executor
@@ -33,11 +36,21 @@ class Final:
     """Refits and tests models in every fold.
 
     `last_fit` is that of the first model tested that can be saved, and should take
-    `last_fit_seconds`.
+    `last_fit_seconds`. Of that model, `unruled` is the test without the rules, if there are any,
+    and `new_items` the test on new items.
     """
 
-    def __init__(self, folds: Folds, ks: tuple[int, ...], run: Run, executor: Executor) -> None:
-        self.folds, self.ks = folds, ks
+    def __init__(
+        self,
+        folds: Folds,
+        ks: tuple[int, ...],
+        run: Run,
+        executor: Executor,
+        others: OtherLists | None = None,
+    ) -> None:
+        self.folds, self.ks, self.others = folds, ks, others or OtherLists(run)
+        self.unruled: ModelResult | None = None
+        self.new_items: HitRate | None = None
         # Every fit is timed on this machine.
         self.run, self.executor = local(run), executor.local()
         self.last_fit: LastFit | None = None
@@ -76,6 +89,16 @@ class Final:
             ]
         return done
 
+    def findings(self) -> dict[str, Any]:
+        """The keywords of a verdict that are about the other lists."""
+        return {
+            "rules": self.others.rules,
+            "unruled": self.unruled,
+            "fits_together": self.others.fits_together,
+            "together": self.others.together,
+            "new_items": self.new_items,
+        }
+
     def with_seeds(self, result: ModelResult, seeds: int) -> ModelResult:
         for seed in range(self.run.seed, self.run.seed + seeds):
             result = self._test(result, seed)
@@ -106,20 +129,27 @@ class Final:
             return result
         try:
             parts: list[tuple[Evaluation, Indices]] = []
+            unruled: list[tuple[Evaluation, Indices]] = []
             for fold in self.folds.evaluators:
                 ranker, fit_seconds = self._fitted(model, fold, seed)
-                test, lists = fold.evaluate(ranker, self.ks, self.executor)
+                test, lists = self.others.evaluate(fold, ranker, self.ks, self.executor)
                 parts.append((replace(test, fit_seconds=fit_seconds), lists))
+                if self.last_fit is None and self.others.rules:
+                    unruled.append(fold.evaluate(ranker, self.ks, self.executor))
             test, lists = self.folds.pooled(parts)
             if not result.tests:
                 result = self._described(result, ranker)
+            if self.last_fit is None and result.savable:
+                self.new_items = self.others.of_new_items(fold, ranker, self.executor)
         except OutOfTimeError:
             return result if result.tests else _untested(result)
         except Exception as error:
             reason = str(as_failure(error))
             return result if result.tests else replace(result, status="failed", reason=reason)
         if self.last_fit is None and result.savable:
-            split, self.last_fit = fold.split, LastFit(model, fold, ranker, self.run)
+            split, self.last_fit = fold.split, LastFit(model, fold, ranker, self.run, self.others)
+            if unruled:
+                self.unruled = replace(result, tests=self.folds.pooled(unruled)[:1])
             self.last_fit_seconds = test.fit_seconds * growth(split.train, split.data)
         return replace(result, tests=(*result.tests, test), lists=(*result.lists, lists))
 

@@ -10,9 +10,10 @@ from recsmith.errors import TooLargeError, TrainingError, as_failure
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.evaluation.statistics import is_measurably_better
 from recsmith.experiment.evaluate import fit_and_time
+from recsmith.experiment.other_lists import OtherLists
 from recsmith.models.base import Model
 from recsmith.recommender import Recommender
-from recsmith.recommender.fitting import fit
+from recsmith.recommender.fitting import equipped, fit
 from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, log
 from recsmith.scoring.ranker import Ranker
@@ -60,7 +61,10 @@ class Drift:
 class LastFit:
     """Makes the recommender to ship. `tested` is the model as it was fitted for `test`."""
 
-    def __init__(self, model: Model, test: Evaluator, tested: Ranker | None, run: Run) -> None:
+    def __init__(
+        self, model: Model, test: Evaluator, tested: Ranker | None, run: Run, others: OtherLists
+    ) -> None:
+        self.together, self.rules = others.fits_together, others.rules
         self.model, self.test, self.run = model, test, local(run)
         self._tested = tested
         self.drift: Drift | None = None
@@ -98,13 +102,22 @@ class LastFit:
             if unknown := np.count_nonzero(known.locate(all_ids) < 0):
                 self.warning += f" They do not know {unknown:,} of the {noun} of the test set."
         log.warning("%s", self.warning)
-        return replace(made, note=self.warning)
+        made = equipped(made, self.together, self.rules, self.run, executor)
+        return made.changed(note=self.warning)
 
     def _refitted(self) -> Recommender:
         """Its search is exact, as it was in the test."""
         data, repeats = self.test.split.data, self.test.repeats
         try:
-            return fit(self.model, data, repeats=repeats, index=False, **vars(self.run))
+            return fit(
+                self.model,
+                data,
+                repeats=repeats,
+                index=False,
+                together=self.together,
+                rules=self.rules,
+                **vars(self.run),
+            )
         except TooLargeError:
             if self._tested is None:
                 raise

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from recsmith import split as splits
-from recsmith.arrays import Array
+from recsmith.arrays import Array, Indices
 from recsmith.data.history import History
+from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.data.timeline import DAY
@@ -19,10 +20,15 @@ from recsmith.io.appending import options_like
 from recsmith.io.read import read_with
 from recsmith.kernels.csr import CSR
 from recsmith.recommender import Recommender
+from recsmith.recommender.answers import source_of
+from recsmith.recommender.listing import Listing
+from recsmith.recommender.query import Question
+from recsmith.recommender.state import RecommenderState
 from recsmith.runtime import options
 from recsmith.runtime.clock import now
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run
+from recsmith.scoring.rules import NO_RULES
 from recsmith.scoring.scorer import Request
 
 
@@ -40,39 +46,45 @@ def evaluate_fitted(
             "events, so its figures would mean nothing; test it on later events, or evaluate "
             "its settings (rec.model) with a new fit."
         )
-    evaluator = Evaluator(split, repeats)
-    request, started = _request(recommender, evaluator), now()
-    if request.allowed.any():
-        request = request._replace(executor=Executor.with_threads(run.threads))
-        found = recommender.ranker.rank(request, ks[-1]).items
-        items = np.append(evaluator.items.locate(recommender.items), np.int32(-1))[found]
-    else:  # it can place none of the items in question
-        items = fallback_lists(evaluator, ks[-1])
-    seconds = now() - started
-    return replace(evaluator.evaluate_lists(items, ks), rank_seconds=seconds)
+    evaluator, started = Evaluator(split, repeats), now()
+    lists = shown_lists(recommender, evaluator, ks[-1], Executor.with_threads(run.threads))
+    return replace(evaluator.evaluate_lists(lists, ks), rank_seconds=now() - started)
 
 
-def _request(recommender: Recommender, evaluator: Evaluator) -> Request:
+def shown_lists(rec: RecommenderState, evaluator: Evaluator, k: int, executor: Executor) -> Indices:
+    """A recommender's list for each case, under its rules, by position in `evaluator.items`."""
+    items = rec.all_items if rec.rules.new_items else rec.items
+    asked = _question(rec, evaluator, items, executor)
+    if not asked.request.allowed.any():  # it can place none of the items in question
+        return fallback_lists(evaluator, k)
+    source = source_of(rec, rec.ranker)._replace(repeats=evaluator.repeats)
+    found = Listing(rec, NO_RULES, rec.attributes).lists(asked, source, k).items
+    return np.append(evaluator.items.locate(items), np.int32(-1))[found]
+
+
+def _question(
+    rec: RecommenderState, evaluator: Evaluator, items: Ids, executor: Executor
+) -> Question:
     """The evaluator's cases, by the positions of a model that has a log of its own."""
-    asked, own = evaluator.request(ALL_ITEMS), recommender.items.locate(evaluator.items)
-    shape = len(evaluator), len(recommender.items)
+    given, own = evaluator.request(ALL_ITEMS), items.locate(evaluator.items)
+    shape, cases = (len(evaluator), len(items)), evaluator.case_users
 
     def moved(pairs: CSR) -> CSR:
         pairs = pairs.select(own[pairs.indices] >= 0)
         return CSR.from_pairs(pairs.row_numbers(), own[pairs.indices], shape)
 
-    users = recommender.users.locate(evaluator.users)[evaluator.case_users]
-    history = _with_untold(
-        recommender.history.take(users), evaluator.cases.histories(recommender.items)
-    )
-    had, disliked = history.pairs(), history.disliked()
-    if pruned := recommender.pruned_events(evaluator.users.to_list()):
-        had = had.union(pruned[0].take(evaluator.case_users))
-        disliked = disliked.union(pruned[1].take(evaluator.case_users))
-    blocked = moved(asked.blocked).union(disliked if evaluator.repeats else had.union(disliked))
-    ranked = own[asked.allowed] if len(asked.allowed) else own
+    users = rec.users.locate(evaluator.users)[cases]
+    stored = rec.full_history.take(users).resized(len(items))
+    history = _with_untold(stored, evaluator.cases.histories(items))
+    ranked = own[given.allowed] if len(given.allowed) else own
     allowed = np.bincount(ranked[ranked >= 0], minlength=shape[1]) > 0
-    return Request(history, users, blocked, allowed, asked.candidates and moved(asked.candidates))
+    blocked = moved(given.blocked).union(history.disliked())
+    candidates = given.candidates and moved(given.candidates)
+    request = Request(history, users, blocked, allowed, candidates, executor)
+    asked = Question(request, items, lambda rows: evaluator.users.labels(cases[rows]))
+    if pruned := rec.pruned_history(evaluator.users.to_list()):
+        asked.add_past(pruned.take(cases))
+    return asked
 
 
 def _with_untold(stored: History, told: History) -> History:

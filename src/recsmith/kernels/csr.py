@@ -157,6 +157,13 @@ class CSR(NamedTuple):
         by_column = _bucket(self.indices, self.row_numbers(), self.values, self.width)
         return CSR(*by_column, self.n_rows)
 
+    def times(self, other: "CSR") -> "CSR":
+        """self @ other, where that has few entries."""
+        terms = other.take(self.indices).scale_rows(self.values)
+        rows = np.repeat(self.row_numbers(), terms.lengths)
+        shape = self.n_rows, other.width
+        return CSR.from_pairs(rows, terms.indices, shape, terms.values, add=True)
+
     def with_values(self, values: Array) -> "CSR":
         return self._replace(values=_as(values, np.float32))
 

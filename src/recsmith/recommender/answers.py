@@ -1,86 +1,115 @@
 """Lists by position, which Python gets as a frame and the server as JSON."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices
-from recsmith.kernels.csr import CSR
-from recsmith.recommender.query import Query, by_user
-from recsmith.recommender.reranking import reranked
+from recsmith.arrays import Indices
+from recsmith.data.item_lists import as_list
+from recsmith.errors import SettingError
+from recsmith.recommender.listing import Listing, Source
+from recsmith.recommender.query import Query, Question
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import require_count
 from recsmith.scoring.linear import SparseWeights
-from recsmith.scoring.neighbours import Neighbours
-from recsmith.scoring.ranker import Lists, top
+from recsmith.scoring.ranker import Lists, Ranker
+from recsmith.scoring.rules import Rules, plain_lists
 from recsmith.scoring.scorer import Request
 
-if TYPE_CHECKING:
-    from recsmith.data.item_lists import ItemList
-
 DEFAULT_K = 10
+NO_BASKETS = "This model was fitted without baskets, so the users' histories stand in for them."
 
 
-class ListOptions(NamedTuple):
-    """The options of `Recommender.recommend` that shape a list."""
+class Answer(NamedTuple):
+    """`lists` hold positions in `asked.items`. `ranker` can give the reasons for them."""
 
-    k: int | None = None
-    allow: "ItemList | None" = None
-    exclude: "ItemList | None" = None
-    where: str | Sequence[str] | None = None
-    candidates: "ItemList | None" = None
-    repeats: bool | None = None
-    diversity: float = 0.0
-    cap: Mapping[str, int] | None = None
+    asked: Question
+    lists: Lists
+    ranker: Ranker
 
 
-def ranked(
-    rec: RecommenderState, users: Any, histories: Any, options: ListOptions, executor: Executor
-) -> tuple[Query, Lists]:
-    if options.k is not None:
-        require_count("k", options.k)
-    listed = None if options.candidates is None else by_user(options.candidates)
+def recommended(
+    rec: RecommenderState,
+    users: Any,
+    histories: Any,
+    k: int | None,
+    rules: Rules,
+    executor: Executor,
+    candidates: Any = None,
+) -> Answer:
+    if k is not None:
+        require_count("k", k)
+    listed = plain_lists(candidates)
     if isinstance(listed, dict) and users is None and histories is None:
         users = list(listed)
-    asked = Query(rec, users, histories, executor)
-    if not (repeats := rec.repeats if options.repeats is None else options.repeats):
-        asked.block(asked.request.history.pairs())
-    is_anonymous = users is None and histories is not None
-    if not is_anonymous and (pruned := rec.pruned_events(asked.names)):
-        had, disliked = pruned
-        asked.block(disliked if repeats else had.union(disliked))
-    if options.exclude is not None:
-        asked.exclude(by_user(options.exclude))
-    if options.allow is not None:
-        asked.allow(by_user(options.allow))
+    listing = Listing(rec, rules, rec.attributes)
+    items = rec.all_items if listing.rule("new_items") else rec.items
+    asked = Query(rec, users, histories, executor, items)
     if listed is not None:
-        asked.allow(listed, report_unknown=True)
-    if where := options.where:
-        for condition in [where] if isinstance(where, str) else where:
-            executor.check_time()
-            meeting, warning = rec.meeting(str(condition))
-            asked.allow_only(meeting)
-            asked.warnings += [warning] if warning else []
-    k = options.k or (DEFAULT_K if listed is None else len(rec.items))
-    if options.diversity or options.cap:
-        return asked, reranked(rec, asked.request, k, options.diversity, options.cap or {})
-    return asked, rec.ranker.rank(asked.request, k)
+        asked.keep_to(listed)
+    k = k or (DEFAULT_K if listed is None else len(items))
+    return Answer(asked, listing.lists(asked, source_of(rec, rec.ranker), k), rec.ranker)
 
 
-def most_alike(
-    rec: RecommenderState, items: Indices, k: int, executor: Executor
-) -> tuple[Indices, Floats]:
+def source_of(rec: RecommenderState, ranker: Ranker) -> Source:
+    is_whole = len(ranker.popularity) == len(rec.all_items)
+    return Source(ranker, rec.repeats, None if is_whole else lambda: rec.placing(ranker))
+
+
+def similar(
+    rec: RecommenderState, items: Indices, users: Any, k: int, rules: Rules, executor: Executor
+) -> Answer:
     require_count("k", k)
-    request = Request.of_items(items, len(rec.items), executor)
-    scorer = rec.ranker.scorer.for_similar_items()
-    if not scorer.relates_items:
-        by_user, by_item = rec.pairs
-        index = Neighbours.among(by_item, by_user, k)
-        scorer = SparseWeights(index.nearest(by_item.take(items), executor, items))
-        request = request._replace(matrix=CSR.units(np.arange(len(items)), len(rec.items)))
-    found, scores = top(scorer, request, k)
-    if isinstance(scorer, SparseWeights):  # a zero there is the absence of any relation
-        found[scores <= 0] = -1
-    return found, scores
+    ranker, ids = rec.similarity, rec.all_items
+    request = Request.of_items(items, len(ids), executor)._replace(weighting=ranker.weighting)
+    asked = Question(request, ids, lambda rows: ids.labels(items[rows]))
+    _show_to(asked, rec, users, executor)
+    is_sparse = isinstance(getattr(ranker.scorer, "known", ranker.scorer), SparseWeights)
+    source = Source(ranker, True, related_only=is_sparse, subjects=request.matrix)
+    return Answer(asked, Listing(rec, rules, rec.attributes).lists(asked, source, k), ranker)
+
+
+def together(
+    rec: RecommenderState, baskets: Any, users: Any, k: int, rules: Rules, executor: Executor
+) -> Answer:
+    require_count("k", k)
+    if baskets is None:
+        raise SettingError('baskets is a list of lists of items, such as [["a", "b"]].')
+    asked = Query(rec, None, baskets, executor, rec.all_items)
+    if viewers := _show_to(asked, rec, users, executor):
+        asked.labels = viewers.labels
+    return completed(rec, asked, k, rules)
+
+
+def completed(rec: RecommenderState, asked: Question, k: int, rules: Rules) -> Answer:
+    """For a request whose histories are baskets."""
+    ranker = rec.basket_ranker or rec.ranker
+    if not (ranker.scorer.relates_items or ranker.scorer.leading_member()):
+        ranker = rec.by_shared_users
+    inside = asked.request.history.matrix()
+    asked.block(inside)
+    n_known = len(ranker.popularity)
+    has_new = rec.new_items is not None and bool((inside.indices >= n_known).any())
+    if has_new or ranker is rec.basket_ranker:  # quantities and times play no part
+        matrix = rec.new_items.spread(inside) if rec.new_items and has_new else inside
+        history = Request.of_matrix(matrix.resized(inside.width)).history
+        asked.request = asked.request._replace(history=history)
+    source = source_of(rec, ranker)._replace(repeats=True, subjects=inside)
+    return Answer(asked, Listing(rec, rules, rec.attributes).lists(asked, source, k), ranker)
+
+
+def _show_to(
+    asked: Question, rec: RecommenderState, users: Any, executor: Executor
+) -> Query | None:
+    """Rules on what someone has had go by `users`: one for all the lists, or one for each."""
+    asked.pasts, n_rows = [], len(asked.request.users)
+    if users is None:
+        return None
+    if len(users := as_list(users)) not in (1, n_rows):
+        raise SettingError("Give one user for all the lists, or one for each.")
+    viewers = Query(rec, users * n_rows if len(users) == 1 else users, None, executor, asked.items)
+    for past in viewers.pasts:
+        asked.add_past(past)
+    asked.owners = viewers.labels(np.arange(n_rows))
+    return viewers

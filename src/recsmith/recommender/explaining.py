@@ -33,6 +33,11 @@ def explained(ranker: Ranker, request: Request, items: Indices) -> Explanation:
     """For a request of one row. A linear model's contributions are the terms of its sum; any
     other's are what the score loses when that item is left out.
     """
+    if (is_new := items >= len(ranker.popularity)).any():  # the model has no say on these
+        found = explained(ranker, request, items[~is_new])
+        padded = np.zeros((1 + len(found.history), len(items)), np.float32)
+        padded[:, ~is_new] = np.vstack((found.scores, found.contributions))
+        return found._replace(scores=padded[0], contributions=padded[1:])
     request = ranker.prepared(request)
     scorer, history = ranker.scorer, request.matrix
 

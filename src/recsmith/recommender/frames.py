@@ -1,38 +1,65 @@
 """Answers as data frames in the user's own IDs."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from recsmith.arrays import Array, Floats, Indices
+from recsmith.arrays import Array, Indices
 from recsmith.data.catalogue import TITLE
 from recsmith.data.frames import frame_of, text_column
 from recsmith.data.ids import id_text
+from recsmith.data.item_lists import as_list
+from recsmith.data.taking import listed, taken
 from recsmith.errors import SettingError, some
+from recsmith.recommender.answers import Answer
+from recsmith.recommender.attributes import Attributes
 from recsmith.recommender.explaining import Explanation, explained
-from recsmith.recommender.query import Query
+from recsmith.recommender.query import Query, Question
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.memory import require_memory
-from recsmith.runtime.options import log
+from recsmith.runtime.options import log, require_count
 from recsmith.scoring.linear import DenseWeights
-from recsmith.scoring.ranker import Lists
 from recsmith.scoring.scorer import Request
 
 
-def of_lists(rec: RecommenderState, asked: Query, lists: Lists, reasons: int) -> pd.DataFrame:
-    rows, table = _table(rec, lists.items, lists.scores)
-    frame = frame_of({"user": asked.labels(rows), **table, "fallback": lists.fallback[rows]})
-    if reasons:
-        frame["reasons"] = pd.Series(_reasons(rec, asked, lists, reasons), dtype=object)
-    return _noting_unknown(frame, asked)
+class Layout(NamedTuple):
+    """What a frame of lists has beyond its usual columns, and whether it has a row a list."""
+
+    columns: str | Iterable[str] | None = None
+    wide: bool = False
+    reasons: int = 0
 
 
-def of_similar(
-    rec: RecommenderState, queries: Indices, items: Indices, scores: Floats
+def of_lists(
+    answer: Answer, attributes: Attributes, layout: Layout, owner: str, fallback: bool = False
 ) -> pd.DataFrame:
-    rows, table = _table(rec, items, scores)
-    return frame_of({"query": rec.items.labels(queries[rows]), **table})
+    """`owner` heads the column that says whose list it is, or what it is about."""
+    asked, lists, _ = answer
+    filled = lists.items >= 0
+    rows, places = filled.nonzero()
+    chosen = lists.items[filled]
+    table = {
+        owner: asked.labels(rows),
+        attributes.role: asked.items.labels(chosen),
+        "rank": places + 1,
+        "score": lists.scores[filled],
+        **_titles(attributes, chosen),
+    }
+    frame = frame_of(table | {"fallback": lists.fallback[rows]} if fallback else table)
+    for name in () if layout.columns is None else as_list(layout.columns):
+        cells, name = taken(attributes.column(name), chosen), attributes.named(name)
+        if name != TITLE or TITLE not in table:
+            is_taken = name in (*table, "fallback", "reasons", "reason_titles")
+            frame[f"{attributes.role}_{name}" if is_taken else name] = _series(cells)
+    if layout.reasons:
+        frame = frame.assign(**_reasons(answer, attributes, layout.reasons))
+    if layout.wide:
+        every = {owner: asked.labels(np.arange(len(filled)))}
+        frame = _wide(frame, rows, every | ({"fallback": lists.fallback} if fallback else {}))
+    return _noting_unknown(frame, asked)
 
 
 def of_explanation(rec: RecommenderState, asked: Query, found: Explanation) -> pd.DataFrame:
@@ -42,7 +69,7 @@ def of_explanation(rec: RecommenderState, asked: Query, found: Explanation) -> p
         {
             "item": rec.items.labels(history),
             "contribution": contributions,
-            **_titles(rec, history),
+            **_titles(rec.attributes, history),
         }
     )
     frame.attrs |= {
@@ -83,33 +110,44 @@ def of_item_item(rec: RecommenderState, items: Any) -> pd.DataFrame:
     return pd.DataFrame(matrix, rec.items.labels(rows), rec.items.labels(order), copy=False)
 
 
-def _table(rec: RecommenderState, items: Indices, scores: Floats) -> tuple[Array, dict[str, Any]]:
-    """Lists as columns, and the list that each of their rows belongs to."""
-    listed = items >= 0
-    rows, places = listed.nonzero()
-    chosen = items[listed]
-    table = {"item": rec.items.labels(chosen), "rank": places + 1, "score": scores[listed]}
-    return rows, table | _titles(rec, chosen)
+def _titles(attributes: Attributes, items: Indices) -> dict[str, Any]:
+    return {} if attributes.titles is None else {TITLE: text_column(attributes.titles, items)}
 
 
-def _titles(rec: RecommenderState, items: Indices) -> dict[str, Any]:
-    return {} if rec.titles is None else {TITLE: text_column(rec.titles, items)}
+def _series(cells: pa.Array) -> "pd.Series[Any]":
+    if pa.types.is_nested(cells.type):
+        return pd.Series(cells.to_pylist(), dtype=object)
+    whole = {pa.int64(): pd.Int64Dtype()} if cells.null_count else {}
+    series: pd.Series[Any] = cells.to_pandas(types_mapper=whole.get)
+    return series
 
 
-def _reasons(rec: RecommenderState, asked: Query, lists: Lists, most: int) -> list[list[Any]]:
-    reasons = []
+def _reasons(answer: Answer, attributes: Attributes, most: int) -> dict[str, "pd.Series[Any]"]:
+    require_count("reasons", most)
+    (asked, lists, ranker), reasons = answer, []
     for row, items in enumerate(lists.items):
-        found = explained(rec.ranker, asked.request.block(row, row + 1), items[items >= 0])
-        reasons += [
-            rec.items.listed(found.history[found.reasons(at, most)])
-            for at in range(len(found.scores))
-        ]
-    return reasons
+        found = explained(ranker, asked.request.block(row, row + 1), items[items >= 0])
+        reasons += [found.history[found.reasons(at, most)] for at in range(len(found.scores))]
+    values = {"reasons": asked.items.values, "reason_titles": attributes.titles}
+    return {
+        name: pd.Series([listed(each, items) for items in reasons], dtype=object)
+        for name, each in values.items()
+        if each is not None
+    }
 
 
-def _noting_unknown(frame: pd.DataFrame, asked: Query) -> pd.DataFrame:
-    for warning in asked.warnings:
-        log.warning("%s", warning)
+def _wide(frame: pd.DataFrame, rows: Array, by_list: dict[str, Any]) -> pd.DataFrame:
+    """A row for each list, even an empty one, and each column once for each rank: item_1, ..."""
+    wide, ranks = pd.DataFrame(by_list), frame["rank"].to_numpy()
+    cells = frame.drop(columns=["rank", *by_list]).set_index(rows)
+    # A short list leaves gaps, beside which whole numbers would become floats.
+    whole = cells.select_dtypes("integer").columns
+    cells[whole] = cells[whole].convert_dtypes()
+    places = (cells[ranks == rank].add_suffix(f"_{rank}") for rank in np.unique(ranks))
+    return pd.concat([wide, *places], axis=1)
+
+
+def _noting_unknown(frame: pd.DataFrame, asked: Question) -> pd.DataFrame:
     if asked.unknown:
         frame.attrs["unknown_items"] = asked.unknown
         log.warning("Skipped items that the model does not know: %s.", some(asked.unknown))

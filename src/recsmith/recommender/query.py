@@ -1,34 +1,88 @@
 """From a question in the user's own IDs to a `Request` by position."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from recsmith.arrays import Array, Mask
+from recsmith.arrays import Array, Indices
 from recsmith.data.history import Events, History
-from recsmith.data.ids import id_text
-from recsmith.data.item_lists import as_list, by_key, listed_events
+from recsmith.data.ids import Ids, id_text
+from recsmith.data.item_lists import as_list, by_key, is_frame, listed_events
 from recsmith.errors import SettingError, some
 from recsmith.kernels.csr import CSR
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import SERIAL, Executor
 from recsmith.scoring.scorer import Request
 
-if TYPE_CHECKING:
-    from recsmith.data.item_lists import ItemList
 
+class Question:
+    """A request for lists of `items`, which narrows by one filter after another.
 
-class Query:
-    """Starts as whom to rank for, and narrows by one filter after another."""
+    `labels` names some of its rows, and `owners` says whose each list is if that is another name.
+    `pasts` are the histories that rules on repeats go by.
+    """
 
     def __init__(
-        self, rec: RecommenderState, users: Any, histories: Any, executor: Executor = SERIAL
+        self,
+        request: Request,
+        items: Ids,
+        labels: Callable[[Array], Any],
+        unknown: Iterable[Any] = (),
     ) -> None:
-        self.rec, self.items = rec, rec.items
-        self.unknown: list[Any] = []
-        self.warnings: list[str] = []
+        self.request, self.items, self.labels = request, items, labels
+        self.pasts = [request.history]
+        self.owners: Iterable[Any] | None = None
+        self.unknown = list(unknown)
+
+    def add_past(self, history: History) -> None:
+        """More that each row's user has had or disliked, which no model is told of."""
+        self.pasts.append(history := history.resized(len(self.items)))
+        self.block(history.disliked())
+
+    def block(self, rows: CSR) -> None:
+        self.request = self.request._replace(blocked=rows.union(self.request.blocked))
+
+    def allow_by_row(self, rows: CSR) -> None:
+        if (earlier := self.request.candidates) is not None:
+            rows = rows.select(earlier.find(rows.row_numbers(), rows.indices) >= 0)
+        self.request = self.request._replace(candidates=rows)
+
+    def keep_to(self, candidates: dict[str, Any] | list[Any]) -> None:
+        """Unlike the items of a rule, candidates that are unknown are reported."""
+        rows, unknown = self.rows_of(candidates)
+        self.unknown = list(dict.fromkeys([*self.unknown, *unknown]))
+        if isinstance(candidates, dict):
+            self.allow_by_row(rows)
+        else:
+            self.request = self.request._replace(allowed=rows.column_counts() > 0)
+
+    def rows_of(self, lists: dict[str, Any] | list[Any]) -> tuple[CSR, list[Any]]:
+        """One list as a row, or from lists by user each row's own. Also the unknown IDs."""
+        each = [lists]
+        if isinstance(lists, dict):
+            rows = np.arange(len(self.request.users))
+            owners = self.labels(rows) if self.owners is None else self.owners
+            each = [lists.get(id_text(name), ()) for name in owners]
+        events, unknown = listed_events(each, self.items)
+        return events.pairs((len(each), len(self.items))), unknown
+
+
+class Query(Question):
+    """For users, histories or both. `items` may go on past the model's own, with the new ones."""
+
+    def __init__(
+        self,
+        rec: RecommenderState,
+        users: Any,
+        histories: Any,
+        executor: Executor = SERIAL,
+        items: Ids | None = None,
+    ) -> None:
+        self.rec, self.items, self.unknown = rec, rec.items if items is None else items, []
+        stored = rec.history if self.items is rec.items else rec.full_history
         self.names, later = None if users is None else _names(users), None  # no names: every user
         if is_frame(histories):
             self.names, later = self._read_frame(histories)
@@ -42,12 +96,17 @@ class Query:
         else:
             positions = rec.users.find(self.names)
         if later is None:
-            history = rec.history.take(positions)
+            history = stored.take(positions)
         elif users is None:
             history = later
         else:
-            history = rec.history.take(positions).appended(later)
-        self.request = Request(history, positions, history.disliked(), executor=executor)
+            history = stored.take(positions).appended(later)
+        request = Request(history, positions, history.disliked(), executor=executor)
+        labels = partial(_labels, rec.users, self.names, positions)
+        super().__init__(request, self.items, labels, self.unknown)
+        is_anonymous = users is None and histories is not None
+        if not is_anonymous and (pruned := rec.pruned_history(self.names)):
+            self.add_past(pruned)
 
     def _read_lists(self, lists: list[Any]) -> History:
         """A dict's values are ratings if the log has those, or weights; below 0 is a dislike."""
@@ -79,54 +138,18 @@ class Query:
         history = _with_dislikes(events, dislikes, (len(log.users), len(self.items)))
         return names, history.take(log.users.find(keys))
 
-    def labels(self, rows: Array) -> Any:
-        """Who each of `rows` is for: a known user by their ID, others as the caller named them."""
-        positions = self.request.users
-        if self.names is None or not np.count_nonzero(positions < 0):
-            return self.rec.users.labels(positions[rows])
-        import pandas as pd
 
-        names = list(self.names)
-        for at in np.flatnonzero(positions >= 0):
-            names[at] = self.rec.users.values[positions[at]].as_py()
-        # Beside a None, pandas would make floats of whole numbers.
-        return pd.Series(names, dtype=None if len(set(map(type, names))) == 1 else object).values[
-            rows
-        ]
+def _labels(users: Ids, names: list[Any] | None, positions: Indices, rows: Array) -> Any:
+    """Who each of `rows` is for: a known user by their ID, others as the caller named them."""
+    if names is None or not np.count_nonzero(positions < 0):
+        return users.labels(positions[rows])
+    import pandas as pd
 
-    def block(self, rows: CSR) -> None:
-        self.request = self.request._replace(blocked=rows.union(self.request.blocked))
-
-    def allow_only(self, allowed: Mask) -> None:
-        earlier = self.request.allowed
-        self.request = self.request._replace(allowed=allowed & earlier if len(earlier) else allowed)
-
-    def exclude(self, lists: dict[str, Any] | list[Any]) -> None:
-        rows, _ = self._rows(lists)
-        if isinstance(lists, dict):
-            self.block(rows)
-        else:
-            self.allow_only(rows.column_counts() == 0)
-
-    def allow(self, lists: dict[str, Any] | list[Any], report_unknown: bool = False) -> None:
-        """Under lists by user, a user who has none is allowed nothing."""
-        rows, unknown = self._rows(lists)
-        if report_unknown:
-            self.unknown = list(dict.fromkeys([*self.unknown, *unknown]))
-        if not isinstance(lists, dict):
-            self.allow_only(rows.column_counts() > 0)
-            return
-        if (earlier := self.request.candidates) is not None:
-            rows = rows.select(earlier.find(rows.row_numbers(), rows.indices) >= 0)
-        self.request = self.request._replace(candidates=rows)
-
-    def _rows(self, lists: dict[str, Any] | list[Any]) -> tuple[CSR, list[Any]]:
-        each = [lists]
-        if isinstance(lists, dict):
-            names = self.labels(np.arange(len(self.request.users)))
-            each = [lists.get(id_text(name), ()) for name in names]
-        events, unknown = listed_events([*map(as_list, each)], self.items)
-        return events.pairs((len(each), len(self.items))), unknown
+    names = list(names)
+    for at in np.flatnonzero(positions >= 0):
+        names[at] = users.values[positions[at]].as_py()
+    # Beside a None, pandas would make floats of whole numbers.
+    return pd.Series(names, dtype=None if len(set(map(type, names))) == 1 else object).values[rows]
 
 
 def _with_dislikes(events: Events, dislikes: Events, shape: tuple[int, int]) -> History:
@@ -164,18 +187,3 @@ def _paired(names: list[Any] | None, histories: Any) -> tuple[list[Any], list[An
     if names is not None and len(histories) != len(names):
         raise SettingError("Given both users and histories, there must be one history a user.")
     return list(range(len(histories))) if names is None else names, histories
-
-
-def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__")
-
-
-def by_user(given: "ItemList") -> dict[str, Any] | list[Any]:
-    """The lists by the text of each user's ID, or the one list for everyone."""
-    if is_frame(given):
-        from recsmith.io.lists import read_item_list
-
-        return read_item_list(given)
-    if isinstance(given := by_key(given), Mapping):
-        return {id_text(user): items for user, items in given.items()}
-    return as_list(given)

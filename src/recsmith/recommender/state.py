@@ -1,31 +1,30 @@
 """What a recommender holds, and the look-ups that all its answers share."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from recsmith.arrays import Indices, Mask
-from recsmith.data.catalogue import TITLE, Catalogue
+from recsmith.arrays import Indices, Longs
+from recsmith.data.catalogue import Catalogue
 from recsmith.data.history import History
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.data.item_lists import as_list
+from recsmith.data.weighting import Weighting
 from recsmith.errors import DataError, SettingError, some
 from recsmith.kernels.csr import CSR
+from recsmith.recommender.attributes import NO_ARRAYS, Attributes, RuleArrays
 from recsmith.scoring.embedding import Embedding
+from recsmith.scoring.neighbours import CosineOfUsers
+from recsmith.scoring.new_items import NewItems, SimilarWithNew
 from recsmith.scoring.ranker import Ranker
+from recsmith.scoring.rules import NO_RULES, Rules
 from recsmith.store import Lineage
 
 if TYPE_CHECKING:
     from recsmith.models.base import FitContext, Fitted, Model
-
-T = TypeVar("T")
-
-REMEMBERED_FILTERS = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +33,7 @@ class RecommenderState:
 
     `history` has the events of `data` for each of `users`, over `items`; either may go on past
     those of `data`, with ones that have only features. `state` is read only by an update.
+    `basket_ranker` answers `together`, and `rule_arrays` are made of `rules` and the items table.
     """
 
     name: str
@@ -47,6 +47,11 @@ class RecommenderState:
     note: str = ""
     state: dict[str, Any] = field(default_factory=dict)
     can_update: bool = True  # False where `data` lacks something that the fit saw
+    basket_ranker: Ranker | None = None
+    wants_baskets: bool = True  # whether an update fits that ranker
+    new_items: NewItems | None = None
+    rules: Rules = NO_RULES
+    rule_arrays: RuleArrays = NO_ARRAYS
     lineage: Lineage = field(default_factory=Lineage)
 
     @classmethod
@@ -85,79 +90,101 @@ class RecommenderState:
             )
         return self.ranker.scorer
 
-    def pruned_events(self, users: list[Any] | None) -> tuple[CSR, CSR] | None:
-        """The events and dislikes of these users, or of all, that were too few to be fitted on."""
+    def under(self, rules: Rules) -> Self:
+        """With these saved rules. The last item with a value that they name may have gone."""
+        arrays = self.attributes.arrays(rules, NO_ARRAYS, strict=False)
+        return self.changed(rules=rules, rule_arrays=arrays)
+
+    def changed(self, **fields: Any) -> Self:
+        """As `replace`, but a model of one's own is kept: it has no name to look up."""
+        made = replace(self, **fields)
+        vars(made).update({name: each for name, each in vars(self).items() if name == "model"})
+        return made
+
+    def pruned_history(self, users: list[Any] | None) -> History | None:
+        """The events of these users, or of all, that were too few to be fitted on."""
         if (pruned := self.data.pruned) is None:
             return None
         if users is None:
-            rows = pruned.users.locate(self.users)[self.users.natural_order()]
-        else:
-            rows = pruned.users.find(users)
-        shape = len(pruned.users), len(self.items)
-        sides = pruned.events_among, pruned.dislikes_among
-        events, dislikes = self._remembered(
-            "pruned", lambda: [among(self.items).pairs(shape) for among in sides]
-        )
-        return events.take(rows), dislikes.take(rows)
+            return self._pruned.take(pruned.users.locate(self.users)[self.users.natural_order()])
+        return self._pruned.take(pruned.users.find(users))
 
-    def known_items(self, items: Any) -> Indices:
+    def known_items(self, items: Any, among: Ids | None = None) -> Indices:
         wanted = as_list(items)
-        positions = self.items.find(wanted)
+        positions = (self.items if among is None else among).find(wanted)
         if unknown := [wanted[at] for at in np.flatnonzero(positions < 0)]:
             raise DataError(
                 f"The model does not know the item {some(unknown)}; use an ID that is in its data."
             )
         return positions
 
-    def meeting(self, text: str) -> tuple[Mask, str | None]:
-        """Marks the items that meet a condition. Also says if no item has a value that it names."""
-        from recsmith.io.conditions import parse_conditions
+    def vectors_of(self, items: Indices) -> tuple[CSR, Indices]:
+        """What diversity compares items by, and the row of each: their vectors, or their users."""
+        if not isinstance(scorer := self.ranker.scorer, Embedding):
+            return self.by_item, items
+        is_known = items < len(scorer.item_vectors)
+        vectors = scorer.item_vectors[items * is_known] * is_known[:, None]
+        return CSR.from_dense(vectors), np.arange(len(items), dtype=np.int32)
 
-        (condition,) = parse_conditions(text)
-        name = self._attribute_named(condition.column)
-        column, condition = self._attributes[name], replace(condition, tagged=self._has_tags(name))
-        return self._remembered(
-            ("where", text), lambda: (condition.holds(column), condition.unknown_value(column))
-        )
-
-    def groups(self, name: str) -> CSR:
-        """Each item's values in a column of the items table: one, or several if they are tags."""
-        from recsmith.features.columns import term_counts
-
-        name = self._attribute_named(name)
-        column, kind = self._attributes[name], "tags" if self._has_tags(name) else "category"
-        return self._remembered(("cap", name), lambda: term_counts(column, kind)[1])
-
-    @cached_property
-    def titles(self) -> pa.Array | None:
-        has_titles = TITLE in self._attributes.column_names
-        return self._attributes[TITLE].combine_chunks() if has_titles else None
-
-    @cached_property
-    def pairs(self) -> tuple[CSR, CSR]:
-        """Who has what, unweighted: by user and by item."""
-        by_user = self.history.matrix()
-        return by_user, by_user.transposed()
-
-    @cached_property
-    def _attributes(self) -> pa.Table:
-        return pa.table({}) if self.catalogue is None else self.catalogue.attributes_of(self.items)
-
-    def _has_tags(self, name: str) -> bool:
-        return self.catalogue is not None and self.catalogue.kinds.get(name) == "tags"
-
-    def _attribute_named(self, name: str) -> str:
-        from recsmith.io import columns
-
-        if self._attributes.num_columns == 0:
-            raise SettingError("The model has no item attributes to go by; fit it with --items.")
-        return columns.named(self._attributes.column_names, name)
-
-    def _remembered(self, key: Hashable, make: Callable[[], T]) -> T:
-        """A server is asked for the same few filters all day."""
-        memory: dict[Hashable, T] = vars(self).setdefault("_memory", {})
-        if (found := memory.get(key)) is None:
-            if len(memory) >= REMEMBERED_FILTERS:
-                memory.clear()
-            found = memory[key] = make()
+    def placing(self, ranker: Ranker) -> Ranker:
+        """Lists the new items as `ranker` would, if it knew them."""
+        assert self.new_items is not None
+        if ranker not in (made := vars(self).setdefault("_placing", {})):
+            made[ranker] = self.new_items.ranker(ranker)
+        found: Ranker = made[ranker]
         return found
+
+    @cached_property
+    def all_items(self) -> Ids:
+        """`items`, and after them the new ones that the model itself cannot place."""
+        return self.items if self.new_items is None else self.items.extended(self.new_items.ids)
+
+    @cached_property
+    def full_history(self) -> History:
+        """Over `all_items`. Someone may have rated a new one low."""
+        if self.all_items is self.items or self.history.dislikes is None:
+            return self.history.resized(len(self.all_items))
+        return self.data.histories(self.users, self.all_items)
+
+    @cached_property
+    def attributes(self) -> Attributes:
+        return Attributes(self.catalogue, self.all_items, "item")
+
+    @cached_property
+    def user_attributes(self) -> Attributes:
+        return Attributes(self.data.people, self.users, "user")
+
+    @cached_property
+    def similarity(self) -> Ranker:
+        """Its scores for a history of one item are the similarities to it, of `all_items`."""
+        scorer = self.ranker.scorer.for_similar_items()
+        scorer = scorer if scorer.relates_items else self.by_shared_users.scorer
+        if self.new_items is not None and self.all_items is not self.items:
+            scorer = SimilarWithNew(scorer, self.new_items)
+        return Ranker(scorer, Weighting(), np.zeros(len(self.all_items), np.float32))
+
+    @cached_property
+    def by_shared_users(self) -> Ranker:
+        """Stands in where the model says nothing of which items go together."""
+        scorer = CosineOfUsers.of(self.by_user, self.by_item.block(0, len(self.items)))
+        return Ranker(scorer, Weighting(), self.ranker.popularity)
+
+    @cached_property
+    def best_sellers(self) -> Longs:
+        return np.argsort(-self.ranker.popularity, kind="stable")
+
+    @cached_property
+    def by_user(self) -> CSR:
+        """Who has what, unweighted."""
+        return self.history.matrix()
+
+    @cached_property
+    def by_item(self) -> CSR:
+        """The same with a row for each of `all_items`."""
+        return self.by_user.resized(len(self.all_items)).transposed()
+
+    @cached_property
+    def _pruned(self) -> History:
+        pruned = self.data.pruned
+        assert pruned is not None
+        return pruned.histories(pruned.users, self.all_items)

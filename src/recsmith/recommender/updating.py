@@ -12,7 +12,9 @@ from recsmith.errors import DataError, SettingError
 from recsmith.io.appending import appended
 from recsmith.io.catalogue import merged, read_more, without_stray_rows
 from recsmith.models.base import FitContext, WarmStart
+from recsmith.recommender.fitting import equipped
 from recsmith.recommender.indexing import indexed_like
+from recsmith.recommender.placing import content_of, placed
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run, log, require_count
@@ -39,6 +41,8 @@ def updated(
     earlier = WarmStart(before, rec.ranker.scorer, rec.state, epochs)
     context = FitContext(data, run, rec.repeats, executor, warm_start=earlier)
     made = rec.assembled(model, context, model.fit_to(context))
+    added = rec.new_items and rec.new_items.ids
+    made = equipped(made, rec.wants_baskets, rec.rules, run, executor, added)
     log.info(
         "Added %s events, %s users and %s items. %s",
         *(
@@ -51,21 +55,24 @@ def updated(
 
 
 def with_items(rec: P, source: Any, run: Run) -> P:
-    table, new, changed = _table(rec, source, "item", rec.catalogue, rec.items)
-    if len(changed):
-        changes = Changes("item", table, changed, rec.items.locate(changed), run)
-        changed_parts = replace(rec, ranker=rec.ranker.with_changes(changes))
-        rec = indexed_like(changed_parts, rec, Executor.with_threads(run.threads))
+    table, new, changed = _table(rec, source, "item", rec.catalogue, rec.all_items)
+    executor, at = Executor.with_threads(run.threads), rec.items.locate(changed)
+    if len(scored := np.flatnonzero(at >= 0)):
+        changes = Changes("item", table, changed.subset(scored), at[scored], run)
+        rec = indexed_like(replace(rec, ranker=rec.ranker.with_changes(changes)), rec, executor)
     rec = replace(rec, data=replace(rec.data, catalogue=table))
-    ranker = rec.ranker.with_items(table, new, run) if len(new) else rec.ranker
-    if ranker is None:
+    if len(new) and (ranker := rec.ranker.with_items(table, new, run)):
+        items = rec.items.extended(new)  # someone may have rated one of them low already
+        rec = replace(rec, items=items, ranker=ranker, history=rec.data.histories(rec.users, items))
+    if len(new) or (len(changed) and rec.new_items):
+        added = rec.new_items.ids.extended(new) if rec.new_items else new
+        rec = replace(rec, new_items=placed(rec.data, rec.items, added, run, executor))
+    if n_unplaced := np.count_nonzero(rec.all_items.locate(new) < 0):
         log.warning(
-            "%s cannot place the %s new items, and will not recommend them; content-knn and "
-            "two-tower can, when fitted with --items.", rec.name, f"{len(new):,}",
+            "%s of the new items cannot be placed, since no item with events has a word or a "
+            "value in common with them.", f"{n_unplaced:,}",
         )  # fmt: skip
-        return rec
-    items = rec.items.extended(new)  # someone may have rated one of them low already
-    return replace(rec, items=items, ranker=ranker, history=rec.data.histories(rec.users, items))
+    return rec.under(rec.rules)
 
 
 def with_users(rec: P, source: Any, run: Run) -> P:
@@ -95,24 +102,33 @@ def _table(
     added = without_stray_rows(read_more(source, role, columns.get(role, role), earlier), known)
     is_known = known.locate(added.ids) >= 0
     new = added.ids.subset(np.flatnonzero(~is_known))
-    if len(new) and added.kinds and not added.kinds.keys() & set(added.attributes.column_names):
+    names = set(added.attributes.column_names)
+    if not is_known.any() and len(new) and added.kinds and not added.kinds.keys() & names:
         raise DataError(
             f"The table of new {role}s has none of the model's features; give it the columns "
             f"{', '.join(map(repr, added.kinds))}."
         )
+    nothing = new.subset(np.empty(0, int))
     if earlier is None:
-        return added, new, new.subset(np.empty(0, int))
-    table = merged(earlier, added)
-    return table, new, _changed(earlier, table, added.ids.subset(np.flatnonzero(is_known)))
+        return added, new, nothing
+    table, features = merged(earlier, added), list(earlier.kinds)
+    # The stock and the prices change all day, and must not wait for any encoding.
+    if role == "item" and (features := list(content_of(earlier).kinds)) and not names & {*features}:
+        return table, nothing, nothing
+    return (
+        table,
+        new,
+        _changed(earlier, table, added.ids.subset(np.flatnonzero(is_known)), features),
+    )
 
 
-def _changed(before: Catalogue, after: Catalogue, ids: Ids) -> Ids:
+def _changed(before: Catalogue, after: Catalogue, ids: Ids, names: list[str]) -> Ids:
     old, new, differs = (
         before.attributes_of(ids),
         after.attributes_of(ids),
         np.zeros(len(ids), bool),
     )
-    for name in before.kinds:
+    for name in names:
         if not old[name].equals(new[name]):
             pairs = old[name].to_pylist(), new[name].to_pylist()
             differs |= np.fromiter(map(operator.ne, *pairs), bool)

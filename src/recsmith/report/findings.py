@@ -17,10 +17,12 @@ from recsmith.evaluation.evaluator import Evaluator
 from recsmith.evaluation.folds import Folds
 from recsmith.evaluation.metrics import written
 from recsmith.evaluation.statistics import Difference
-from recsmith.report import sentences
+from recsmith.report import other_lists, sentences
 from recsmith.report.evidence import Doubt, doubts
+from recsmith.report.other_lists import HitRate
 from recsmith.report.result import ModelResult
 from recsmith.runtime.terminal import aligned, duration, printable
+from recsmith.scoring.rules import NO_RULES, Rules
 
 LIBRARIES = ("recsmith", "numpy", "scipy", "numba", "pandas", "pyarrow", "optuna", "torch")
 # A run is on time within this share of its budget, and has stopped early with that share left.
@@ -46,6 +48,11 @@ class Findings:
     budget: float = math.inf
     seconds_to_come: float = 0.0
     max_trials: int | None = None
+    rules: Rules = NO_RULES
+    unruled: ModelResult | None = None  # the shipped model's test without the rules
+    fits_together: bool = True
+    together: HitRate | None = None
+    new_items: HitRate | None = None
 
     def __getitem__(self, name: str) -> ModelResult:
         return {result.name: result for result in self.results}[name]
@@ -238,6 +245,7 @@ class Findings:
             "test_cases": self.tested[0].tests[0].cases,
             "sampled_from": self.folds.all_cases if self.folds.is_sampled else None,
             "repeat_share": self.repeat_share,
+            **other_lists.to_dict(self),
             "k": self.ks,
             "repeats": self.repeats,
             "seed": self.seed,

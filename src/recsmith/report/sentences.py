@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from recsmith.evaluation.metrics import written
+from recsmith.report import other_lists
 from recsmith.report.result import ModelResult
 from recsmith.runtime.terminal import duration
 
@@ -33,7 +34,13 @@ def conclusions(found: "Findings") -> list[str]:
         said = [f"{winner.name} was best on validation, but could not be tested."]
     else:
         said = [_choice(found), *_margins(found), _cost(winner), *_cheaper(found), *_upset(found)]
-    return [*said, *_networks(found), *_time(found), *_stand_in(found)]
+    return [
+        *said,
+        *_networks(found),
+        *other_lists.sentences(found),
+        *_time(found),
+        *_stand_in(found),
+    ]
 
 
 def _title(result: ModelResult) -> str:

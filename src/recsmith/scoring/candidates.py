@@ -187,10 +187,14 @@ class SecondStage(Scorer):
         return replace(self, rankers=tuple(each.with_changes(changes) for each in self.members))
 
     def for_similar_items(self) -> Scorer:
-        """The first member in `_by_say` that relates all items speaks for all."""
+        member = self.leading_member()
+        return self if member is None else member.scorer.for_similar_items()
+
+    def leading_member(self) -> Ranker | None:
+        """The first in `_by_say` that relates all items."""
         widest = max(len(member.popularity) for member in self.members)
         able = (m for m in self._by_say() if m.scorer.relates_items and len(m.popularity) == widest)
-        return next((member.scorer.for_similar_items() for member in able), self)
+        return next(able, None)
 
     def _by_say(self) -> Sequence[Ranker]:
         return self.members

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recsmith.arrays import Floats, Longs
+from recsmith.arrays import Floats, Longs, Mask
 from recsmith.data.catalogue import Catalogue
 from recsmith.data.ids import Ids
 from recsmith.features.table import Encoded, Features
@@ -15,7 +15,7 @@ from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import Run
 from recsmith.scoring.linear import SparseWeights
 from recsmith.scoring.ranker import top
-from recsmith.scoring.scorer import Changes, Request, Scorer
+from recsmith.scoring.scorer import EVERYTHING, Changes, Request, Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,10 @@ class ContentNeighbours(SparseWeights):
     @staticmethod
     def of(features: Features, encoded: Encoded, k: int, executor: Executor) -> "ContentNeighbours":
         return ContentNeighbours(
-            _nearest(encoded, np.arange(len(encoded.dense)), k, executor), features, encoded, k
+            nearest_by_content(encoded, np.arange(len(encoded.dense)), k, executor),
+            features,
+            encoded,
+            k,
         )
 
     def with_items(self, table: Catalogue, new: Ids, run: Run) -> "ContentNeighbours":
@@ -66,7 +69,9 @@ class ContentNeighbours(SparseWeights):
             towards = CSR.from_dense(np.maximum(cosines.scores(piece)[:, :old].T, 0))
             moved = towards._replace(indices=piece.matrix.indices[towards.indices], width=items)
             weights = _strongest(weights, moved, self.k)
-        added = _nearest(encoded, np.arange(old, items), self.k, Executor.with_threads(run.threads))
+        added = nearest_by_content(
+            encoded, np.arange(old, items), self.k, Executor.with_threads(run.threads)
+        )
         return ContentNeighbours(CSR.stacked([weights, added]), self.features, encoded, self.k)
 
     def with_changes(self, changes: Changes) -> "ContentNeighbours":
@@ -82,9 +87,13 @@ class ContentNeighbours(SparseWeights):
         return ContentNeighbours.of(self.features, encoded.take(rows), self.k, executor)
 
 
-def _nearest(encoded: Encoded, items: Longs, k: int, executor: Executor) -> CSR:
+def nearest_by_content(
+    encoded: Encoded, items: Longs, k: int, executor: Executor, among: Mask = EVERYTHING
+) -> CSR:
+    """The cosines of each of `items` with its k nearest, best first."""
     width = len(encoded.dense)
-    found, cosines = top(Cosines(encoded), Request.of_items(items, width, executor), k)
+    request = Request.of_items(items, width, executor)._replace(allowed=among)
+    found, cosines = top(Cosines(encoded), request, k)
     related = (found >= 0) & (cosines > 0)
     return CSR.from_lengths(related.sum(axis=1), found[related], cosines[related], width)
 

@@ -50,9 +50,8 @@ class DenseWeights(Scorer):
         return scores
 
     def scores_of(self, request: Request, items: Indices) -> Floats:
-        rows = request.matrix
-        by_entry = rows._replace(indices=np.arange(len(rows.indices), dtype=np.int32))
-        scores = times_dense(by_entry, self.weights[np.ix_(rows.indices, items)])
+        rows, sources = _among_own_items(request.matrix)
+        scores = times_dense(rows, self.weights[np.ix_(sources, items)])
         return scores if self.bias is None else scores + self.bias[items]
 
     def for_similar_items(self) -> Scorer:
@@ -112,6 +111,21 @@ class SparseWeights(Scorer):
         scale = NO_TREND if trend is None else trend
         sums = np.zeros(self.weights.width, np.float32)
         return top_of_product(*product, scale, request.blocked, request.allowed, sums, keys)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseWithBias(Scorer):
+    """Scores that are `history @ weights + bias`, where most weights are 0."""
+
+    weights: CSR
+    bias: Floats
+    linear = True
+
+    def scores(self, request: Request) -> Floats:
+        return times_sparse(request.matrix, self.weights) + self.bias
+
+    def scores_of(self, request: Request, items: Indices) -> Floats:
+        return _some_columns(request.matrix, self.weights, items) + self.bias[items]
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,8 +207,17 @@ def _some_columns(inputs: CSR, weights: CSR, items: Indices) -> Floats:
     """(inputs @ weights)[:, items]"""
     column = np.full(weights.width, -1, np.int32)
     column[items] = np.arange(len(items))
-    sources, places = np.unique(inputs.indices, return_inverse=True)
+    inputs, sources = _among_own_items(inputs)
     rows = weights.take(sources)
     rows = rows._replace(indices=column[rows.indices], width=len(items))
     block = rows.select(rows.indices >= 0).to_dense()
-    return times_dense(inputs._replace(indices=places.astype(np.int32)), block)
+    return times_dense(inputs, block)
+
+
+def _among_own_items(rows: CSR) -> tuple[CSR, Indices]:
+    """With only the columns that have an entry, and which those are."""
+    is_used = np.zeros(rows.width, bool)
+    is_used[rows.indices] = True
+    sources, places = np.flatnonzero(is_used).astype(np.int32), np.empty(rows.width, np.int32)
+    places[sources] = np.arange(len(sources))
+    return rows._replace(indices=places[rows.indices], width=len(sources)), sources

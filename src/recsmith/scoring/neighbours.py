@@ -85,3 +85,18 @@ class ThroughNeighbours(SparseWeights):
 
     def inputs(self, request: Request) -> CSR:
         return self.neighbours.nearest(request.matrix, request.executor.local(), skip=request.users)
+
+
+@dataclass(frozen=True, eq=False)
+class CosineOfUsers(SparseWeights):
+    """How alike two items are by who has them. `weights` has a row for each user."""
+
+    by_item: CSR
+
+    @staticmethod
+    def of(by_user: CSR, by_item: CSR) -> "CosineOfUsers":
+        scale = np.maximum(by_item.lengths, 1) ** -0.5
+        return CosineOfUsers(by_user.scale_columns(scale), by_item.scale_rows(scale))
+
+    def inputs(self, request: Request) -> CSR:
+        return request.matrix.times(self.by_item)

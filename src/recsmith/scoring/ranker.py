@@ -70,6 +70,13 @@ class Ranker:
         usual = np.median([ratio for ratio in ratios if ratio > 0] or [1.0])
         return replace(self, weighting=replace(unit, own_bonus=share * float(usual)))
 
+    def boosted(self, factors: Floats) -> "Ranker":
+        """A score above 0 is multiplied by its item's factor, and one below 0 is divided by it."""
+        factors = factors[: len(self.popularity)]
+        above, below = self.trend or (np.float32(1), np.float32(1))
+        trend = Scales(above * factors, below / factors)
+        return Ranker(self.scorer, self.weighting, self.popularity * factors, trend)
+
     def rank(self, request: Request, k: int) -> Lists:
         request = self.prepared(request)
         fallback = ~self.scorer.can_score(request)
@@ -106,11 +113,14 @@ def _longest_list(request: Request, k: int) -> int:
         most = max(1, int(np.count_nonzero(request.allowed)))
     if request.candidates is not None:
         most = min(most, int(request.candidates.lengths.max(initial=1)))
-    users, k = len(request.users), min(k, most)
-    if not fits(size := BYTES_PER_PLACE * users * k):
-        job = f"Listing {k:,} items for each of {users:,} users"
-        require_memory(size, job, "ask for a lower k or fewer users")
+    require_room(len(request.users), k := min(k, most))
     return k
+
+
+def require_room(n_lists: int, k: int) -> None:
+    if not fits(size := BYTES_PER_PLACE * n_lists * k):
+        job = f"Listing {k:,} items for each of {n_lists:,} users"
+        require_memory(size, job, "ask for a lower k or fewer users")
 
 
 def _best(scorer: Scorer, request: Request, k: int, trend: Scales | None) -> Longs:

@@ -172,6 +172,10 @@ class Scorer(ABC):
         """The fitted models that it is made of."""
         return ()
 
+    def leading_member(self) -> "Ranker | None":
+        """The member that speaks for it where all items have to be scored."""
+        return None
+
     @property
     def importances(self) -> dict[str, float]:
         """Each feature's share in its scores, if it has named features."""

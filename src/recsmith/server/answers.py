@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from recsmith.arrays import Array
+from recsmith.data.ids import Ids
 from recsmith.data.taking import listed
-from recsmith.recommender import Recommender
-from recsmith.recommender.answers import ListOptions, most_alike, ranked
+from recsmith.recommender import Recommender, answers
+from recsmith.recommender.answers import Answer
+from recsmith.recommender.attributes import Attributes
+from recsmith.recommender.audience import audience as audience_of
 from recsmith.recommender.explaining import Explanation, explained
 from recsmith.recommender.query import Query
 from recsmith.runtime.executor import Executor
@@ -21,32 +24,13 @@ HISTORY_ITEMS_AT_ONCE = 50_000
 
 
 def lists(
-    model: Recommender, users: Any, histories: Any, shape: schemas.Shaping, executor: Executor
+    model: Recommender, users: Any, histories: Any, shape: schemas.Explained, executor: Executor
 ) -> Json:
-    options = ListOptions(
-        shape.k,
-        shape.allow,
-        shape.exclude,
-        shape.where,
-        None,
-        shape.repeats,
-        shape.diversity,
-        shape.cap,
-    )
-    asked, found = ranked(model, users, histories, options, executor)
-    answers = []
-    for row, fallback in enumerate(found.fallback.tolist()):
-        positions = found.items[row, : np.count_nonzero(found.items[row] >= 0)]
-        items = _items(model, positions, "score", found.scores[row, : len(positions)])
-        if shape.reasons:
-            why = explained(model.ranker, asked.request.block(row, row + 1), positions)
-            for at, item in enumerate(items):
-                item["reasons"] = _contributions(model, why, at, shape.reasons)
-        answers.append({"items": items, "fallback": fallback})
-    if fallbacks := int(np.count_nonzero(found.fallback)):
-        FALLBACKS.inc(fallbacks)
-    warnings = {"warnings": asked.warnings} if asked.warnings else {}
-    return {"lists": answers, "unknown_items": asked.unknown, **warnings}
+    answer = answers.recommended(model, users, histories, shape.k, shape.rules(), executor)
+    found = _lists(model, answer, shape)
+    for row in np.flatnonzero(answer.asked.request.users < 0) if users else ():
+        found[row]["unknown_user"] = True
+    return {"lists": found, "unknown_items": answer.asked.unknown}
 
 
 def one_list(model: Recommender, asked: schemas.Recommend, executor: Executor) -> Json:
@@ -71,8 +55,24 @@ def batch(model: Recommender, asked: schemas.RecommendBatch, executor: Executor)
 
 
 def similar(model: Recommender, asked: schemas.Similar, executor: Executor) -> Json:
-    (items,), (scores,) = most_alike(model, model.known_items([asked.item]), asked.k, executor)
-    return {"items": _items(model, items[items >= 0], "score", scores[items >= 0])}
+    items = model.known_items([asked.item], model.all_items)
+    answer = answers.similar(model, items, asked.user, asked.k, asked.rules(), executor)
+    return {"items": _entries(model.attributes, answer, 0, asked)}
+
+
+def together(model: Recommender, asked: schemas.Together, executor: Executor) -> Json:
+    answer = answers.together(model, [asked.basket], asked.user, asked.k, asked.rules(), executor)
+    (found,) = _lists(model, answer, asked)
+    if asked.user is not None and asked.user not in model.users:
+        found["unknown_user"] = True
+    from_baskets = model.basket_ranker is not None
+    return {**found, "unknown_items": answer.asked.unknown, "from_baskets": from_baskets}
+
+
+def audience(model: Recommender, asked: schemas.Audience, executor: Executor) -> Json:
+    items = model.known_items([asked.item], model.all_items)
+    answer = audience_of(model, items, asked.k, asked.rules(), executor)
+    return {"users": _entries(model.user_attributes, answer, 0, asked)}
 
 
 def explanation(model: Recommender, asked: schemas.Explain, executor: Executor) -> Json:
@@ -82,7 +82,7 @@ def explanation(model: Recommender, asked: schemas.Explain, executor: Executor) 
         "score": float(found.scores[0]),
         "exact": found.exact,
         "fallback": found.fallback,
-        "contributions": _contributions(model, found, 0, None),
+        "contributions": _contributions(model, model.items, found, 0, None),
         "unknown_items": query.unknown,
     }
 
@@ -91,33 +91,64 @@ def search(model: Recommender, asked: schemas.Search, executor: Executor) -> Jso
     """The most popular items whose title or ID holds every word."""
     import pyarrow.compute as pc
 
-    fields = [
-        model.items.values.cast("large_string"),
-        *([] if model.titles is None else [model.titles]),
-    ]
-    matches = np.ones(len(model.items), bool)
+    ids, titles = model.all_items, model.attributes.titles
+    fields = [ids.values.cast("large_string"), *([] if titles is None else [titles])]
+    matches = np.ones(len(ids), bool)
     for word in asked.text.split():
         executor.check_time()
         found = (
             pc.match_substring(each, word, ignore_case=True).fill_null(False) for each in fields
         )
         matches &= np.logical_or.reduce([np.asarray(each) for each in found])
-    items, popularity = np.flatnonzero(matches), model.ranker.popularity
+    items = np.flatnonzero(matches)
+    popularity = np.pad(model.ranker.popularity, (0, len(ids) - len(model.items)))
     items = items[np.argsort(-popularity[items], kind="stable")[: asked.k]]
-    return {"items": _items(model, items, "score", popularity[items])}
+    return {"items": _named(model.attributes, ids, items, "score", popularity[items])}
+
+
+def _lists(model: Recommender, answer: Answer, shape: schemas.Explained) -> list[Json]:
+    (asked, found, ranker), made = answer, []
+    for row, fallback in enumerate(found.fallback.tolist()):
+        items = _entries(model.attributes, answer, row, shape)
+        if shape.reasons:
+            why = explained(
+                ranker, asked.request.block(row, row + 1), found.items[row, : len(items)]
+            )
+            for at, item in enumerate(items):
+                item["reasons"] = _contributions(model, asked.items, why, at, shape.reasons)
+        made.append({"items": items, "fallback": fallback})
+    if fallbacks := int(np.count_nonzero(found.fallback)):
+        FALLBACKS.inc(fallbacks)
+    return made
+
+
+def _entries(
+    attributes: Attributes, answer: Answer, row: int, shape: schemas.Shaping
+) -> list[Json]:
+    items, scores, _ = answer.lists
+    length = np.count_nonzero(items[row] >= 0)
+    positions = items[row, :length]
+    entries = _named(attributes, answer.asked.items, positions, "score", scores[row, :length])
+    for name in shape.columns or ():
+        for entry, cell in zip(entries, listed(attributes.column(name), positions), strict=True):
+            entry.setdefault("columns", {})[name] = cell
+    return entries
 
 
 def _contributions(
-    model: Recommender, found: Explanation, column: int, most: int | None
+    model: Recommender, ids: Ids, found: Explanation, column: int, most: int | None
 ) -> list[Json]:
     rows = found.reasons(column, most)
-    return _items(model, found.history[rows], "contribution", found.contributions[rows, column])
+    numbers = found.contributions[rows, column]
+    return _named(model.attributes, ids, found.history[rows], "contribution", numbers)
 
 
-def _items(model: Recommender, positions: Array, name: str, numbers: Array) -> list[Json]:
-    pairs = zip(model.items.listed(positions), numbers.tolist(), strict=True)
-    items = [{"item": item, name: number} for item, number in pairs]
-    if model.titles is not None:
-        for item, title in zip(items, listed(model.titles, positions), strict=True):
-            item["title"] = title
-    return items
+def _named(
+    attributes: Attributes, ids: Ids, positions: Array, name: str, numbers: Array
+) -> list[Json]:
+    pairs, role = zip(ids.listed(positions), numbers.tolist(), strict=True), attributes.role
+    entries = [{role: each, name: number} for each, number in pairs]
+    if attributes.titles is not None:
+        for entry, title in zip(entries, listed(attributes.titles, positions), strict=True):
+            entry["title"] = title
+    return entries

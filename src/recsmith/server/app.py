@@ -156,6 +156,16 @@ async def similar(request: Request, asked: schemas.Similar) -> Response:
     return await _answer(request, asked, answers.similar)
 
 
+@queries.post("/together", response_model=schemas.Completion, operation_id="Together")
+async def together(request: Request, asked: schemas.Together) -> Response:
+    return await _answer(request, asked, answers.together)
+
+
+@queries.post("/audience", response_model=schemas.Users, operation_id="Audience")
+async def audience(request: Request, asked: schemas.Audience) -> Response:
+    return await _answer(request, asked, answers.audience)
+
+
 @queries.post("/explain", response_model=schemas.Explanation, operation_id="Explain")
 async def explain(request: Request, asked: schemas.Explain) -> Response:
     return await _answer(request, asked, answers.explanation)
@@ -198,7 +208,9 @@ async def _answer(
     def respond() -> Response:
         executor = Executor.with_threads().within(MAX_WORK_SECONDS)
         answer = work(reloader.served.model, asked, executor)
-        return Response(to_json(answer), media_type="application/json")
+        return Response(
+            to_json(answer, inf_nan_mode="null", bytes_mode="hex"), media_type="application/json"
+        )
 
     n_bytes = len(await request.body())
     if n_bytes > LARGE_BODY_BYTES:  # JsonRoute has queued it already

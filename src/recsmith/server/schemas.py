@@ -1,9 +1,12 @@
 """What may be asked, within which limits, and what is answered."""
 
+from dataclasses import fields
 from enum import Enum, auto
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from recsmith.scoring.rules import RULE_NAMES, Rules
 
 MAX_K, MAX_HISTORY, MAX_BATCH, MAX_LISTED, MAX_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
 MAX_ANSWERED = 100_000
@@ -17,8 +20,11 @@ Text = Annotated[str, Field(max_length=1000)]
 Id = Text | int
 History = Annotated[list[Id], Field(max_length=MAX_HISTORY, fail_fast=True)]
 Listed = Annotated[list[Id], Field(max_length=MAX_LISTED, fail_fast=True)]
+Texts = Annotated[list[Text], Field(max_length=MAX_CONDITIONS)]
+Viewer = Annotated[
+    Id | None, Field(description="Who will see it, for rules on what they have had.")
+]
 K = Annotated[int, Field(ge=1, le=MAX_K)]
-Warnings = Annotated[list[str], Field(description="Such as a value in where that no item has.")]
 
 
 class Cost(Enum):
@@ -36,18 +42,32 @@ class Asking(BaseModel):
         return Cost.SMALL
 
 
+def _rule(name: str, **limits: Any) -> Any:
+    meaning = {each.name: each.metadata["help"] for each in fields(Rules)}[name]
+    return Field(None, description=meaning, **limits)
+
+
 class Shaping(Asking):
+    """The fields of `Rules`, within a server's limits."""
+
     k: K = 10
-    allow: Listed | None = Field(None, description="Recommend only these.")
-    exclude: Listed | None = Field(None, description="Never recommend these.")
-    where: Text | Annotated[list[Text], Field(max_length=MAX_CONDITIONS)] | None = Field(
-        None, description="Conditions on item attributes, such as stock>0."
-    )
-    repeats: bool | None = Field(None, description="Include items already had.")
-    diversity: float = Field(0, ge=0, le=1, description="Favour items unlike those above them.")
-    cap: dict[Text, K] | None = Field(
-        None, max_length=MAX_CONDITIONS, description="The most items for each value of a column."
-    )
+    allow: Listed | None = _rule("allow")
+    exclude: Listed | None = _rule("exclude")
+    where: Text | Texts | None = _rule("where")
+    cap: dict[Text, K] | None = _rule("cap", max_length=MAX_CONDITIONS)
+    boost: dict[Text, float] | None = _rule("boost", max_length=MAX_CONDITIONS)
+    diversity: float | None = _rule("diversity", ge=0, le=1)
+    repeats: bool | Literal["only"] | None = _rule("repeats")
+    not_within_days: float | None = _rule("not_within_days", ge=0)
+    new_items: int | None = _rule("new_items", ge=0, le=MAX_K)
+    columns: Texts | None = Field(None, description="Columns of the table to add to each entry.")
+
+    def rules(self) -> Rules:
+        given = self.model_fields_set.intersection(RULE_NAMES)
+        return Rules.of({name: getattr(self, name) for name in given})
+
+
+class Explained(Shaping):
     reasons: int = Field(0, ge=0, le=20, description="Items of the history to name for each item.")
 
     def _within_limits(self, lists: int) -> Self:
@@ -79,7 +99,7 @@ class Someone(Asking):
         return users, None if self.history is None else [self.history]
 
 
-class Recommend(Shaping, Someone):
+class Recommend(Explained, Someone):
     @model_validator(mode="after")
     def _limited(self) -> Self:
         return self._within_limits(1)
@@ -88,7 +108,7 @@ class Recommend(Shaping, Someone):
         return Cost.SMALL if self.reasons or self.diversity or self.cap else Cost.PLAIN
 
 
-class RecommendBatch(Shaping):
+class RecommendBatch(Explained):
     users: Annotated[list[Id], Field(max_length=MAX_BATCH, fail_fast=True)] | None = None
     histories: Annotated[list[History], Field(max_length=MAX_BATCH, fail_fast=True)] | None = None
 
@@ -103,9 +123,28 @@ class RecommendBatch(Shaping):
         return Cost.LARGE if n_lists > MAX_SMALL_BATCH or n_lists * self.k > MAX_K else Cost.SMALL
 
 
-class Similar(Asking):
+class Similar(Shaping):
     item: Id
-    k: K = 10
+    user: Viewer = None
+
+
+class Together(Explained):
+    basket: History
+    user: Viewer = None
+
+    @model_validator(mode="after")
+    def _limited(self) -> Self:
+        return self._within_limits(1)
+
+
+class Audience(Shaping):
+    """Its rules are about users, and the users table."""
+
+    item: Id
+    k: int = Field(100, ge=1, le=MAX_ANSWERED)
+
+    def cost(self) -> Cost:
+        return Cost.LARGE
 
 
 class Search(Asking):
@@ -129,6 +168,17 @@ class Contribution(Item):
 class Scored(Item):
     score: float
     reasons: list[Contribution] | None = None
+    columns: dict[str, Any] | None = None
+
+
+class ScoredUser(BaseModel):
+    user: Id
+    score: float
+    columns: dict[str, Any] | None = None
+
+
+class Users(BaseModel):
+    users: list[ScoredUser]
 
 
 class Items(BaseModel):
@@ -138,13 +188,16 @@ class Items(BaseModel):
 class Recommendation(Items):
     fallback: bool = Field(description="The model could not place this user: these are popular.")
     unknown_items: list[Id] = []
-    warnings: Warnings = []
+    unknown_user: bool = Field(False, description="The user that was named is not in the model.")
+
+
+class Completion(Recommendation):
+    from_baskets: bool = Field(description="If false, the users' histories stood in for baskets.")
 
 
 class Recommendations(BaseModel):
     lists: list[Recommendation]
     unknown_items: list[Id]
-    warnings: Warnings = []
 
 
 class Explanation(BaseModel):

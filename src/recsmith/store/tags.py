@@ -54,6 +54,11 @@ CLASSES = {
     "tower": "scoring.towers.Tower",
     "two-towers": "scoring.towers.TwoTowers",
     "user-tower": "scoring.towers.UserTower",
+    "sparse-with-bias": "scoring.linear.SparseWithBias",
+    "new-items": "scoring.new_items.NewItems",
+    "rules": "scoring.rules.Rules",
+    "rule-arrays": "recommender.attributes.RuleArrays",
+    "caps": "recommender.attributes.Caps",
     "stored-weighting": "store.migrations.StoredWeighting",
 }
 _TAGS = {f"recsmith.{path}": tag for tag, path in CLASSES.items()}

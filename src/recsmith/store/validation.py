@@ -26,6 +26,19 @@ def validate(model: Any) -> None:
         _sparse(history.entries, (n_users, n_items), "the histories")
     _require(len(model.ranker.popularity) == n_items, "the popularities")
     _ranker(model.ranker, n_users, n_items)
+    n_known = len(model.data.items)
+    if model.basket_ranker is not None:
+        _require(len(model.basket_ranker.popularity) == n_known, "the weights of baskets")
+        _ranker(model.basket_ranker, n_users, n_known)
+    if (new := model.new_items) is not None:
+        n_items = len(model.all_items)
+        _sparse(new.nearest, (n_items - n_known, n_known), "the new items")
+    allowed, boost, caps = model.rule_arrays
+    _dense(allowed, (n_items if len(allowed) else 0,), "the rules", (np.bool_,))
+    _optional(boost, (n_items,), "the rules", (np.float32,))
+    if caps is not None:
+        (n_groups,) = _dense(caps.limits, (None,), "the rules", (np.int32,))
+        _sparse(caps.groups, (n_items, n_groups), "the rules")
 
 
 def validate_parts(value: Any) -> None:
@@ -104,6 +117,9 @@ def _scorer(scorer: Any, n_users: int, n_items: int) -> None:
             _optional(scorer.bias, (n_items,), name)
         case "sparse-weights":
             _sparse(scorer.weights, (n_items, n_items), name)
+        case "sparse-with-bias":
+            _sparse(scorer.weights, (n_items, n_items), name)
+            _dense(scorer.bias, (n_items,), name, (np.float32,))
         case "filtered-graph":
             _sparse(scorer.hop, (n_items, n_items), name)
             _, rank = _dense(scorer.vectors, (n_items, None), name, (np.float32,))
