@@ -120,11 +120,11 @@ def test_new_users_are_placed_by_their_features(log):
     )
 
 
-def test_a_model_that_cannot_place_newcomers_says_so(described, caplog):
+def test_a_model_that_cannot_place_new_users_says_so(described, caplog):
     fitted = rs.fit(rs.EASE, described)
     assert_frame_equal(fitted.add_items(planted_items(68)).recommend(), fitted.recommend())
     assert fitted.add_users({"user": ["x"], "club": ["w"]}).recommend("x")["fallback"].all()
-    assert caplog.text.count("ease cannot place") == 2
+    assert caplog.text.count("ease cannot place") == 1
 
 
 def test_a_logs_own_titles_tell_no_model_of_test_items(log):

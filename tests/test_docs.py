@@ -43,7 +43,8 @@ def test_a_model_of_implicit_is_compared(tmp_path):
 
 
 def public_functions():
-    methods = [*vars(rs.Recommender).items(), *vars(rs.Verdict).items()]
+    classes = rs.Recommender, *rs.Recommender.__bases__, rs.Verdict
+    methods = [pair for each in classes for pair in vars(each).items()]
     found = [getattr(rs, name) for name in rs.__all__] + [rs.split.auto, *rs.split.KINDS.values()]
     found += [each for name, each in methods if not name.startswith("_") and name != "with_refit"]
     return filter(inspect.isfunction, found)

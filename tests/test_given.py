@@ -205,14 +205,14 @@ def test_events_below_the_minimum_still_count_as_had(whole_log_again, tmp_path):
     assert len(updated.data) == len(rows) + 1
 
 
-def test_conditions_go_by_tag_and_name_the_nearest_value(log, caplog):
+def test_conditions_go_by_tag_and_name_the_nearest_value(log):
     items = planted_items().assign(genres=["Action|Comedy", "Drama", "action", "Comedy"] * 15)
     fitted = rs.fit(rs.EASE, rs.read(log, items=items))
     kept = fitted.recommend("nobody", k=60, where="genres!=Action")["item"]
     assert set(items.set_index("item")["genres"][kept]) == {"Drama", "Comedy"}
-    for times in (1, 2):
-        assert len(fitted.recommend("nobody", k=60, where="genres!=Dramas")) == 60
-        assert caplog.text.count("the nearest value is 'Drama'") == times
+    for _ in range(2):
+        with pytest.raises(rs.DataError, match="the nearest value is 'Drama'"):
+            fitted.recommend("nobody", where="genres!=Dramas")
 
 
 def test_rows_with_no_time_take_none_from_a_stray_date(log):

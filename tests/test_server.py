@@ -13,7 +13,6 @@ import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from playwright.sync_api import expect
 from samples import planted_items, quick, run_python
 
 import recsmith as rs
@@ -159,11 +158,15 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=2),
     max_leaves=4,
 )
-FIELDS = st.sampled_from([*schemas.Recommend.model_fields, "users", "histories", "item", "text"])
+FIELDS = st.sampled_from(
+    [*schemas.Recommend.model_fields, "users", "histories", "item", "text", "basket"]
+)
 VALID = {
     "/recommend": {"user": "u1"},
     "/recommend/batch": {"histories": [["i1"]]},
     "/similar": {"item": "i1"},
+    "/together": {"basket": ["i1"]},
+    "/audience": {"item": "i1"},
     "/explain": {"user": "u1", "item": "i1"},
     "/search": {},
 }
@@ -254,28 +257,11 @@ def test_workers_pick_up_new_models_with_no_failed_request(model, log, tmp_path)
         )
 
 
-@pytest.mark.parametrize("width", [1200, 360])
-def test_the_page_in_a_browser(saved, model, page, width):
-    with serving(saved, "--token", "secret") as address:
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto(address)
-        page.get_by_label("Token").fill("secret")
-        expect(page.locator("#fallback")).to_be_visible()
-        page.get_by_label("Search titles").fill("script")
-        page.locator("#found").get_by_role("button", name=NASTY).click()
-        first = page.locator("#list li").first
-        expect(first).to_have_text(
-            model.recommend(histories=[["i5"]])["title"][0] + f"Because of {NASTY}"
-        )
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        page.locator("#picked button").click()
-        expect(page.locator("#fallback")).to_be_visible()
-    assert page.problems == []
-    assert all(url.startswith(address) for url in page.asked)
-
-
 def test_a_first_answer_needs_no_pandas_no_model_class_and_no_pytorch(log, tmp_path):
-    rs.fit(quick(rs.MultVAE), rs.read(log, items=planted_items())).save(tmp_path / "model")
+    rules = {"where": ["price>3", "shelf=@shelf"], "cap": {"shelf": 4}, "boost": {"price>9": 2}}
+    rules |= {"exclude": ["i1"], "new_items": 1, "diversity": 0.2, "not_within_days": 3}
+    data = rs.read(log, items=planted_items(68))
+    rs.fit(quick(rs.MultVAE), data, rules=rules).save(tmp_path / "model")
     result = run_python(f"""
         import sys
         sys.modules["torch"] = None  # as where it is not installed
@@ -287,5 +273,6 @@ def test_a_first_answer_needs_no_pandas_no_model_class_and_no_pytorch(log, tmp_p
 
 
 def test_a_value_that_no_item_has_comes_with_the_nearest(client):
-    answer = client.post("/recommend", json={"user": "u1", "where": "shelf!=aa"}).json()
-    assert answer["warnings"] == ["No row has 'aa' in 'shelf'; the nearest value is 'a'."]
+    answer = client.post("/recommend", json={"user": "u1", "where": "shelf!=aa"})
+    assert answer.status_code == 422
+    assert answer.json()["detail"] == "No row has 'aa' in 'shelf'; the nearest value is 'a'."

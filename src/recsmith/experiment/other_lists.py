@@ -148,11 +148,11 @@ class OtherLists:
         return self._new_items[train]
 
 
-def plain_counts(baskets: CSR, executor: Executor, kept: int | None = None) -> dict[str, CSR]:
-    """How many baskets hold each pair: as it is, as a share of the first item's, and as a cosine."""
+def plain_counts(baskets: CSR, executor: Executor) -> dict[str, CSR]:
+    """How many baskets hold each pair: as it is, as a share of one item's, and as a cosine."""
     by_item, ones = baskets.transposed(), np.ones(baskets.width)
     sizes = np.maximum(by_item.lengths, 1)
-    kept = kept or max(K, min(MAX_COUNTED, MAX_PAIRS // baskets.width))
+    kept = max(K, min(MAX_COUNTED, MAX_PAIRS // baskets.width))
     counts = strongest(by_item, baskets, kept, Divisor.of(ones, ones), executor)
     cosines = strongest(by_item, baskets, kept, Divisor.of(sizes**0.5, sizes**0.5), executor)
     return {"raw": counts, "conditional": counts.scale_rows(1 / sizes), "cosine": cosines}

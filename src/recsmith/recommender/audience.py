@@ -1,20 +1,17 @@
 """The users most likely to take an item. It is a list like any other, with the roles exchanged.
 
-    score = the item's share of what the model sees for the user * (the user's recent events)^0.5
-
-A model's own scores grow with the length of a history, so alone they would name the same heavy
-buyers for every item. The share is taken against the best sellers.
+The score is the model's own, which grows with the user's history. Logits only compare the items of
+one user, so there it is the item's share beside the best sellers, times the user's number of items.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recsmith.arrays import Floats, Indices, Mask, lengths_of
+from recsmith.arrays import Floats, Indices, Mask
 from recsmith.data.history import Events, History
 from recsmith.data.item_lists import listed_events
-from recsmith.data.timeline import DAY
-from recsmith.data.weighting import MAX_HALVINGS, Weighting
+from recsmith.data.weighting import Weighting
 from recsmith.errors import SettingError
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.products import times_dense
@@ -31,7 +28,6 @@ from recsmith.scoring.scorer import Request, Scorer
 # The model scores so many users for an item, or so many times k: those with most items like it.
 SHORTLIST, SHORTLIST_PER_PLACE = 10_000, 4
 N_BEST_SELLERS, ITEMS_AT_ONCE, USERS_AT_ONCE = 64, 64, 4096
-ACTIVITY_POWER, SHARE_POWER, MIN_HALF_LIFE = 0.5, 1.0, 14
 
 
 def audience(
@@ -108,29 +104,17 @@ class Propensity(Scorer):
         wanted = CSR.units(items, len(rec.all_items))
         if rec.new_items is not None and wanted.width > request.n_items:
             wanted = rec.new_items.spread(wanted)
-        columns = np.union1d(wanted.indices, rec.best_sellers[:N_BEST_SELLERS]).astype(np.int32)
+        usual = rec.best_sellers[:N_BEST_SELLERS] if ranker.scorer.logits else wanted.indices
+        columns = np.union1d(wanted.indices, usual).astype(np.int32)
         scores = ranker.scorer.scores_of(request, columns)
-        usual = np.searchsorted(columns, rec.best_sellers[:N_BEST_SELLERS])
         if ranker.scorer.logits:
-            scores = np.exp((scores - scores[:, usual].max(axis=1, keepdims=True)).clip(max=30))
+            scores = scores.astype(np.float64)
+            total = np.logaddexp.reduce(scores[:, np.isin(columns, usual)], axis=1, keepdims=True)
+            scores = np.exp(scores - np.logaddexp(total, scores))
+            scores *= np.maximum(history.pairs().lengths, 1)[:, None]
         wanted = wanted._replace(indices=np.searchsorted(columns, wanted.indices).astype(np.int32))
-        own = times_dense(wanted, np.ascontiguousarray(scores.T, np.float32)).T
-        scale = lengths_of(scores[:, usual])[:, None]
-        shares = own / np.maximum(np.hypot(scale, own), 1e-20) ** (
-            1 if ranker.scorer.logits else SHARE_POWER
-        )
-        found = shares * _activity(rec, history)[:, None] ** ACTIVITY_POWER
+        found = times_dense(wanted, np.ascontiguousarray(scores.T, np.float32)).T
         return np.where(ranker.scorer.can_score(request)[:, None], found, np.float32(-np.inf))
-
-
-def _activity(rec: RecommenderState, history: History) -> Floats:
-    """Each row's events, which count half after an eighth of the time that the log spans."""
-    timeline, times = rec.data.timeline, history.column("time")
-    if timeline is None or times is None:
-        return np.maximum(history.entries.lengths, 1).astype(np.float32)
-    halvings = (timeline.now() - times) / (DAY * max(timeline.days / 8, MIN_HALF_LIFE))
-    weights = np.exp2(-halvings.clip(0, MAX_HALVINGS))
-    return history.entries.with_values(weights).row_sums().astype(np.float32)
 
 
 def _by_item(history: History, items: Indices) -> History:

@@ -14,7 +14,7 @@ from recsmith.runtime.options import Run, log
 from recsmith.scoring.content import nearest_by_content
 from recsmith.scoring.new_items import NewItems
 
-N_NEAREST, SHARPNESS = 20, 4
+N_NEAREST, SHARPNESS = 20, 8
 
 
 def placed(

@@ -41,7 +41,7 @@ def sentences(found: "Findings") -> list[str]:
         )
     if each := found.together:
         said.append(
-            f"With one item of a later basket hidden, together has it in its top {each.k} in {each}."
+            f"Together finds the hidden item of a later basket in its top {each.k} in {each}."
         )
     if each := found.new_items:
         said.append(f"Among new items alone, the top {each.k} holds one that is taken in {each}.")
