@@ -276,4 +276,5 @@ def test_explain_update_and_add(shop, log):
         row["item"] for row in shop("recommend", "model", "--user", "u1", "--json").json
     ]
     Path("more.csv").write_text("item,title\nnew,Thing 1\n")
-    assert "cannot place" in shop("add", "model", "--items", "more.csv", "--out", "model").err
+    assert shop("add", "model", "--items", "more.csv", "--out", "model").code == 0
+    assert len(shop("similar", "model", "--item", "new", "--json").json) == 10

@@ -115,7 +115,7 @@ def test_auto_says_which_solver_it_took(monkeypatch):
 def test_long_rows_are_cut_for_choosing_neighbours_only():
     heavy = pd.DataFrame({"user": -1, "item": range(30_000)})
     x = rs.read(pd.concat([random_log(500, 30_000, 5000), heavy])).pairs
-    light = neighbourhoods._split_heavy_rows(x)
+    light = neighbourhoods.split_heavy_rows(x)
     assert (light.lengths**2).sum() <= neighbourhoods.PAIRS_PER_EVENT * len(x.indices)
     assert np.array_equal(light.column_counts(), x.column_counts())
 

@@ -16,6 +16,7 @@ MODELS = [
     rs.EASE(l2=20),
     rs.ItemKNN(),
     rs.UserKNN(),
+    rs.PureSVD(factors=4),
     rs.IALS(factors=4),
     quick(rs.MultVAE),
     rs.ContentKNN(),
@@ -85,7 +86,7 @@ def test_compare_hides_one_item_of_each_later_basket(orders):
     verdict = rs.compare(split, "popular", trials=1, repeats=True)
     assert verdict.together.cases == len(split.test) // 4
     assert verdict.together.hit_rate == verdict.to_dict()["together"]["hit_rate"] == 1
-    assert "Together finds" in verdict.text()
+    assert "of together holds it in 100.0%" in verdict.text()
     assert verdict.recommender.together([["i4"]])["item"][0] == "i5"
     off = rs.compare(split, "popular", trials=1, repeats=True, together=False)
     assert (off.together, off.recommender.basket_ranker) == (None, None)
@@ -99,6 +100,10 @@ def test_an_audience_has_the_items_taste_and_not_the_item(described, log, model)
     assert len(found) == 30
     assert (group(found["user"]) == group(found["item"])).mean() > 0.85
     assert found.merge(log).empty
+
+
+def test_under_popularity_an_audience_goes_by_shared_users(data):
+    assert set(group(rs.fit(rs.Popular, data).audience("i1", k=5)["user"])) == {1}
 
 
 def test_a_shortlist_finds_the_audience_that_scoring_everyone_does(described, monkeypatch):
@@ -167,6 +172,7 @@ def test_compare_reports_new_items_apart(log):
 
 def test_the_shops_guide_runs_on_a_generated_export(cli):
     events, products = rs.demo_shop(customers=150)
+    customers = 17_850 + events["customer"].str[1:].astype("Int64")
     codes = {"P001": "85123A", "P002": "22423", "P003": "POST"}
     pd.DataFrame({
         "InvoiceNo": 536_000 + events.groupby(["time", "customer"]).ngroup(),
@@ -175,7 +181,7 @@ def test_the_shops_guide_runs_on_a_generated_export(cli):
         "Quantity": np.where(events.index % 50, 2, -1),
         "InvoiceDate": events["time"],
         "UnitPrice": 2.5,
-        "CustomerID": (17_850 + events["customer"].str[1:].astype(int)).astype("Int64").where(events.index % 9 > 0),
+        "CustomerID": customers.where(events.index % 9 > 0),
         "Country": "France",
     }).to_csv("raw.csv.gz", index=False)  # fmt: skip
     guide = (Path(__file__).parent.parent / "docs" / "shop.md").read_text()
@@ -191,4 +197,5 @@ def test_the_shops_guide_runs_on_a_generated_export(cli):
     assert home["user"].is_unique
     assert set(home["item_10"]) <= {"N1", "N2"}
     assert not any((each == "22423").any(axis=None) for each in (home, alike["item"], cart["item"]))
+    assert home["title_1"].notna().all() and alike["title"].notna().all()
     assert len(pd.read_csv("campaign.csv")) > 100

@@ -155,6 +155,7 @@ def test_saved_rules_are_plain_data_which_a_call_can_only_narrow(shop, tmp_path)
         loaded.recommend(where="price<20", cap={"brand": 1}),
         free.recommend(**rules | {"where": ["stock>0", "price<20"], "cap": {"brand": 1}}),
     )
+    assert shop.with_rules(allow={0: ["i2"]}).recommend(histories=[["i1"]]).empty
     assert loaded.recommend("u2", allow=["i0"]).empty
     assert "u1" not in loaded.audience("i13", 200, repeats=True)["user"].tolist()
     assert (
@@ -169,14 +170,14 @@ def test_stock_is_replaced_without_touching_the_weights(data, model, tmp_path, m
     rec.save(folder := tmp_path / "model")
     client = TestClient(create_app(folder), base_url="http://localhost")
     served, before = client.app.state.reloader, rec.recommend("u1", k=5)
-    popularity = served.served.model.ranker.popularity
+    hashes = served.served.model.users.hashes
     for gone in range(2):
         largest = max(folder.glob("arrays-*/*"), key=lambda file: file.stat().st_size).stat().st_ino
         stock = {"item": [before["item"][gone], "unheard of"], "stock": [0, 5]}
         rs.load(folder).add_items(stock).save(folder)
         assert largest in [file.stat().st_ino for file in folder.glob("arrays-*/*")]
         served.poll()
-    assert served.served.model.ranker.popularity is popularity
+    assert served.served.model.users.hashes is hashes
     answer = client.post("/recommend", json={"user": "u1", "k": 3}).json()["items"]
     assert [each["score"] for each in answer] == before["score"][2:].tolist()
     renamed = rs.load(folder).add_items(ITEMS.replace({"b4": "b0"}))  # no item is of b4 now

@@ -61,9 +61,10 @@ def recommend(
     rec = rec.drawn(run.seed) if vary else rec
     rec = rec.add_users(users, device=run.device, threads=run.threads) if users else rec
     histories = None if history is None else [_items(history)] * len(user or [None])
+    listed = read_item_list(candidates) if candidates else None
     frame = rec.recommend(
-        user, histories, k, candidates=candidates and read_item_list(candidates), reasons=reasons,
-        columns=_names(columns), wide=wide, **rules.given(), **vars(run),
+        user, histories, k, candidates=listed, reasons=reasons, columns=_names(columns), wide=wide,
+        **rules.given(), **vars(run),
     )  # fmt: skip
     _emit(frame, out, as_json, f"no history is known that {rec.name} can use")
 

@@ -47,8 +47,11 @@ def fit(
     beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
     run = replace(run, checkpoints=run.checkpoints or beside)
     data = inputs.load_data(file, reading, run.threads)
-    options = {"repeats": repeats or None, "index": index, "together": together, "rules": given}
-    _save(rs.fit(chosen, data, **options | vars(run)), out, as_json)
+    recommender = rs.fit(
+        chosen, data, repeats=repeats or None, index=index, together=together, rules=given,
+        **vars(run),
+    )  # fmt: skip
+    _save(recommender, out, as_json)
 
 
 def update(

@@ -8,6 +8,7 @@ from recsmith.arrays import Array, Indices, Mask
 from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.data.weighting import Weighting, recent_popularity
+from recsmith.errors import TooLargeError
 from recsmith.evaluation.evaluator import Evaluation, Evaluator
 from recsmith.evaluation.folds import Folds
 from recsmith.evaluation.statistics import paired_difference
@@ -15,7 +16,7 @@ from recsmith.experiment.outside_lists import recent_popularity_result
 from recsmith.experiment.saved_models import shown_lists
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.neighbours import Divisor, strongest
-from recsmith.models.linear.together import baskets_of, fit_together
+from recsmith.models.linear.together import baskets_of, fit_together, hidden_entries
 from recsmith.recommender.answers import completed
 from recsmith.recommender.placing import placed
 from recsmith.recommender.query import Question
@@ -58,6 +59,8 @@ class OtherLists:
         except OutOfTimeError as error:
             self.fit_seconds = self.fit_seconds or max(now() - started, error.seconds_needed or 0)
             log.warning("The budget leaves no time to test together and new items.")
+        except TooLargeError as error:
+            log.warning("Together could not be tested. %s", error)
 
     def evaluate(
         self, fold: Evaluator, ranker: Ranker, ks: tuple[int, ...], executor: Executor
@@ -94,11 +97,12 @@ class OtherLists:
             return None
         cases, n_new = fold.subset(rows), len(fold.items) - len(train.items)
         k = min(K, max(1, n_new // 4))  # a list of nearly all of them could not miss
-        rules = Rules(allow=new.ids.to_list(), new_items=k)
+        rules = Rules(allow=new.ids.to_list()[len(train.items) :], new_items=k)
         lists = shown_lists(self._recommender(train, ranker, rules, executor), cases, k, executor)
         left = n_new - np.arange(k)
         chance = 1 - ((left - wanted[rows, None]).clip(0) / left).prod(axis=1)
-        return _hit_rate(k, cases.hits(lists).any(axis=1), "chance", chance, cases.case_users)
+        hits = np.asarray(cases.hits(lists).any(axis=1))
+        return _hit_rate(k, hits, "chance", chance, cases.case_users)
 
     def _tested_together(self, split: Split, ranker: Ranker, executor: Executor) -> HitRate | None:
         """An item that training never saw can be the hidden one, and is then a miss."""
@@ -110,9 +114,7 @@ class OtherLists:
         baskets, users = baskets.take(rows), test.events.user[events[rows]]
         rec = self._recommender(train, ranker, self.rules, executor)
         items = rec.all_items.locate(test.items)[baskets.indices]
-        hidden = baskets.indptr[:-1] + np.random.default_rng(self.run.seed).integers(
-            baskets.lengths
-        )
+        hidden = hidden_entries(baskets, self.run.seed)
         is_shown = items >= 0
         is_shown[hidden] = False
         shape = baskets.n_rows, len(rec.all_items)
@@ -158,6 +160,6 @@ def plain_counts(baskets: CSR, executor: Executor) -> dict[str, CSR]:
     return {"raw": counts, "conditional": counts.scale_rows(1 / sizes), "cosine": cosines}
 
 
-def _hit_rate(k: int, hits: Mask, baseline: str, theirs: Array, users: Array) -> HitRate:
+def _hit_rate(k: int, hits: Array, baseline: str, theirs: Array, users: Array) -> HitRate:
     lead = paired_difference(hits[None].astype(float), theirs[None].astype(float), groups=users)
     return HitRate(k, len(hits), float(hits.mean()), baseline, float(theirs.mean()), lead)

@@ -37,7 +37,7 @@ def neighbourhoods(
 
     An item whose product with a target is not above `least_product` is no neighbour of it.
     """
-    light, squares = _split_heavy_rows(x), x.column_sums(2)
+    light, squares = split_heavy_rows(x), x.column_sums(2)
     damped = np.sqrt(squares + DAMPING * squares.sum() / len(x.values))
     near = strongest(
         light.transposed(), light, neighbours, Divisor.of(np.ones(x.width), damped), pool
@@ -69,7 +69,7 @@ def share_outside(x: CSR, groups: Groups) -> Floats:
     return outside / np.float32(len(SAMPLED_PLACES))
 
 
-def _split_heavy_rows(x: CSR) -> CSR:
+def split_heavy_rows(x: CSR) -> CSR:
     """Cut the longest rows into pieces, until finding neighbours takes time linear in the events.
 
     One user with 100,000 items would cost 10^10 pairs, and says little about any of them. The

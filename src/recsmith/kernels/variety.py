@@ -64,4 +64,4 @@ def _cosine(vectors: CSR, first: int, second: int) -> float:
         x, y = values[i] if a <= b else 0.0, values[j] if b <= a else 0.0
         product, left, right = product + x * y, left + x * x, right + y * y
         i, j = i + (a <= b), j + (b <= a)
-    return product / max(left * right, 1e-60) ** 0.5
+    return float(product / np.sqrt(max(left * right, 1e-60)))

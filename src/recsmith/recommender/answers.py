@@ -104,6 +104,7 @@ def _show_to(
 ) -> Query | None:
     """Rules on what someone has had go by `users`: one for all the lists, or one for each."""
     asked.pasts, n_rows = [], len(asked.request.users)
+    asked.is_anonymous = users is None
     if users is None:
         return None
     if len(users := as_list(users)) not in (1, n_rows):

@@ -80,26 +80,32 @@ class Propensity(Scorer):
             for row, users in enumerate(rows)
             if len(users)
         ]
-        return np.nan_to_num(np.concatenate([np.empty(0, np.float32), *found]), neginf=0)
+        scores: Floats = np.concatenate([np.empty(0, np.float32), *found])
+        scores[np.isneginf(scores)] = 0  # a candidate has to have a score
+        return scores
 
     def _shortlisted(self, request: Request) -> Indices:
         """For one item. It takes one pass over the log, whatever the model."""
-        rec = self.rec
-        alike = rec.similarity.scores(Request.of_items(request.users, len(rec.all_items)))[0]
-        affinity = times_dense(rec.by_user, alike.clip(0)[:, None])[:, 0]
+        affinity = self._affinity(self.rec.by_user, request.users)[:, 0]
         affinity[request.blocked.indices] = -1
         if len(request.allowed):
             affinity[~request.allowed] = -1
         # Users are in random order. Without this, the many who tie at 0 slow the selection down.
         affinity -= np.linspace(0, 1e-20, len(affinity), dtype=np.float32)
-        return np.sort(np.argpartition(-affinity, self.shortlist)[: self.shortlist]).astype(
-            np.int32
-        )
+        best = np.argpartition(-affinity, self.shortlist)[: self.shortlist]
+        return np.sort(best).astype(np.int32)
+
+    def _affinity(self, histories: CSR, items: Indices) -> Floats:
+        """The sum of the similarities of each history's items to each of `items`."""
+        alike = self.rec.similarity.scores(Request.of_items(items, len(self.rec.all_items)))
+        return times_dense(histories, np.ascontiguousarray(alike.clip(0).T))
 
     def _of(self, users: Indices, items: Indices) -> Floats:
         """A row for each user. One whom the model cannot score gets -inf."""
         rec, history = self.rec, self.rec.history.take(users)
         ranker = rec.ranker.scorer.leading_member() or rec.ranker
+        if not ranker.scorer.relates_items:  # it would say the same of everyone, or take too long
+            return self._affinity(history.matrix(), items)
         request = ranker.prepared(Request(history, users, history.disliked()))
         wanted = CSR.units(items, len(rec.all_items))
         if rec.new_items is not None and wanted.width > request.n_items:

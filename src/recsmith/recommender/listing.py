@@ -100,10 +100,11 @@ class Listing:
         for rules in self.rules:
             if rules.not_within_days:
                 self._block_recent(asked, rules.not_within_days)
-            if isinstance(rules.exclude, dict):
-                asked.block(asked.rows_of(rules.exclude)[0])
-            if isinstance(rules.allow, dict):
-                asked.allow_by_row(asked.rows_of(rules.allow)[0])
+            # A visitor's history is labelled 0, and must not get the saved lists of the user 0.
+            is_nobody = asked.is_anonymous and rules is not self.given
+            for lists, narrow in ((rules.exclude, asked.block), (rules.allow, asked.allow_by_row)):
+                if isinstance(lists, dict):
+                    narrow(asked.rows_of({} if is_nobody else lists)[0])
 
     def _block_recent(self, asked: Question, days: float) -> None:
         start = start_of_last(days, self.rec.data)
@@ -160,8 +161,8 @@ class Listing:
             while n_found := np.count_nonzero(items >= 0):
                 request.executor.check_time()
                 items, scores = items[:n_found], scores[:n_found]
-                vectors = self.rec.vectors_of(items) if diversity else (NO_MATRIX, items)
-                count = choose(items, scores, groups, room, diversity, *vectors, order[size:])
+                vectors, rows = self.rec.vectors_of(items) if diversity else (NO_MATRIX, items)
+                count = choose(items, scores, groups, room, diversity, vectors, rows, order[size:])
                 places = slice(size, size := size + count)
                 lists.items[row, places] = items[order[places]]
                 lists.scores[row, places] = scores[order[places]]

@@ -44,7 +44,8 @@ def placed(
     kept = np.flatnonzero((cosines.lengths > 0) | (new < len(items)))
     weights = cosines.with_values(cosines.values**SHARPNESS + 1e-20).take(kept)
     weights = weights.scale_rows(1 / np.maximum(weights.row_sums(), 1e-20))
-    return NewItems(everything.subset(new[kept]), weights) if len(kept) else None
+    ids = everything.subset(np.append(np.arange(n_known), new[kept]))
+    return NewItems(ids, weights) if len(kept) else None
 
 
 def content_of(table: Catalogue) -> Catalogue:

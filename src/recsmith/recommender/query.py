@@ -35,6 +35,7 @@ class Question:
         self.request, self.items, self.labels = request, items, labels
         self.pasts = [request.history]
         self.owners: Iterable[Any] | None = None
+        self.is_anonymous = False  # whether its rows are nobody's, whatever their labels
         self.unknown = list(unknown)
 
     def add_past(self, history: History) -> None:
@@ -104,8 +105,8 @@ class Query(Question):
         request = Request(history, positions, history.disliked(), executor=executor)
         labels = partial(_labels, rec.users, self.names, positions)
         super().__init__(request, self.items, labels, self.unknown)
-        is_anonymous = users is None and histories is not None
-        if not is_anonymous and (pruned := rec.pruned_history(self.names)):
+        self.is_anonymous = users is None and histories is not None
+        if not self.is_anonymous and (pruned := rec.pruned_history(self.names)):
             self.add_past(pruned)
 
     def _read_lists(self, lists: list[Any]) -> History:

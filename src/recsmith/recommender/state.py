@@ -137,7 +137,8 @@ class RecommenderState:
     @cached_property
     def all_items(self) -> Ids:
         """`items`, and after them the new ones that the model itself cannot place."""
-        return self.items if self.new_items is None else self.items.extended(self.new_items.ids)
+        new = self.new_items
+        return new.ids if new and len(new.ids) > len(self.items) else self.items
 
     @cached_property
     def full_history(self) -> History:

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import replace
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from recsmith.data.ids import Ids
 from recsmith.errors import DataError, SettingError
 from recsmith.io.appending import appended
 from recsmith.io.catalogue import merged, read_more, without_stray_rows
+from recsmith.io.options import as_sources
 from recsmith.models.base import FitContext, WarmStart
 from recsmith.recommender.fitting import equipped
 from recsmith.recommender.indexing import indexed_like
@@ -99,7 +101,9 @@ def _table(
 ) -> tuple[Catalogue, Ids, Ids]:
     """The earlier table with these rows, the IDs that are new, and those with other features."""
     columns = rec.data.report.columns
-    added = without_stray_rows(read_more(source, role, columns.get(role, role), earlier), known)
+    read = (read_more(each, role, columns.get(role, role), earlier) for each in as_sources(source))
+    parts = [without_stray_rows(each, known) for each in read]  # each changes only its own columns
+    added = reduce(merged, parts)
     is_known = known.locate(added.ids) >= 0
     new = added.ids.subset(np.flatnonzero(~is_known))
     names = set(added.attributes.column_names)
@@ -111,7 +115,7 @@ def _table(
     nothing = new.subset(np.empty(0, int))
     if earlier is None:
         return added, new, nothing
-    table, features = merged(earlier, added), list(earlier.kinds)
+    table, features = reduce(merged, parts, earlier), list(earlier.kinds)
     # The stock and the prices change all day, and must not wait for any encoding.
     if role == "item" and (features := list(content_of(earlier).kinds)) and not names & {*features}:
         return table, nothing, nothing

@@ -31,17 +31,19 @@ class HitRate:
 def sentences(found: "Findings") -> list[str]:
     said = []
     if (cost := rules_cost(found)) is not None and found.shipped and found.unruled:
-        objective, name = found.objective, found.shipped.name
-        free = found.unruled.metrics[objective]
-        verb = {"worse": "cost", "better": "gain", "tie": "make no measurable difference to"}
-        share = f" {abs(cost.mean) / free:.1%} of its" if free and cost.outcome != "tie" else "'s"
+        free = found.unruled.metrics[found.objective]
+        effect = "make no measurable difference to"
+        if free and cost.outcome != "tie":
+            effect = f"{'cost' if cost.mean < 0 else 'add'} {abs(cost.mean) / free:.1%} of"
         said.append(
-            f"The test figures are of the lists under the rules. These {verb[cost.outcome]} "
-            f"{name}{share} {objective.upper()}, which is {written(free)} without them: {cost}."
+            f"The test figures are of the lists under the rules. The rules {effect} the "
+            f"{found.objective.upper()} of {found.shipped.name}, which is {written(free)} without "
+            f"them: {cost}."
         )
     if each := found.together:
         said.append(
-            f"Together finds the hidden item of a later basket in its top {each.k} in {each}."
+            f"With one item of a later basket hidden, the top {each.k} of together holds it in "
+            f"{each}."
         )
     if each := found.new_items:
         said.append(f"Among new items alone, the top {each.k} holds one that is taken in {each}.")

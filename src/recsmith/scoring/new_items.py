@@ -16,8 +16,8 @@ from recsmith.scoring.scorer import Request, Scorer
 
 
 class NewItems(NamedTuple):
-    """They come after a model's own items. `nearest` has a row over those for each of `ids`,
-    which sums to 1, or is empty if nothing is like it.
+    """`ids` are the items of the log and then the new ones. `nearest` has a row over the former
+    for each of the latter, which sums to 1, or is empty if nothing is like it.
     """
 
     ids: Ids
