@@ -47,7 +47,7 @@ def test_commands_that_change_one_model_take_turns(saved, tmp_path):
     assert [(each.communicate() and each.returncode) for each in running] == [0, 0, 0]
     after = rs.load(saved)
     assert ("web" in after.users, "till" in after.users) == (True, True)
-    assert "Tea" in after.titles.to_pylist()
+    assert "Tea" in after.attributes.titles.to_pylist()
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_the_rules_of_an_audience_are_about_users(described, log):
         rec.audience("i1", k=240, columns="club", where="club=x").drop(columns="rank"),
         everyone[everyone["club"] == "x"].drop(columns="rank").reset_index(drop=True),
     )
-    capped = rec.audience("i1", cap={"club": 1})
+    capped = rec.audience("i1", cap={"club": 1}, new_items=0)
     assert capped["user"].tolist() == everyone.groupby("club").head(1)["user"].tolist()
     last = log[log["item"] == "i1"].groupby("user")["time"].max()
     lapsed = last.index[last <= rec.data.timeline.now() - 30 * 86_400]

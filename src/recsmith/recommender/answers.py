@@ -7,6 +7,7 @@ import numpy as np
 from recsmith.arrays import Indices
 from recsmith.data.item_lists import as_list
 from recsmith.errors import SettingError
+from recsmith.kernels.csr import CSR
 from recsmith.recommender.listing import Listing, Source
 from recsmith.recommender.query import Query, Question
 from recsmith.recommender.state import RecommenderState
@@ -62,7 +63,8 @@ def similar(
 ) -> Answer:
     require_count("k", k)
     ranker, ids = rec.similarity, rec.all_items
-    request = Request.of_items(items, len(ids), executor)._replace(weighting=ranker.weighting)
+    request = Request.of_matrix(CSR.units(items, len(ids)))
+    request = request._replace(executor=executor, weighting=ranker.weighting)
     asked = Question(request, ids, lambda rows: ids.labels(items[rows]))
     _show_to(asked, rec, users, executor)
     is_sparse = isinstance(getattr(ranker.scorer, "known", ranker.scorer), SparseWeights)

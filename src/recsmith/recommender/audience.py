@@ -40,9 +40,8 @@ def audience(
     request = Request(history, items, history.disliked(), executor=executor)
     asked = Question(request, rec.users, lambda rows: ids.labels(items[rows]))
     _keep_to_saved_lists(asked, rec, items)
-    if rec.rules.not_within_days:
-        days = max(rec.rules.not_within_days, rules.not_within_days or 0)
-        rules = replace(rules, not_within_days=days)
+    days = max(rec.rules.not_within_days or 0, rules.not_within_days or 0)
+    rules = replace(rules, not_within_days=days or None, new_items=None)
     scorer = Propensity(rec, max(SHORTLIST, SHORTLIST_PER_PLACE * k))
     ranker = Ranker(scorer, Weighting(), np.zeros(len(rec.users), np.float32))
     lists = Listing(rec, rules, rec.user_attributes).lists(asked, Source(ranker, False), k)

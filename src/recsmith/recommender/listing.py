@@ -50,9 +50,10 @@ class Listing:
     def __init__(self, rec: RecommenderState, given: Rules, attributes: Attributes) -> None:
         self.rec, self.given, self.attributes = rec, given, attributes
         of_items = attributes.role == "item"
-        self.rules = [each for each in (rec.rules if of_items else None, given) if each]
+        self.rules = [rec.rules] if of_items and rec.rules else []
         self.arrays = rec.rule_arrays if of_items else NO_ARRAYS
         if given:
+            self.rules.append(given)
             self.arrays = attributes.arrays(given, self.arrays)
 
     def rule(self, name: str, default: Any = None) -> Any:
@@ -63,9 +64,9 @@ class Listing:
 
     def lists(self, asked: Question, source: Source, k: int) -> Lists:
         self._filter(asked, source.repeats)
-        request, k = asked.request, min(k, asked.request.n_items)
         if not self.rules and not source.related_only:
-            return source.ranker.rank(request, k)
+            return source.ranker.rank(asked.request, k)
+        request, k = asked.request, min(k, asked.request.n_items)
         if source.subjects is None and relative_conditions([self.given]):
             raise SettingError(
                 "@ stands for the item that is asked about, so it is for similar and together; "

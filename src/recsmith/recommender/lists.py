@@ -15,7 +15,7 @@ from recsmith.recommender.query import Query
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, log
-from recsmith.scoring.rules import RULE_NAMES, RuleOptions, Rules
+from recsmith.scoring.rules import NO_RULES, RULE_NAMES, RuleOptions, Rules
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -237,7 +237,9 @@ class ListMethods(RecommenderState):
 
 def _parted(options: Mapping[str, Any]) -> tuple[Rules, AbstractContextManager[Executor]]:
     """The rules among a call's keywords, and the executor that the others ask for."""
-    for name in options.keys() - OPTION_NAMES if options else ():
+    if not options:
+        return NO_RULES, nullcontext(Executor.with_threads())
+    for name in options.keys() - OPTION_NAMES:
         raise SettingError(f"There is no option {name!r}; {suggest(name, OPTION_NAMES)}")
     run = {name: value for name, value in options.items() if name not in RULE_NAMES}
     rules = Rules.of({name: value for name, value in options.items() if name not in run})
