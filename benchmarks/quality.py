@@ -13,7 +13,7 @@ import numpy as np
 from tasks import TASKS
 
 import recsmith as rs
-from recsmith.tuning import portfolio
+from recsmith.models import portfolio
 
 ENTRIES = dict(portfolio.load())
 

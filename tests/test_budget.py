@@ -6,10 +6,10 @@ import pytest
 from samples import planted_log, quick, random_log, visit_log
 
 import recsmith as rs
+from recsmith.models import portfolio
 from recsmith.models.settings import Choice, settings_of
 from recsmith.neural.steps import Steps
 from recsmith.runtime import clock
-from recsmith.tuning import portfolio
 from recsmith.tuning.space import Space
 
 
@@ -40,6 +40,22 @@ def test_a_log_takes_the_settings_of_the_nearest_shape(monkeypatch):
     tried = rs.compare(visits, ["ease"], trials=2)["ease"].trials
     assert [trial.model.l2 for trial in tried] == [11, 500]
     assert rs.compare(visits, [rs.EASE(l2=7)], trials=1)["ease"].model.l2 == 7
+
+
+def test_a_network_given_no_settings_takes_those_of_a_log_that_is_alike(monkeypatch, tmp_path):
+    data = rs.read(planted_log())
+    record = {"quality": 0.2, "seconds": 1, "settings": {"factors": 12, "trend": 0.3}}
+    shape = portfolio.shape_of(rs.split.holdout(data), False)
+    entry = {"shape": shape, "models": {"two-tower": record}}
+    monkeypatch.setattr(portfolio, "load", lambda: {"a": entry})
+    monkeypatch.setattr("recsmith.neural.trainer.has_stalled", lambda *_: True)
+    rs.fit("two-tower", data).save(tmp_path / "model")
+    fitted = rs.load(tmp_path / "model")
+    assert (fitted.model.factors, fitted.model.trend) == (12, 0)
+    assert rs.fit(rs.TwoTower(loss="bpr"), data).model.factors == 128
+    shape["items"] += 3
+    assert rs.fit("two-tower", data).model.factors == 128
+    assert rs.fit(fitted.model, data).model.factors == 12
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torch.nn.functional as F  # noqa: N812
 from samples import GROUPS, every_device, matrix_of, planted_items, scores_of, weights_of
 
 import recsmith as rs
@@ -93,8 +94,8 @@ def scores_in_pytorch(network, batch):
         batch = batch.with_values(torch.ones_like(batch.values))
     if network.profile:
         sums = sums + bag_product(unit_length(batch), table)
-    users, items = network._with_bias(network.users.finish(sums), items, None)
-    return users @ items.T
+    bias = 0 if network.item_bias is None else network.item_bias.weight[:, 0]
+    return network.users.finish(sums) @ items.T + bias
 
 
 @pytest.mark.parametrize("settings", TOWERS, ids=str)
@@ -116,15 +117,13 @@ def step_scores(seed=0):
     events = Batch.of(CSR.from_dense(owned.float().numpy()), torch.arange(2))
     scores = torch.randn(2, 4, dtype=torch.float64)
     events = events.with_values(events.values.double())
-    return objectives.Scores(events, scores[owned], scores, owned, torch.randn(4).double())
+    return objectives.Scores(events, scores[owned], scores, owned)
 
 
 def test_losses_are_their_formulas_and_skip_the_users_own_items():
     given, softplus = step_scores(), torch.nn.functional.softplus
     s, first = given.negatives, given.positives[:2]
-    rivals = (s[0, 1:3] - given.log_draws[1:3]).exp().sum()
     expected = {
-        objectives.contrastive: -(first.exp() / (first.exp() + rivals)).log().sum(),
         objectives.bce: softplus(-given.positives).sum() + softplus(s[0, 1:3]).sum(),
         objectives.mse: (((given.positives - 1) ** 2).sum() + (s[0, 1:3] ** 2).sum()) / 2,
     }
@@ -135,13 +134,20 @@ def test_losses_are_their_formulas_and_skip_the_users_own_items():
     )
 
 
-def test_the_corrected_pool_estimates_a_sum_over_all_items(data):
-    network = rs.TwoTower(sampled=12).build(data.pairs, FitContext(data))
-    torch.manual_seed(0)
-    worth, batches = torch.rand(data.pairs.width) ** 3, Batches(data.pairs, 60, torch.device("cpu"))
-    pools = torch.cat([network.sampler(batch) for _ in range(300) for batch in batches])
-    estimate = (worth / network.sampler.log_draws.exp())[pools].sum() / (300 * len(batches))
-    assert estimate.item() == pytest.approx(worth.sum().item(), rel=0.03)
+@pytest.mark.parametrize("loss", ["contrastive", "softmax"])
+def test_a_steps_loss_and_gradient_are_the_formulas(data, loss):
+    model = rs.TwoTower(factors=8, loss=loss, corruption=0, temperature=0.5, tied=True)
+    network = model.build(data.pairs, FitContext(data)).double()
+    batch = next(iter(Batches(data.pairs, 20, torch.device("cpu"))))
+    batch = batch.with_values(batch.values.double())
+    own, items = batch.dense(data.pairs.width), F.normalize(network.items.ids.weight)
+    scores = F.normalize(own @ items) @ items.T / 0.5 + network.item_bias.weight.T
+    others = (scores.exp() * (1 - own)).sum(1, keepdim=True)
+    rivals = scores.exp() if loss == "contrastive" else (scores.exp() * own).sum(1, keepdim=True)
+    expected = -((scores - (others + rivals).log()) * own).sum() / len(own)
+    found, weights = network.loss(batch), [network.items.ids.weight, network.item_bias.weight]
+    assert found.item() == pytest.approx(expected.item())
+    torch.testing.assert_close(*(torch.autograd.grad(each, weights) for each in (found, expected)))
 
 
 def test_a_step_touches_only_its_own_rows_of_a_large_catalogue():
@@ -149,7 +155,7 @@ def test_a_step_touches_only_its_own_rows_of_a_large_catalogue():
     network = rs.TwoTower(factors=4, sampled=50).build(data.pairs, FitContext(data))
     network.loss(next(iter(Batches(data.pairs, 10, torch.device("cpu"))))).backward()
     assert all(weights.grad is None for weights in network.parameters())
-    assert len(network.items.ids.taken[0]) <= 40 + 100
+    assert len(network.items.ids.taken[0]) <= 40 + 50
 
 
 @pytest.mark.parametrize("kind", ["attention", "gru", "lstm"])

@@ -12,9 +12,9 @@ from recsmith.models.ensembles.base import Ensemble
 from recsmith.models.linear.ease import EASE
 from recsmith.models.linear.knn import ContentKNN, ItemKNN
 from recsmith.models.linear.next_item import NextItem
+from recsmith.models.portfolio import NO_PRIOR, priors
 from recsmith.models.registry import MODELS, ModelLike, as_model
 from recsmith.report.result import ModelResult
-from recsmith.tuning.portfolio import NO_PRIOR, priors
 from recsmith.tuning.space import Ranges, Space
 
 BASELINES = (Popular, BuyAgain, NextItem, ItemKNN, ContentKNN, EASE)

@@ -14,6 +14,7 @@ from recsmith.evaluation.objective import Objective
 from recsmith.experiment.evaluate import as_split
 from recsmith.experiment.tracking import Tracking, time_left
 from recsmith.models.base import Model
+from recsmith.models.portfolio import NO_PRIOR, priors
 from recsmith.models.registry import ModelLike, as_model
 from recsmith.runtime.clock import now, parse_duration
 from recsmith.runtime.executor import running
@@ -118,7 +119,9 @@ def tune(
         split = as_split(split, options)
         goal = goal.with_values(split.train.catalogue, value_col)
         evaluator = Evaluator(split.validation, repeats, MAX_VALIDATION_USERS, goal)
-        space = Space.of(model, evaluator.split, repeats, ranges, grid)
+        prior = priors(evaluator.split, repeats).get(model.name, NO_PRIOR)
+        prior = prior._replace(settings=({}, *prior.settings))  # the defaults come first
+        space = Space.of(model, evaluator.split, repeats, ranges, grid, prior=prior)
         runner = TrialRunner(evaluator, goal.k, options, split.data.shape, by_ratings)
         journal = Journal(runner, options.checkpoints)
         search = Search(space, options.seed, journal)

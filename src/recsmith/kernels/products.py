@@ -4,7 +4,7 @@ import numpy as np
 
 from recsmith.arrays import Array, Floats
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.jit import Pool, kernel
+from recsmith.kernels.jit import Pool, kernel, simd_kernel
 
 
 def lower_gram(x: CSR, pool: Pool, dtype: type[np.floating] = np.float32) -> Array:
@@ -41,6 +41,18 @@ def times_sparse(rows: CSR, table: CSR) -> Floats:
     out = np.zeros((rows.n_rows, table.width), np.float32)
     add_product(rows, table, out)
     return out
+
+
+@simd_kernel
+def dots_at(left: Array, right: Array, places: CSR, found: Array) -> None:
+    """The entries of `places` in left @ right'."""
+    for row in range(len(left)):
+        for at in range(places.indptr[row], places.indptr[row + 1]):
+            column, found[at] = places.indices[at], 0
+            total = found[at]
+            for j in range(left.shape[1]):
+                total += left[row, j] * right[column, j]
+            found[at] = total
 
 
 @kernel

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xxhash import xxh3_64
@@ -19,7 +19,8 @@ from recsmith.errors import DataError
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.kernels.csr import CSR
 from recsmith.models.base import FitContext, Fitted, Model
-from recsmith.models.settings import log_range, setting
+from recsmith.models.portfolio import default_settings
+from recsmith.models.settings import log_range, setting, settings_of
 from recsmith.runtime.devices import run_on_device
 from recsmith.runtime.extras import has_extra, require_extra
 from recsmith.runtime.memory import require_memory
@@ -86,8 +87,10 @@ class TrainedModel(Model):
         self.require_extras()
         checkpoints: list[Path] = []
         if self.epochs is None and context.validation is None:
-            found, curve = self._find_stopping_point(context, checkpoints)
-            fitted = replace(found._train(x, context, checkpoints), curve=curve)
+            usual = self._usual_settings(context)
+            found, curve = replace(self, **usual)._find_stopping_point(context, checkpoints)
+            fitted = found._train(x, context, checkpoints)
+            fitted = replace(fitted, curve=curve, found=usual | fitted.found)
         else:
             fitted = self._train(x, context, checkpoints)
         for path in checkpoints:
@@ -95,6 +98,15 @@ class TrainedModel(Model):
                 path.unlink(missing_ok=True)
                 path.parent.rmdir()
         return fitted
+
+    def _usual_settings(self, context: FitContext) -> dict[str, Any]:
+        """The portfolio's, for a network that was told nothing about its own training."""
+        declared = settings_of(type(self))
+        own = declared.keys() - settings_of(Model).keys()
+        if own & (self.given or set()) or any(declared[name].search for name in own & self.fixed):
+            return {}
+        found = default_settings(self.name, context.data, context.repeats)
+        return {name: value for name, value in found.items() if name in own}
 
     def _find_stopping_point(
         self, context: FitContext, checkpoints: list[Path]

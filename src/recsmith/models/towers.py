@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from recsmith.neural.network import Network
 
 BPR_NEGATIVES, CONTRASTIVE_TEMPERATURE, SEQUENCE_TEMPERATURE = 16, 0.1, 0.08
+FEW_NEGATIVES, MANY_NEGATIVES = 1024, 4096
 EVENTS_PER_SEQUENCE_STEP = 3000
 # Where an event has so many baskets before it on average, these replace the defaults.
 LONG_HISTORY = 50
@@ -125,10 +126,10 @@ class TwoTower(VectorModel):
         "0.08 for a sequence.",
         one_of(0.05, 0.07, None, 0.14, 0.2),
     )
-    sampled: int = setting(
-        1024,
-        "Negatives a step. Without a sequence, contrastive adds as many from the batch, and a "
-        "catalogue of up to four times as many is taken whole.",
+    sampled: int | None = setting(
+        None,
+        "Negatives a step; a catalogue of up to so many is taken whole. By default 4096, but 1024 "
+        "for a sequence, and for a larger catalogue under bpr, bce or mse.",
         least=1,
         below=10**6,
     )
@@ -228,12 +229,13 @@ class TwoTower(VectorModel):
         loss = self._objective(x.width)
         usual = SEQUENCE_TEMPERATURE if self.in_order else CONTRASTIVE_TEMPERATURE
         usual *= loss == "contrastive"
+        bears_many = not self.in_order and (loss == "contrastive" or x.width <= MANY_NEGATIVES)
         config = TwoTowerConfig(
             users=self._tower("user", self.user_input, "profile", self.user_hidden, context),
             items=items,
             factors=self.factors,
             loss=loss,
-            sampled=self.sampled,
+            sampled=self.sampled or (MANY_NEGATIVES if bears_many else FEW_NEGATIVES),
             negatives=self.negatives or (BPR_NEGATIVES if self.loss == "bpr" else 1),
             temperature=(usual if self.temperature is None else self.temperature) or None,
             tied=(self.in_order or "features" in items.inputs) if self.tied is None else self.tied,

@@ -97,7 +97,6 @@ class TwoTowerConfig:
         weights = rows * self.factors + sum(widths) ** 2 * (len(widths) > 1 or bool(self.sequence))
         entries = min(batch_size, x.n_rows) * len(x.indices) / x.n_rows + x.lengths.max()
         scored = entries if self.sequence else min(batch_size, x.n_rows)
-        most = self.sampled * (1 if self.sequence else 4)
-        columns = x.width if self.loss == "softmax" else min(x.width, most)
+        columns = x.width if self.loss == "softmax" else min(x.width, self.sampled)
         copies = 2 + 3 * (weights <= MAX_AVERAGED_WEIGHTS)
         return 4.0 * float(copies * weights + 4 * scored * columns + 30 * entries * max(widths))

@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batch
+from recsmith.neural.precision import fast_precision, padded_rows
 from recsmith.neural.products import product
 
 MASKED_LOGIT = -1e4
@@ -134,13 +135,6 @@ def output_loss(
     return result
 
 
-def product_precision(weights: Tensor) -> torch.dtype:
-    """On a GPU the output layer's products take bfloat16; the weights and the loss do not."""
-    return (
-        torch.bfloat16 if weights.is_cuda and torch.cuda.is_bf16_supported(False) else weights.dtype
-    )
-
-
 class _Output(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -153,15 +147,19 @@ class _Output(torch.autograd.Function):
         measure: bool,
         void: Batch | None,
     ) -> Tensor:
-        full, fast = table.dtype, product_precision(table)
-        hidden, table = hidden.to(fast), table.to(fast)
-        scores = product(hidden, table.T).to(full)
+        # A squared error is a small difference of scores, which bfloat16 would round away.
+        full, fast = table.dtype, fast_precision(table) if loss.logits else table.dtype
+        ctx.n_items, hidden = len(table), hidden.to(fast)
+        table = table if fast == full else padded_rows(table.to(fast))
+        rounded = product(hidden, table.T)
+        scores = rounded[:, : ctx.n_items].to(full)
         if bias is not None:
             scores += bias
         if void is not None:
             _mask_(scores, void, loss)
         value = loss.value(scores, *wanted) / len(hidden) if measure else scores.new_zeros(())
-        ctx.save_for_backward(hidden, table, loss.gradient_(scores, *wanted).to(fast))
+        rounded[:, : ctx.n_items] = loss.gradient_(scores, *wanted)  # no copy if they are one
+        ctx.save_for_backward(hidden, table, rounded)
         return value
 
     @staticmethod
@@ -169,8 +167,10 @@ class _Output(torch.autograd.Function):
         hidden, table, gradient = ctx.saved_tensors
         full, scale = outer[0].dtype, outer[0] / len(hidden)
         of_hidden = (gradient @ table).to(full).mul_(scale)
-        of_table = product(gradient.T, hidden * scale).to(full)
-        of_bias = gradient.sum(0, dtype=full).mul_(scale) if ctx.needs_input_grad[2] else None
+        of_table = product(gradient.T, hidden * scale)[: ctx.n_items].to(full)
+        of_bias = None
+        if ctx.needs_input_grad[2]:
+            of_bias = gradient.sum(0, dtype=full)[: ctx.n_items].mul_(scale)
         return of_hidden, of_table, of_bias, None, None, None, None
 
 

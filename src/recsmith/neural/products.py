@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recsmith.kernels.csr import CSR
-from recsmith.kernels.products import times_dense
+from recsmith.kernels.products import dots_at, times_dense
 from recsmith.neural.batches import Batch
 from recsmith.neural.network import Table
 
@@ -48,12 +48,7 @@ def bag_product(batch: Batch, table: Tensor) -> Tensor:
         )
     if not table.is_cpu:  # such as Apple's MPS, which has only the commonest operations
         return batch.row_sums(table.index_select(0, batch.items) * batch.values[:, None])
-    rows = CSR(
-        batch.offsets.numpy(),
-        batch.items.numpy().astype(np.int32),
-        batch.values.numpy(),
-        len(table),
-    )
+    rows = _as_csr(batch, len(table))
     product: Tensor = _BagProduct.apply(table, rows.select(rows.values != 0))  # type: ignore[no-untyped-call]
     return product
 
@@ -63,6 +58,39 @@ def bag_of_rows(batch: Batch, table: Table) -> Tensor:
     batch = batch.without_zeros()
     named, places = torch.unique(batch.items, return_inverse=True)
     return bag_product(batch._replace(items=places), table.rows(named))
+
+
+def pair_product(users: Tensor, items: Tensor, events: Batch) -> Tensor:
+    """The entries of `events` in `users @ items.T`."""
+    if not items.is_cpu:
+        return (users.index_select(0, events.rows) * items.index_select(0, events.items)).sum(1)
+    product: Tensor = _PairProduct.apply(users, items, _as_csr(events, len(items)))  # type: ignore[no-untyped-call]
+    return product
+
+
+def _as_csr(batch: Batch, width: int) -> CSR:
+    return CSR(
+        batch.offsets.numpy(), batch.items.numpy().astype(np.int32), batch.values.numpy(), width
+    )
+
+
+class _PairProduct(torch.autograd.Function):
+    """Makes no copy of a vector for each event, as PyTorch's own operations would."""
+
+    @staticmethod
+    def forward(ctx: Any, users: Tensor, items: Tensor, events: CSR) -> Tensor:
+        ctx.events, ctx.vectors = events, [v.detach().contiguous().numpy() for v in (users, items)]
+        found = users.new_empty(len(events.indices))
+        dots_at(*ctx.vectors, events, found.numpy())
+        return found
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        (users, items), gradient = ctx.vectors, gradients[0].contiguous().numpy()
+        rows = ctx.events._replace(values=gradient).select(gradient != 0)
+        of_items = new_matrix(*items.shape, gradients[0])
+        times_dense(rows.transposed(), users, of_items.numpy())
+        return torch.from_numpy(times_dense(rows, items)), of_items, None
 
 
 class _BagProduct(torch.autograd.Function):
@@ -104,7 +132,11 @@ def new_matrix(rows: int, columns: int, like: Tensor) -> Tensor:
 def product(left: Tensor, right: Tensor) -> Tensor:
     out = new_matrix(len(left), right.shape[1], left)
     # MKL takes a third longer over a wide result whose rows do not start on cache lines.
-    band = BAND if out.shape[1] % 16 and left.is_cpu else max(out.shape[1], 1)
+    band = (
+        BAND
+        if out.shape[1] % 16 and left.is_cpu and left.dtype == torch.float32
+        else max(out.shape[1], 1)
+    )
     for part, into in zip(torch.split(right, band, 1), torch.split(out, band, 1), strict=True):
         torch.mm(left, part, out=into)
     return out

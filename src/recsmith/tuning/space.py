@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ import optuna
 from recsmith.data.split import Split
 from recsmith.errors import SettingError, suggest
 from recsmith.models.base import Model
+from recsmith.models.portfolio import NO_PRIOR, Prior
 from recsmith.models.settings import Choice, Range, Setting, listed, settings_of
-from recsmith.tuning.portfolio import NO_PRIOR, Prior
 
 #: By setting: a list of values, or a (low, high) tuple.
 Ranges = Mapping[str, Sequence[Any]]
@@ -34,7 +34,7 @@ class Space:
     after_fit: dict[str, Choice]
     grid: bool = False
     tuned: bool = True
-    prior: Prior = NO_PRIOR
+    prior: Prior = field(default=NO_PRIOR, repr=False)  # a journal knows a space by its repr
 
     @staticmethod
     def of(

@@ -14,10 +14,16 @@ from torch.nn import functional
 from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batch, drop, unit_length
 from recsmith.neural.config import TwoTowerConfig
-from recsmith.neural.losses import LOSSES, output_loss, product_precision
 from recsmith.neural.network import Network, Table, exported
-from recsmith.neural.products import bag_product
-from recsmith.neural.towers.objectives import OBJECTIVES, NegativeSampler, Scores
+from recsmith.neural.products import bag_product, pair_product
+from recsmith.neural.towers.objectives import OBJECTIVES, Scores
+from recsmith.neural.towers.sampled_softmax import (
+    Places,
+    PopularitySampler,
+    among,
+    contrastive_loss,
+    softmax_loss,
+)
 from recsmith.neural.towers.tower import Tower, new_table
 from recsmith.scoring.on_device import OnDevice
 from recsmith.scoring.scorer import Request, Scorer
@@ -28,12 +34,13 @@ MAX_USERS_IN_PROFILE = 100
 BIAS_START = 0.5  # times the log of popularity
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """The items that a step needs. `batch` and `sampled` name them by their place in `columns`."""
 
     columns: Tensor | None  # None for all items
     batch: Batch
     sampled: Tensor
+    log_weights: Tensor  # of how many items of the catalogue each sampled one stands for
     items: Tensor  # the vectors that score
     table: Tensor  # and those that a history is read by
 
@@ -59,46 +66,57 @@ class TwoTowerNetwork(Network):
         biased, logs = cosine and self.items.terms is None, np.log(x.column_counts() + 1.0)
         start = torch.from_numpy(BIAS_START * (logs - logs.mean())).float()[:, None]
         self.item_bias = Table(start, "items") if biased else None
-        self.sampler = NegativeSampler(x, config)
+        self.negatives = PopularitySampler(x, config)
         plain = self.users.terms is None and config.items.inputs == {"id"}
-        self.capturable = self.sampler.takes_all and plain and config.sequence is None
+        self.capturable = self.negatives.takes_all and plain and config.sequence is None
 
     def loss(self, batch: Batch) -> Tensor:
-        sampled = self.sampler(batch)
-        step = self._step(batch, sampled, self.sampler.takes_all)
-        batch, own = step.batch, self.users.inputs(batch.users, sampled.device)
-        sums, events = self._per_user(batch, own, step.table)
-        users, items = self._with_bias(self.users.finish(sums), step.items, step.columns)
-        if self.config.loss == "softmax":
-            seen, loss = batch.with_values(batch.values - events.values), LOSSES["multinomial"]
-            return output_loss(users, items, None, events, loss, None, self.measuring, seen)
-        owned = batch.dense(len(items)) != 0
-        if self.sampler.takes_all:
-            negatives = product(users, items)
-            positives = negatives.view(-1).index_select(0, events.rows * len(items) + events.items)
-        else:
-            owned = owned.index_select(1, step.sampled)
-            negatives = product(users, items.index_select(0, step.sampled))
-            positives = pair_scores(users, items, events)
-        scores = Scores(events, positives, negatives, owned, self.sampler.log_draws[sampled])
-        return OBJECTIVES[self.config.loss](scores, self.config.negatives) / len(batch.users)
+        step = self._step(batch)
+        own = self.users.inputs(batch.users, batch.users.device)
+        sums, events = self._per_user(step.batch, own, step.table)
+        total = self._total_loss(self.users.finish(sums), step, events, self._owned(step))
+        return total / len(batch.users)
 
-    def _step(self, batch: Batch, sampled: Tensor, takes_all: bool) -> _Step:
-        """Run the item tower on the batch's items and the sampled ones."""
-        columns = None
-        if not takes_all:
+    def _total_loss(self, users: Tensor, step: Step, targets: Batch, closed: Places) -> Tensor:
+        """`closed` has the places of a users x `step.sampled` matrix that are no negatives."""
+        positives = pair_product(users, step.items, targets)
+        negatives, shift = step.items.index_select(0, step.sampled), step.log_weights
+        is_softmax = self.config.loss not in OBJECTIVES
+        if self.item_bias is not None:
+            bias = self.item_bias.rows(step.columns)[:, 0]
+            positives = positives + bias.index_select(0, targets.items)
+            shift = shift * is_softmax + bias.index_select(0, step.sampled)
+        if is_softmax or self.item_bias is not None:
+            # Added within the product, it spares a pass over the scores.
+            users = functional.pad(users, (0, 1), value=1.0)
+            negatives = torch.cat((negatives, shift[:, None]), 1)
+        if is_softmax:
+            apart = self.config.loss == "contrastive" and self.config.sequence is None
+            loss = contrastive_loss if apart else softmax_loss
+            return loss(users, negatives, closed, targets, positives)
+        scores = users @ negatives.T
+        owned = scores.new_zeros(scores.shape).bool()
+        owned[closed] = True
+        objective = OBJECTIVES[self.config.loss]
+        return objective(Scores(targets, positives, scores, owned), self.config.negatives)
+
+    def _step(self, batch: Batch) -> Step:
+        """Draw the negatives, and run the item tower on them and on the batch's items."""
+        (sampled, log_weights), columns = self.negatives(), None
+        if not self.negatives.takes_all:
             columns, places = torch.unique(torch.cat((batch.items, sampled)), return_inverse=True)
             batch, sampled = batch._replace(items=places[: -len(sampled)]), places[-len(sampled) :]
         items = self.items.finish(self.items.inputs(columns, sampled.device))
         table = items if self.history is None else self.history.rows(columns)
-        return _Step(columns, batch, sampled, items, table)
+        return Step(columns, batch, sampled, log_weights, items, table)
 
-    def _with_bias(
-        self, users: Tensor, items: Tensor, columns: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        if self.item_bias is None:
-            return users, items
-        return with_column(users, items, self.item_bias.rows(columns))
+    def _owned(self, step: Step) -> Places:
+        batch = step.batch
+        if self.negatives.takes_all:  # no shape may depend on the data, so padding repeats an entry
+            real = batch.values != 0
+            return batch.rows * real, batch.items.where(real, batch.items[0])
+        entries, columns = among(batch.items, step.sampled, len(step.items))
+        return batch.rows[entries], columns
 
     def _per_user(self, batch: Batch, own: Tensor, table: Tensor) -> tuple[Tensor, Batch]:
         """Return an input for each user, and the target events, whose `users` are batch rows."""
@@ -135,11 +153,11 @@ class TwoTowerNetwork(Network):
         return None
 
     def validation_scorer(self) -> Scorer:
-        return self.on_device() if self.sampler.log_draws.is_cuda else self.scorer()
+        return self.on_device() if self.negatives.log_draws.is_cuda else self.scorer()
 
     def on_device(self) -> OnDevice:
         """Users are encoded on the host, and all items are scored and ranked on the device."""
-        host, device = self.scorer(), self.sampler.log_draws.device
+        host, device = self.scorer(), self.negatives.log_draws.device
         items = torch.from_numpy(host.item_vectors).to(device)
         bias = 0 if self.item_bias is None else self.item_bias.weight.detach()[:, 0]
 
@@ -152,20 +170,6 @@ class TwoTowerNetwork(Network):
     def decay_of(self, name: str, usual: float) -> float:
         """Like biases, the gains of normalisation layers have no weight decay."""
         return super().decay_of(name, usual) if self.get_parameter(name).dim() > 1 else 0.0
-
-
-def with_column(users: Tensor, items: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
-    """Vectors whose products have `column`, a number for each item, added."""
-    return functional.pad(users, (0, 1), value=1.0), torch.cat((items, column), 1)
-
-
-def pair_scores(users: Tensor, items: Tensor, events: Batch) -> Tensor:
-    return (users.index_select(0, events.rows) * items.index_select(0, events.items)).sum(1)
-
-
-def product(users: Tensor, items: Tensor) -> Tensor:
-    fast = product_precision(items)
-    return (users.to(fast) @ items.to(fast).T).to(items.dtype)
 
 
 def _sampled_columns(x: CSR) -> CSR:

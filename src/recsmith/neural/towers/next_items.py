@@ -5,6 +5,7 @@ from torch import Tensor
 
 from recsmith.neural.batches import Batch, offsets_of
 from recsmith.neural.towers.baskets import Baskets
+from recsmith.neural.towers.sampled_softmax import among
 
 
 class NextItems:
@@ -25,14 +26,11 @@ class NextItems:
     def closed(self, negatives: Tensor, n_items: int) -> tuple[Tensor, Tensor]:
         """The rows and columns of an examples x `negatives` matrix that are no negatives."""
         events, earlier, later = self.baskets
-        columns = negatives.new_full((n_items,), -1)
-        columns[negatives] = torch.arange(len(negatives), device=negatives.device)
-        columns = columns[events.items]
-        (entries,) = torch.where(columns >= 0)
+        entries, columns = among(events.items, negatives, n_items)
         own, examples_before = events.rows[entries], offsets_of(later > 0)
         starts = examples_before[own - earlier[own].clamp_max(1)]  # where it is a target
         counts = examples_before[own if self.repeats else own + later[own]] - starts
         runs = torch.repeat_interleave(counts)
         rows = (starts - offsets_of(counts)[:-1]).index_select(0, runs)
         rows += torch.arange(len(runs), device=runs.device)
-        return rows, columns[entries].index_select(0, runs)
+        return rows, columns.index_select(0, runs)

@@ -1,4 +1,4 @@
-"""The softmax loss of a sequence, whose step has thousands of rows to score."""
+"""The negatives that the rows of a step share, and the softmax loss over them."""
 
 from typing import Any
 
@@ -51,6 +51,23 @@ class PopularitySampler(nn.Module):
         return drawn, counts.log() - self.log_draws[drawn]
 
 
+def among(items: Tensor, negatives: Tensor, n_items: int) -> Places:
+    """Which of `items` are among the distinct `negatives`, and where."""
+    columns = negatives.new_full((n_items,), -1)
+    columns[negatives] = torch.arange(len(negatives), device=negatives.device)
+    columns = columns[items]
+    (entries,) = torch.where(columns >= 0)
+    return entries, columns[entries]
+
+
+def contrastive_loss(
+    users: Tensor, negatives: Tensor, closed: Places, targets: Batch, positives: Tensor
+) -> Tensor:
+    """As `softmax_loss`, but a target's Z has none of the other targets of its row."""
+    others: Tensor = _LogSumExp.apply(users, negatives, closed)  # type: ignore[no-untyped-call]
+    return functional.softplus(others.index_select(0, targets.rows) - positives) @ targets.values
+
+
 def softmax_loss(
     users: Tensor, negatives: Tensor, closed: Places, targets: Batch, positives: Tensor
 ) -> Tensor:
@@ -60,6 +77,7 @@ def softmax_loss(
     `closed` places.
     """
     others: Tensor = _LogSumExp.apply(users, negatives, closed)  # type: ignore[no-untyped-call]
+    positives = positives.masked_fill(targets.values == 0, MASKED_SCORE)
     largest = others.detach().scatter_reduce(0, targets.rows, positives.detach(), "amax")
     shifted = positives - largest.index_select(0, targets.rows)
     totals = (others - largest).exp().index_add(0, targets.rows, shifted.exp())

@@ -1,17 +1,14 @@
 """The two-tower network whose user tower reads a history in order."""
 
 from torch import Tensor
-from torch.nn import functional
 
 from recsmith.kernels.csr import CSR
 from recsmith.neural.batches import Batch
 from recsmith.neural.config import TwoTowerConfig
 from recsmith.neural.network import exported
 from recsmith.neural.towers.baskets import Baskets
-from recsmith.neural.towers.network import TwoTowerNetwork, pair_scores, product, with_column
+from recsmith.neural.towers.network import TwoTowerNetwork
 from recsmith.neural.towers.next_items import NextItems
-from recsmith.neural.towers.objectives import OBJECTIVES, Scores
-from recsmith.neural.towers.sampled_softmax import PopularitySampler, softmax_loss
 from recsmith.neural.towers.saved_sequence import SavedSequence
 from recsmith.neural.towers.sequences import SequenceEncoder
 
@@ -29,28 +26,14 @@ class SequenceNetwork(TwoTowerNetwork):
         super().__init__(x, config)
         assert config.sequence is not None
         self.sequence = SequenceEncoder(config.sequence)
-        self.negatives = PopularitySampler(x, config)
 
     def loss(self, batch: Batch) -> Tensor:
-        sampled, log_weights = self.negatives()
-        step = self._step(batch, sampled, self.negatives.takes_all)
+        step = self._step(batch)
         baskets = Baskets.of(step.batch)
         users = self._user_vectors(batch.users, baskets.without_last(), step.table)
-        users, items = self._with_bias(users, step.items, step.columns)
         following = NextItems(baskets, self.config.repeats)
-        targets, closed = following.targets(), following.closed(step.sampled, len(items))
-        positives = pair_scores(users, items, targets)
-        negatives = items.index_select(0, step.sampled)
-        if self.config.loss in ("softmax", "contrastive"):
-            users, negatives = self._with_shift(users, negatives, log_weights[:, None])
-            return softmax_loss(users, negatives, closed, targets, positives) / len(batch.users)
-        scores = product(users, negatives)
-        owned = scores.new_zeros(scores.shape).bool()
-        owned[closed] = True
-        total = OBJECTIVES[self.config.loss](
-            Scores(targets, positives, scores, owned, -log_weights), self.config.negatives
-        )
-        return total / len(batch.users)
+        closed = following.closed(step.sampled, len(step.items))
+        return self._total_loss(users, step, following.targets(), closed) / len(batch.users)
 
     def _user_vectors(self, users: Tensor, past: Baskets, table: Tensor) -> Tensor:
         """One for each basket of `past`."""
@@ -59,12 +42,6 @@ class SequenceNetwork(TwoTowerNetwork):
             states = states + past.running_profiles(table)
         own = self.users.inputs(users, table.device).index_select(0, past.events.users)
         return self.users.finish(own + self.users.id_dropout(states))
-
-    def _with_shift(self, users: Tensor, items: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
-        """Add a number to each item's scores within the product, which spares a pass over it."""
-        if self.item_bias is None:
-            return with_column(users, items, shift)
-        return users, items + functional.pad(shift, (self.config.factors, 0))
 
     def _reader(self) -> SavedSequence:
         weights = {name: exported(each) for name, each in self.sequence.state_dict().items()}

@@ -14,7 +14,7 @@ from recsmith.kernels.products import times_dense
 from recsmith.neural.batches import Matrix, drop
 from recsmith.neural.config import TowerConfig, TwoTowerConfig
 from recsmith.neural.network import Axis, Table, exported, exported_layer, linear
-from recsmith.neural.products import bag_of_rows
+from recsmith.neural.products import bag_of_rows, new_matrix
 from recsmith.scoring import towers
 
 INITIAL_LENGTH, FEATURE_SCALE, POWER_STEPS = 0.3, 3.0, 3
@@ -66,8 +66,9 @@ class Tower(nn.Module):
     def inputs(self, positions: Tensor | None, device: torch.device) -> Tensor:
         """Sum the input vectors of each of the distinct `positions`, or of everyone for None."""
         every = torch.arange(self.count, device=device) if positions is None else positions
-        learnt = torch.zeros(len(every), self.config.factors, device=device)
-        if self.ids is not None:
+        if self.ids is None:
+            learnt = torch.zeros(len(every), self.config.factors, device=device)
+        else:
             learnt = self.ids.rows(positions)
         if self.columns is not None and self.by_column is not None:
             learnt = learnt + self._bag(self.columns, self.by_column, every)
@@ -90,7 +91,7 @@ class Tower(nn.Module):
             sums = layer(
                 functional.dropout(sums.relu(), self.config.dropout, self.training) if at else sums
             )
-        return sums if self.length is None else self.length * functional.normalize(sums)
+        return sums if self.length is None else _AtLength.apply(sums, self.length)  # type: ignore[no-untyped-call]
 
     def exported(self) -> tuple[towers.Tower, Floats | None]:
         """The tower in NumPy, and the sum of its inputs for everyone, if it has any."""
@@ -114,3 +115,21 @@ class Tower(nn.Module):
     def _bag(self, matrix: Matrix, table: Table, positions: Tensor) -> Tensor:
         rows = matrix.cut(positions)
         return bag_of_rows(drop(rows, self.config.dropout * self.training), table)
+
+
+class _AtLength(torch.autograd.Function):
+    """Scales each vector to a length, in a third of the passes that autograd would make."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, length: float) -> Tensor:
+        scales = length / torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_min_(1e-12)
+        ctx.length, scaled = length, vectors * scales
+        ctx.save_for_backward(scaled, scales)
+        result: Tensor = scaled
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, None]:
+        (scaled, scales), result = ctx.saved_tensors, new_matrix(*outer[0].shape, outer[0])
+        along = torch.mul(outer[0], scaled, out=result).sum(1, keepdim=True) / -(ctx.length**2)
+        return torch.addcmul(outer[0], scaled, along, out=result).mul_(scales), None
