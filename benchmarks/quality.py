@@ -18,12 +18,18 @@ from recsmith.models import portfolio
 ENTRIES = dict(portfolio.load())
 
 
+def leave_out(name: str) -> None:
+    """Take the entries of this task's data set out of the portfolio, and put the others back."""
+    portfolio.load().update(ENTRIES)
+    for other in ENTRIES:
+        if TASKS[other].folder == TASKS[name].folder:
+            del portfolio.load()[other]
+
+
 def measure(name: str, budget: str, options: argparse.Namespace) -> str:
     task, runs = TASKS[name], []
-    portfolio.load().update(ENTRIES)
-    for other in ENTRIES if options.without_own else ():
-        if TASKS[other].folder == task.folder:
-            del portfolio.load()[other]
+    if options.without_own:
+        leave_out(name)
     for seed in range(options.seeds):
         started = time.perf_counter()
         verdict = rs.compare(

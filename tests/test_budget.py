@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pytest
 from samples import planted_log, quick, random_log, visit_log
 
 import recsmith as rs
 from recsmith.models import portfolio
+from recsmith.models.base import FitContext
 from recsmith.models.settings import Choice, settings_of
 from recsmith.neural.steps import Steps
 from recsmith.runtime import clock
+from recsmith.tuning import sampling, scheduler
 from recsmith.tuning.space import Space
 
 
@@ -98,3 +101,40 @@ def test_a_network_that_cannot_converge_is_stopped_at_once_and_says_what_it_need
     needed = verdict["cdae"].seconds_needed
     assert verdict["cdae"].model is None and slow_steps[0] < 15 < 150 < needed
     assert rs.compare(split, networks()[:1], budget=needed)["cdae"].tests
+
+
+def test_a_sample_gets_a_penalty_in_step_with_the_root_of_its_share():
+    data = rs.read(planted_log())
+    sampled = rs.EASE(l2=80).fit_to(FitContext(data, user_share=0.25)).scorer
+    np.testing.assert_array_equal(
+        sampled.weights, rs.EASE(l2=40).fit_to(FitContext(data)).scorer.weights
+    )
+
+
+def test_a_log_that_the_budget_bears_is_not_sampled():
+    split = rs.split.holdout(planted_log())
+    assert sampling.with_affordable_validation(split, 1) is split
+
+
+@pytest.mark.parametrize("kind", [rs.split.holdout, rs.split.by_time])
+def test_a_large_log_is_tuned_on_growing_samples_and_tested_whole(monkeypatch, kind):
+    monkeypatch.setattr(sampling, "EVENTS_PER_SECOND", 0)
+    monkeypatch.setattr(sampling, "MIN_EVENTS", 6000)
+    monkeypatch.setattr(sampling, "MIN_SAMPLE_EVENTS", 1000)
+    monkeypatch.setattr(scheduler, "MAX_TRIALS", 3)
+    log = random_log(3000, 60, 30_000)
+    split = kind(log.assign(time=1_700_000_000 + 1000 * np.arange(len(log))))
+    fits, fit = [], rs.EASE.fit
+
+    def recorded(model, x, context):
+        fits.append((len(context.data), model.l2))
+        return fit(model, x, context)
+
+    monkeypatch.setattr(rs.EASE, "fit", recorded)
+    verdict = rs.compare(split, [rs.EASE(l2=100)], budget="1h")
+    sizes, penalties = np.array(list(dict.fromkeys(fits))).T
+    assert sizes[:2] == pytest.approx([1200, 6000], rel=0.15)
+    assert sizes[2:].tolist() == [len(split.train), len(split.data)]
+    assert penalties[1] / penalties[0] == pytest.approx(5**0.5) and penalties[2] == 100
+    assert verdict["ease"].model.l2 == 100
+    assert "of the users" in str(verdict)

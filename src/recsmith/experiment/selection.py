@@ -12,6 +12,7 @@ from recsmith.models.baselines import Popular
 from recsmith.models.ensembles.base import Ensemble
 from recsmith.report.result import ModelResult
 from recsmith.runtime.executor import Executor
+from recsmith.tuning.sampling import search_samples
 from recsmith.tuning.scheduler import Callback, Scheduler, run_trials
 from recsmith.tuning.search import Search
 from recsmith.tuning.trial import TrialRunner
@@ -37,6 +38,8 @@ def tuned_results(
     budget = max(executor.seconds_left(), 0)
     kept = sum(each.reserved_share(validation.split) for each in ensembles.values())
     searching = executor.within(budget * (1 - kept))
+    if budget < math.inf and not trials:
+        search_samples(searches, runner, searching)
     growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
     growths[0] = max(growths[0], events_growth(test))  # each fold has a fit of its own
     more_cases = len(test) / len(validation)

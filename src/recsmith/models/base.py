@@ -68,6 +68,7 @@ class FitContext:
     for_new_items: bool = False  # it will be judged on items that have no events
     warm_start: WarmStart | None = None
     must_converge: bool = False  # its time is better spent on others than on half a training
+    user_share: float = 1.0  # below 1 if `data` is a sample that stands for a larger log
 
     def cached(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, or what an earlier trial made for the same data and key."""
@@ -215,12 +216,18 @@ class Model(ABC):
         data = context.data
         trend_factors(data, self.trend, self.trend_days)  # lacking times, fail before the fit
         x = context.cached("matrix", self.weighting, lambda: self.weighting.matrix(data))
-        fitted = self.fit(x, context)
+        fitted = self._for_sample(context.user_share).fit(x, context)
         if not (isinstance(fitted, Fitted) and isinstance(fitted.scorer, Scorer)):
             raise TrainingError(f"The fit of {self.name} must return rs.Fitted(scorer).")
         if not fitted.scorer.covers(x.width):
             raise TrainingError(f"The weights of {self.name} are not for its {x.width:,} items.")
         return fitted
+
+    def _for_sample(self, share: float) -> Self:
+        """The best penalty grows about as the root of the users, so a sample gets a smaller one."""
+        penalties = [name for name, each in settings_of(type(self)).items() if each.penalty]
+        smaller = {name: getattr(self, name) * share**0.5 for name in penalties}
+        return replace(self, **smaller) if smaller and share < 1 else self
 
     def obstacle(self, test: Evaluator) -> str:
         """Why it cannot take part in a comparison, if it cannot."""

@@ -80,7 +80,9 @@ def one_of(*values: Any) -> Choice:
 
 @dataclass(frozen=True)
 class Setting:
-    """`after_fit` marks a setting that can change without fitting again."""
+    """`after_fit` marks a setting that can change without fitting again, and `penalty` one that
+    is weighed against counts of events.
+    """
 
     name: str
     kind: Any
@@ -93,6 +95,7 @@ class Setting:
     most: float = math.inf
     needs: Needs = None
     after_fit: bool = False
+    penalty: bool = False
     convert: Callable[[Any], Any] | None = None  # checks a value that is no number, flag or word
 
     @property

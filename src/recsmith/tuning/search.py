@@ -13,6 +13,7 @@ from optuna.samplers import BaseSampler, GridSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
 from recsmith.errors import RecsmithError
+from recsmith.models.portfolio import Prior
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import log
 from recsmith.scoring.ranker import Ranker
@@ -44,11 +45,12 @@ class Search:
         self.trials = [Trial.from_dict(type(space.start), t.user_attrs["result"]) for t in earlier]
         self.failure: RecsmithError | None = None
         self._ranker: Ranker | None = None
-        seen = [trial.params for trial in earlier]
-        for parameters in map(space.parameters, [] if space.grid else space.first_models):
-            if parameters not in seen:
-                seen.append(parameters)
-                self._study.enqueue_trial(parameters)
+        self._first = self._first_parameters()
+
+    def start_from(self, prior: Prior) -> None:
+        """Take a better prior than the portfolio's."""
+        self.space = replace(self.space, prior=prior)
+        self._first = self._first_parameters()
 
     @property
     def name(self) -> str:
@@ -75,7 +77,7 @@ class Search:
 
     @property
     def exhausted(self) -> bool:
-        return not self._has_queued() and len(set(self._tried())) >= self.space.size
+        return not self._first and len(set(self._tried())) >= self.space.size
 
     def trials_since_gain(self) -> int:
         """How many trials have finished since the quality last rose by more than noise."""
@@ -90,8 +92,10 @@ class Search:
     def ask(self, seconds: float) -> tuple[optuna.Trial, TrialSpec]:
         """The study's handle for the next trial, and what to run within `seconds`."""
         best, space = self.best, self.space
-        tried = [] if self._has_queued() else self._tried()  # a queued trial may be a retry
-        if best and not space.grid and len(tried) >= EXPLORING_TRIALS and len(tried) % 2:
+        tried = [] if self._first else self._tried()  # a queued trial may be a retry
+        if self._first:
+            self._study.enqueue_trial(self._first.pop(0))
+        elif best and not space.grid and len(tried) >= EXPLORING_TRIALS and len(tried) % 2:
             # In a few dozen trials TPE seldom refines, so every other one is a small step.
             self._study.enqueue_trial(space.near(best.model, self._random))
         handle, values = self._draw(set(tried))
@@ -115,7 +119,7 @@ class Search:
         if trial.quality is not None:
             self._journal.write(self.space, finished)
         elif trial.cut_short and self.best is None:  # these settings may get more time later
-            self._study.enqueue_trial(finished.params)
+            self._first.append(finished.params)
 
     def ranker(self, runner: TrialRunner, executor: Executor) -> Ranker:
         """The best trial's ranker. A trial of an earlier run is fitted again for it."""
@@ -156,8 +160,14 @@ class Search:
         states = TrialState.RUNNING, TrialState.COMPLETE
         return [t.user_attrs["settings"] for t in self._study.get_trials(False, states)]
 
-    def _has_queued(self) -> bool:
-        return bool(self._study.get_trials(False, [TrialState.WAITING]))
+    def _first_parameters(self) -> list[dict[str, Any]]:
+        """Those of the space's first models that are not tried yet."""
+        seen = [trial.params for trial in self._study.get_trials(False)]
+        n_tried, space = len(seen), self.space
+        for parameters in map(space.parameters, [] if space.grid else space.first_models):
+            if parameters not in seen:
+                seen.append(parameters)
+        return seen[n_tried:]
 
 
 def resumed_seconds(searches: Sequence[Search]) -> float:

@@ -102,6 +102,11 @@ class Space:
         return [*known[:1], self.start, *known[1:]]
 
     @property
+    def is_open(self) -> bool:
+        """Whether a search is free to choose what it tries."""
+        return bool(self.fitted) and not self.grid
+
+    @property
     def size(self) -> float:
         """How many different fits there are."""
         return math.prod(

@@ -110,7 +110,14 @@ class TrialRunner:
         self.evaluator, self.k, self.shape, self.by_ratings = evaluator, k, shape, by_ratings
         run = _for_ray(run) if run.engine == "ray" else run
         self.context = FitContext(
-            evaluator.split.train, run, evaluator.repeats, SERIAL, FitCache(), evaluator, k
+            evaluator.split.train,
+            run,
+            evaluator.repeats,
+            SERIAL,
+            FitCache(),
+            evaluator,
+            k,
+            user_share=evaluator.split.user_share,
         )
 
     def run(self, spec: TrialSpec, executor: Executor) -> Outcome:

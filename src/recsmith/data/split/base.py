@@ -43,6 +43,7 @@ class Split:
     by_prefix: bool = False  # whether each test basket is asked for, given all before it
     of_new_items: bool = False  # whether the test is mostly of items that `train` has no event of
     shared_validation: "Split | None" = None  # that of all the folds, if this is one of several
+    user_share: float = 1.0  # below 1 if it is of a sample of the log's users
     reason: str = ""
     recipe: dict[str, Any] = field(default_factory=dict)  # the arguments that make it again
 

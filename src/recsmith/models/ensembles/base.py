@@ -118,7 +118,13 @@ class Ensemble(Model):
                 evaluator = Evaluator(split, context.repeats, max_cases)
             except DataError:  # too little is left
                 return
-            earlier = FitContext(split.train, context.run, context.repeats, context.executor)
+            earlier = FitContext(
+                split.train,
+                context.run,
+                context.repeats,
+                context.executor,
+                user_share=context.user_share,
+            )
             yield evaluator, [m.ranker(m.fit_to(earlier).scorer, split.train) for m in self.members]
 
     def like(self, split: Split, **settings: Any) -> Self:

@@ -40,7 +40,9 @@ class IALS(Model):
     unobserved: float = setting(
         0.1, "The weight of every pair as a no.", log_range(0.01, 1), above=0
     )
-    l2: float = setting(5.0, "The mean strength of the ridge penalty.", log_range(0.5, 30), above=0)
+    l2: float = setting(
+        5.0, "The mean strength of the ridge penalty.", log_range(0.5, 30), above=0, penalty=True
+    )
     scaling: float = setting(1.0, "The power of frequency in the penalty; 0 is Hu's.", below=2)
 
     @property

@@ -29,7 +29,9 @@ class EASE(RidgeModel):
 
     name = "ease"
 
-    l2: float = setting(500.0, "Strength of the ridge penalty.", log_range(1, 5000), above=0)
+    l2: float = setting(
+        500.0, "Strength of the ridge penalty.", log_range(1, 5000), above=0, penalty=True
+    )
     dropout: float = setting(
         0.0,
         "Penalises items by their count, as dropping this share of the input would.",

@@ -35,6 +35,7 @@ class NeighbourModel(Model):
         0.0,
         "Added to the divisor, so that small overlaps count less.",
         one_of(0, 1, 3, 10, 30, 100, 300),
+        penalty=True,
     )
     discount: Literal["none", "tf-idf", "bm25"] = setting(
         "none",

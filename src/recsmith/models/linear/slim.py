@@ -33,9 +33,9 @@ class SLIM(Model):
     name = "slim"
 
     l1: float = setting(
-        1.0, "Strength of the penalty that sets weights to zero.", log_range(0.05, 10)
+        1.0, "Strength of the penalty that sets weights to zero.", log_range(0.05, 10), penalty=True
     )
-    l2: float = setting(200.0, "Strength of the ridge penalty.", log_range(5, 3000))
+    l2: float = setting(200.0, "Strength of the ridge penalty.", log_range(5, 3000), penalty=True)
     solver: Solver = setting(
         "auto", "Exact needs items x items of memory; auto is exact up to 12,000 items."
     )
