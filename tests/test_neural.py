@@ -83,6 +83,7 @@ def test_fused_losses_and_gradients_equal_autograds(name, zeros, batch):
 def test_training_in_mixed_precision_is_as_good(data, monkeypatch):
     split = rs.split.holdout(data)
     full = rs.evaluate(quick(rs.MultVAE), split).metrics["ndcg@10"]
+    monkeypatch.setattr(losses, "MIN_ROUNDED_WEIGHTS", 0)
     monkeypatch.setattr(losses, "fast_precision", lambda weights: torch.bfloat16)
     assert rs.evaluate(quick(rs.MultVAE), split).metrics["ndcg@10"] == pytest.approx(full, rel=0.03)
 

@@ -19,6 +19,7 @@ from recsmith.neural.precision import fast_precision, padded_rows
 from recsmith.neural.products import product
 
 MASKED_LOGIT = -1e4
+MIN_ROUNDED_WEIGHTS = 50_000  # a smaller output layer gains nothing from bfloat16
 
 
 class Loss(ABC):
@@ -148,7 +149,8 @@ class _Output(torch.autograd.Function):
         void: Batch | None,
     ) -> Tensor:
         # A squared error is a small difference of scores, which bfloat16 would round away.
-        full, fast = table.dtype, fast_precision(table) if loss.logits else table.dtype
+        pays = loss.logits and table.numel() >= MIN_ROUNDED_WEIGHTS
+        full, fast = table.dtype, fast_precision(table) if pays else table.dtype
         ctx.n_items, hidden = len(table), hidden.to(fast)
         table = table if fast == full else padded_rows(table.to(fast))
         rounded = product(hidden, table.T)
