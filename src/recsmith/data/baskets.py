@@ -94,10 +94,16 @@ def natural_ranks(ids: pa.Array) -> Indices:
     """Ranks from 1 in the order in which IDs are counted: B2 before B10. Equal IDs share one."""
     import pyarrow.compute as pc
 
-    ids = ids.cast(pa.large_string())
-    with suppress(pa.ArrowInvalid):  # most are plain numbers, which sort several times faster
-        if (numbers := ids.cast(pa.uint64())).cast(ids.type).equals(ids):
-            return np.unique(numbers, return_inverse=True)[1].astype(np.int32) + np.int32(1)
+    numbers = ids if pa.types.is_integer(ids.type) else None
+    if numbers is None:
+        ids = ids.cast(pa.large_string())
+        with suppress(pa.ArrowInvalid):  # most are plain numbers, which sort several times faster
+            plain = ids.cast(pa.uint64())
+            numbers = plain if plain.cast(ids.type).equals(ids) else None
+    if numbers is not None:
+        return np.unique(numbers, return_inverse=True)[1].astype(np.int32) + np.int32(1)
+    if len(pc.binary_length(ids).unique()) == 1:  # as text, IDs of one length count up already
+        return np.asarray(pc.rank(ids, tiebreaker="dense"), np.int32)
     distinct = pc.unique(ids)
     head = pc.utf8_rtrim(distinct, "0123456789")
     number = pc.utf8_ltrim(pc.replace_substring_regex(distinct, r"(?s)^.*[^0-9]", ""), "0")

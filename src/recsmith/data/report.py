@@ -11,6 +11,11 @@ class ColumnFormat(TypedDict, total=False):
     decimal: str
     unit: str  # of times that are numbers, other than Unix times
     verbatim: bool  # whether the ID 1.0 differs from 1
+    gaps: tuple[str, ...]  # the IDs that stand for no user or item
+    keys: tuple[str, ...]  # the column of these IDs in each table of items or users
+    width: int  # to which a table's IDs of digits are padded with zeros, or stripped of them
+    unrated: float  # the rating that means "not rated"
+    optional: bool  # whether a row with no rating is an event
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class ReadReport:
 
     `options` are those that were given, and `source` is the path, if it was read from one.
     `formats` are by role, or by "where" and the name of a column that only a condition uses.
+    `layout` is the shape that the log had, and `separator` what parted the items in a cell.
     """
 
     rows: int = 0
@@ -29,6 +35,8 @@ class ReadReport:
     source: str | None = None
     formats: dict[str, ColumnFormat] = field(default_factory=dict)
     unused: tuple[str, ...] = ()  # columns that were not read, but in histories would be
+    layout: str = "events"
+    separator: str | None = None
 
     @property
     def kept(self) -> int:
@@ -41,7 +49,8 @@ class ReadReport:
     def describe_columns(self) -> str:
         notes = {key: _describe(form) for key, form in self.formats.items()}
         roles = [f"{role} = {name!r}{notes.pop(role, '')}" for role, name in self.columns.items()]
-        return ", ".join([*roles, *(key + note for key, note in notes.items() if note)])
+        layout = [] if self.layout == "events" else [f"layout = {self.layout}"]
+        return ", ".join([*layout, *roles, *(key + note for key, note in notes.items() if note)])
 
     def describe_dropped(self) -> str:
         return "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
@@ -53,6 +62,11 @@ def _describe(form: ColumnFormat) -> str:
         form.get("decimal") == "," and "decimal comma",
         "unit" in form and f"taken as {form['unit']}",
         form.get("verbatim") and "1.0 kept as written",
+        form.get("gaps") and f"without {' and '.join(map(repr, form['gaps']))}",
+        "keys" in form and f"the table's {' and '.join(map(repr, form['keys']))}",
+        "width" in form and "matched without leading zeros",
+        "unrated" in form and f"{form['unrated']:g} is not rated",
+        form.get("optional") and "may be empty",
     ]
     said = ", ".join(note for note in notes if isinstance(note, str))
     return said and f" ({said})"

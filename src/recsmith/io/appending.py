@@ -8,12 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from recsmith.arrays import Array, Indices
-from recsmith.data.history import Events
+from recsmith.data.history import Events, concatenate
 from recsmith.data.ids import Ids
 from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError, SettingError
 from recsmith.io.catalogue import merged, read_more
 from recsmith.io.columns import IGNORE
+from recsmith.io.feedback import overruled
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_rows
 from recsmith.runtime.options import require_known
@@ -36,7 +37,7 @@ def appended(
     log = _with_room_for(data, fresh)
     new = _new_rows(fresh, log if log.pruned is None else log.joined(log.pruned))
     if len(new.events) or len(new.dislikes):
-        data = _with_pruned(log, new).joined(new)
+        data = _without_overruled(_with_pruned(log, new).joined(new))
         # What the first file left open, these rows may have settled for the next ones.
         first, later = data.report.formats, fresh.report.formats
         formats = {key: later.get(key, {}) | first.get(key, {}) for key in first | later}
@@ -69,6 +70,20 @@ def _new_rows(fresh: Interactions, log: Interactions) -> Interactions:
     if by_steps or not (log.has_steps and fresh.has_steps):  # beside times, steps only break ties
         new = new.with_steps_after(log)
     return new.with_baskets_after(log).compacted()
+
+
+def _without_overruled(data: Interactions) -> Interactions:
+    """A pair's latest rating counts. An item keeps its last events, which the model has a place for."""
+    if len(data.dislikes) == 0 or data.events.rating is None:
+        return data
+    items = data.items.extended(data.disliked_items)
+    both = concatenate([data.events, data.dislikes_among(items)])
+    low, every = np.arange(len(both)) >= len(data), np.ones(len(both), bool)
+    rated = every if "rating" in data.report.columns else low
+    stale = overruled(both, (len(data.users), len(items)), low, rated, every)
+    is_left = np.bincount(both.item[~stale & ~low], minlength=len(items)) > 0
+    events, dislikes = np.split(~stale | (~low & ~is_left[both.item]), [len(data)])
+    return replace(data, events=data.events.select(events), dislikes=data.dislikes.select(dislikes))
 
 
 def _with_baskets(new: Interactions, log: Interactions) -> Interactions:

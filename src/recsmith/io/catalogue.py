@@ -1,6 +1,6 @@
 """Tables of items or of users: reading them, joining several, and adding later rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -19,6 +19,7 @@ from recsmith.data.taking import taken
 from recsmith.errors import DataError
 from recsmith.io import columns, tags
 from recsmith.io.cells import encode_ids, id_format, is_text, tidy_text
+from recsmith.io.keys import key_columns, padding
 from recsmith.io.kinds import infer_kind, is_prose, located_images, with_located_images
 from recsmith.io.options import absolute_path, as_sources
 from recsmith.io.sources import open_table, reading
@@ -52,8 +53,9 @@ def read_catalogue(
     The columns take the names that they have in an `earlier` table.
     """
     known, parts = {} if earlier is None else earlier.spellings, []
+    keys = iter(form.get("keys", ()))
     for each in as_sources(source):
-        part = _read_part(each, role, id_column, form.copy())
+        part = _read_part(each, role, next(keys, id_column), form.copy(), known if earlier else {})
         names = columns.respelled(part.rows.column_names, known)
         known = {name: name for name in names} | known
         parts.append(part._replace(rows=part.rows.rename_columns(names)))
@@ -82,7 +84,7 @@ def read_more(source: Any, role: str, id_column: str, earlier: Catalogue | None)
     """More rows for a table, from one source or a list. Its columns keep their names and kinds."""
     if earlier is None:
         return with_located_images(read_catalogue(source, role, id_column, {}, {}))
-    form = id_format(earlier.ids.values)
+    form = id_format(earlier.ids.values) | padding(earlier.ids.values)
     added = read_catalogue(source, role, id_column, earlier.kinds, form, earlier)
     return with_located_images(replace(added, kinds=earlier.kinds, models=earlier.models))
 
@@ -104,17 +106,22 @@ def merged(earlier: Catalogue, later: Catalogue) -> Catalogue:
     return replace(earlier, ids=ids, attributes=pa.table(cells), title_column=title_column)
 
 
-def _read_part(source: Any, role: str, id_column: str, form: ColumnFormat) -> _Part:
+def _read_part(
+    source: Any, role: str, id_column: str, form: ColumnFormat, attributes: Collection[str]
+) -> _Part:
+    """What an earlier table had among its `attributes` is not the column of IDs."""
     with reading(source):
         table = open_table(source, hints=[id_column, "id"])
-        key = _key_column(table.names, role, id_column)
+        keys = key_columns(table.names, role, id_column)
+        key = id_column if id_column in form.get("keys", ()) and id_column in table.names else None
+        key = key or next((name for name in keys if name not in attributes), keys[0])
         loaded = table.load(table.names)
         if broken := sum(loaded.unreadable.values()):
             raise DataError(
                 f"{broken:,} rows of the {role}s table have more cells than it has columns; "
                 "put quotes around titles that hold the delimiter."
             )
-        ids, positions = encode_ids(loaded.pop(key), key, table.typed, form)
+        ids, positions = encode_ids(_padded(loaded.pop(key), form), key, table.typed, form)
         cells = {name: loaded.pop(name) for name in table.names if name != key}
         rows = pa.table(cells if table.typed else {n: tidy_text(c) for n, c in cells.items()})
     listed = np.unique(positions[positions >= 0])  # a dictionary may have values that no row has
@@ -197,13 +204,12 @@ def catalogue_from_log(
     return Catalogue(items.subset(listed), counts.select([TITLE]).take(first))
 
 
-def _key_column(names: Sequence[str], role: str, id_column: str) -> str:
-    same = [name for name in names if columns.plain(name) == columns.plain(id_column)]
-    by_name = [
-        name for name in columns.usual(names, role) if name not in columns.usual(names, TITLE)
-    ]
-    ids = [name for name in names if columns.plain(name) == "id"]
-    return next(iter((not id_column.isdecimal() and same) or by_name or ids or names))
+def _padded(ids: pa.ChunkedArray, form: ColumnFormat) -> pa.ChunkedArray:
+    if "width" not in form:
+        return ids
+    texts = pc.replace_substring_regex(tidy_text(ids), r"^0*(\d+)(\.0+)?$", r"\1")
+    padded = pc.utf8_lpad(texts, form["width"], "0")
+    return pa.chunked_array([pc.if_else(pc.utf8_is_digit(texts), padded, texts)])
 
 
 def _one_row_each(

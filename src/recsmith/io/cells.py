@@ -60,19 +60,39 @@ def encode_ids(
     column: pa.ChunkedArray, name: str, typed: bool, form: ColumnFormat | None = None
 ) -> tuple[Ids, Indices]:
     """The IDs of a column, and the position of every row's ID, or -1 for a gap."""
-    coded, form = encode(column), {} if form is None else form
-    cleaned = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name, form)
-    if typed:
-        form.update(id_format(cleaned))
-    if pa.types.is_integer(column.type):  # cleaning has merged none of these
-        per_value = np.full(len(cleaned), -1, np.int32)
-        ids, per_value[np.asarray(cleaned.is_valid())] = Ids.of(cleaned.drop_null())
-    else:
-        merged = cleaned.dictionary_encode()
-        ids, positions = Ids.of(merged.dictionary)
-        per_value = np.append(positions, np.int32(-1))[merged.indices.fill_null(-1)]
-    look_up(coded.codes, np.append(per_value, np.int32(-1)))
+    coded, cleaned = _cleaned(column, name, typed, {} if form is None else form)
+    ids, positions = Ids.of(cleaned.dictionary)
+    look_up(coded.codes, np.append(np.append(positions, -1)[_codes(cleaned)], -1).astype(np.int32))
     return ids, coded.codes
+
+
+def encode_labels(column: pa.ChunkedArray, name: str, typed: bool, form: ColumnFormat) -> Coded:
+    """As `encode_ids`, for IDs that nobody will look up, and that so need no hashes."""
+    coded, cleaned = _cleaned(column, name, typed, form)
+    look_up(coded.codes, np.append(_codes(cleaned), np.int32(-1)))
+    return Coded(cleaned.dictionary, coded.codes)
+
+
+def _cleaned(
+    column: pa.ChunkedArray, name: str, typed: bool, form: ColumnFormat
+) -> tuple[Coded, pa.DictionaryArray]:
+    """The column's codes, and the ID that each stands for."""
+    coded = encode(column)
+    values = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name, form)
+    if typed:
+        form.update(id_format(values))
+    is_same = is_text(column) and values.equals(coded.values.cast(values.type))
+    if not (
+        pa.types.is_integer(column.type) or (is_same and not pa.types.is_dictionary(column.type))
+    ):
+        return coded, values.dictionary_encode()
+    is_valid = np.asarray(values.is_valid())  # cleaning has merged none of these
+    codes = pa.array(np.cumsum(is_valid, dtype=np.int32) - 1, mask=~is_valid)
+    return coded, pa.DictionaryArray.from_arrays(codes, values.drop_null(), safe=False)
+
+
+def _codes(values: pa.DictionaryArray) -> Indices:
+    return np.asarray(values.indices.fill_null(-1))
 
 
 def id_format(ids: pa.Array) -> ColumnFormat:

@@ -1,60 +1,87 @@
-"""Which column is which."""
+"""The names of columns: what they usually mean, and which one a user means."""
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from recsmith.errors import DataError, suggest
-from recsmith.runtime.options import log
 
-# The usual names of each role, in tiers. A later tier counts only where no earlier one matches,
-# and two matches in one tier are ambiguous.
+ID = "(ids?|uu?id|guid|key|no|nr|num|number|code|ref|hash|idx|index|token)"
+USER = (
+    "(user|usr|customer|cust|client|member|visitor|reviewer|buyer|shopper|account|person|household"
+    "|subscriber|player|listener|reader|viewer|student|learner|patron|profile|contact|steam"
+    "|kunden?|cliente|usuario|utilisateur)"
+)
+ITEM = (
+    "(item|product|prod|sku|movie|film|article|book|song|track|video|game|anime|content|business"
+    "|recipe|news|listing|artikel|produkt|produit|producto|produto)"
+)
+ORDER = "(order|purchase|transaction|trans|txn|invoice|sale|event|view|visit|review|rating|watch)"
+WHEN = "(date|time|datetime|timestamp|tstamp|ts|dt)"
+LINE = "(lineitems?|line|orderline|orderitem|variant)"
+UNDONE = "(refunded|returned|cancell?ed|voided)"
+
+# Patterns for the usual names of each role, in tiers. An earlier tier is the surer sign.
 USUAL_NAMES = {
     "user": (
-        "user userid uid customer customerid customerno customernumber custid client clientid "
-        "member memberid visitor visitorid reviewerid buyer buyerid shopperid accountid personid",
-        "username customername useremail customeremail email session sessionid",
-        "visit visitid",
+        f"{USER}uniqueid",
+        f"{USER}(user)?{ID}?|id{USER}|uid|distinctid",
+        f"{USER}?(email|emailaddress)|(billing|contact)email|emailbilling|username",
+        "(userpseudo|anonymous|anon|cookie|fullvisitor|domainuser|amplitude|device)id",
+        f"{USER}name|(loyalty|loyaltycard|membercard){ID}",
+        f"(user)?session{ID}?",
+        "visit|visitid|idvisit",
     ),
     "item": (
-        "item itemid iid itemno itemcode product productid productcode sku skuid stockcode movie "
-        "movieid article articleid asin isbn book bookid song songid track trackid videoid "
-        "gameid animeid contentid businessid",
-        "artist artistid parentasin variantid itemname productname lineitemsku",
-        "title movietitle producttitle",
+        f"{ITEM}{ID}?|id{ITEM}|(product|item)skus?|iid|stockcode|asin|isbn(1[03])?",
+        f"{ITEM}s|{ITEM}({ID}?(list|seq|sequence)|ur[il])|parentasin|variantid|{LINE}(sku|productid)"
+        f"|ean|upc|gtin|barcode|plu|aid|(app|venue|poi|course|episode|post)id",
+        f"({ITEM}|{LINE})names?|lineitems?|history",
+        f"artist{ID}?|artistname",
+        f"{ITEM}?title",
     ),
     "time": (
-        "time timestamp ts datetime eventtime eventtimestamp invoicedate orderdate ordertime "
-        "purchasedate purchasetime transactiondate unixtime unixreviewtime",
-        "date eventdate createdat orderedat purchasedat ratedat tdat",
+        f"time|timestamp|ts|datetime|unix(review)?time|(time|timestamp|datetime)(utc|ms)"
+        f"|(order)?{ORDER}(?<!event){WHEN}|event(time|timestamp|datetime|ts)",
+        f"date|eventdate|tdat|datum|fecha|(order)?(created|ordered|placed|purchased|rated|played"
+        f"|watched|viewed|occurred)(at|on|{WHEN})(utc)?|date(created|added|ordered|placed|rated)",
     ),
-    "order": ("step seq sequence sequenceno sequencenumber eventindex",),
+    "order": ("step|seq|sequence|sequence(no|number)|eventindex",),
     "basket": (
-        "basket basketid basketno basketnumber",
-        "orderid orderno ordernumber ordernr",
-        "invoice invoiceid invoiceno invoicenumber invoicenr",
-        "transactionid transactionno transactionnumber receipt receiptid receiptno receiptnumber",
+        "basket(id|no|number)?",
+        "order(id|no|number|nr|name)|(order)?incrementid",
+        "invoice(id|no|number|nr)?",
+        "transaction(id|no|number)|receipt(id|no|number)?|(bill|ticket)(no|number)",
         "cartid",
     ),
-    "rating": ("rating ratings stars starrating bookrating userrating overall",),
-    "quantity": ("quantity qty units lineitemquantity",),
+    "rating": (
+        "(star|book|user|my|review)?rating|ratings|stars|overall|(review|my|user)score",
+        "score|label|thumbs?(up)?|vote|votedup|feedback|(is)?(click|clicked|recommended)",
+        "(is)?liked?",
+    ),
+    "quantity": (f"({LINE}|item|product)?(quantity|qty)(ordered|refund)?|units",),
     "event": (
-        "event eventtype eventname action actiontype behavior behaviour behaviortype",
-        "type",
+        "(event|action|behaviou?r|feedback|interaction|activity)(type|name)?|reaction",
+        f"({ORDER}|operation)?type",
+    ),
+    "status": (
+        f"(order|financial|payment|transaction|{LINE}|item)?status|(order|payment)state"
+        f"|(is)?{UNDONE}(at)?",
     ),
     "title": (
-        "title movietitle itemtitle producttitle booktitle",
-        "name productname itemname",
-        "description",
+        f"{ITEM}?title",
+        f"({ITEM}|{LINE})name|name",
+        f"({ITEM})?description",
     ),
 }
-ALL_USUAL_NAMES = {name for tiers in USUAL_NAMES.values() for name in " ".join(tiers).split()}
+TIERS = {role: [re.compile(tier) for tier in tiers] for role, tiers in USUAL_NAMES.items()}
 IGNORE = "none"
 # Dates of a user, an item or the export, and of what later became of an event.
 OTHER_DATES = re.compile(
     "birth|bday|dob$|^dob|born|signup|signedup|regist|join|enrol|since|first(seen|order|purchase)"
     "|last(login|seen|order|purchase)|(user|customer|account|member|item|product)(creat|added)"
     "|release|publi|launch|premier|expir|valid(from|to|until)|cancel|refund|return|deleted"
-    "|ingest|(?<!down)(?<!up)load|export|snapshot|^etl"
+    "|ingest|(?<!down)(?<!up)load|export|snapshot|^etl|deliver|ship|fulfil|approv|due|firsttouch"
 )
 
 
@@ -63,11 +90,40 @@ def plain(name: str) -> str:
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().casefold())
 
 
+@lru_cache(1 << 14)
+def tier(name: str, role: str) -> float | None:
+    """How usual a name is for a role, from 0. A nested field, a.b.c, may also go by b.c or c."""
+    path = name.split(".")
+    ends = [plain("".join(path[at:])) for at in range(len(path))]
+    if len(path) > 1:
+        ends.insert(1, plain(path[-2]).removesuffix("s") + ends[-1])  # items.id, as item_id
+    for at, pattern in enumerate(TIERS.get(role, ())):
+        if any(map(pattern.fullmatch, ends)):
+            return at + 0.5 * (len(path) > 1 and not pattern.fullmatch(ends[0]))
+    return None
+
+
 def is_usual(name: str) -> bool:
-    return plain(name) in ALL_USUAL_NAMES
+    """Whether it is a sure sign of a header. Words such as "like" and "cancelled" are also data."""
+    roles = ("user", "item", "time", "order", "basket", "quantity", "event", "title")
+    return "." not in name and (
+        tier(name, "rating") == 0 or any(tier(name, role) is not None for role in roles)
+    )
 
 
-def named(names: Sequence[str], wanted: str) -> str:
+def ranked(names: Sequence[str], role: str) -> dict[str, float]:
+    """The columns with a usual name for a role, and their tiers, the most usual first."""
+    tiers = {name: at for name in names if (at := tier(name, role)) is not None}
+    return dict(sorted(tiers.items(), key=lambda pair: pair[1]))
+
+
+def usual(names: Sequence[str], role: str) -> list[str]:
+    """The columns with the most usual names for a role."""
+    tiers = ranked(names, role)
+    return [name for name, at in tiers.items() if at == min(tiers.values())]
+
+
+def find(names: Sequence[str], wanted: str) -> str | None:
     """The column that the user means by `wanted`: its name, loosely, or its number from 1."""
     if wanted in names:
         return wanted
@@ -76,15 +132,13 @@ def named(names: Sequence[str], wanted: str) -> str:
         return loose[0]
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
-    raise DataError(f"There is no column {wanted!r}; {suggest(wanted, names)}")
+    return None
 
 
-def usual(names: Sequence[str], role: str) -> list[str]:
-    """The columns with the most usual names for a role."""
-    for tier in USUAL_NAMES.get(role, ()):
-        if matches := [name for name in names if plain(name) in tier.split()]:
-            return matches
-    return []
+def named(names: Sequence[str], wanted: str) -> str:
+    if (name := find(names, wanted)) is None:
+        raise DataError(f"There is no column {wanted!r}; {suggest(wanted, names)}")
+    return name
 
 
 def respelled(names: Sequence[str], known: Mapping[str, str]) -> list[str]:
@@ -103,51 +157,15 @@ def assign_roles(
     given: Mapping[str, str],
     wanted: Sequence[str],
     guesses: Mapping[str, str],
-    earlier: Mapping[str, str] | None = None,
-    dated: Sequence[str] = (),
 ) -> dict[str, str]:
-    """The column of each role: as `given`, else as in an `earlier` file, else by its usual name,
-    else as guessed by position. Failing those, the time is the one among `dated`.
-    """
-    roles = {
-        role: named(names, name) for role, name in given.items() if name != IGNORE or name in names
-    }
-    earlier = earlier or {}
-    spelled = dict(zip(respelled(names, {n: n for n in earlier.values()}), names, strict=True))
-    free = {name: own for name, own in spelled.items() if own not in roles.values()}
-    roles |= {r: free[earlier[r]] for r in wanted if r not in given and earlier.get(r) in free}
-    for role in wanted:
-        if role in given or role in roles:
-            continue
-        # A weight may be taken from the rating or the quantity, which keep their own meaning,
-        # and so does any column that tells the baskets.
-        shared = ("basket",) if role == "time" else ("basket", "weight")
-        taken = [name for other, name in roles.items() if other not in shared]
-        guessed = [guesses[role]] if role in guesses else []
-        if role == "time" and not guessed:
-            guessed = [name for name in dated if not OTHER_DATES.search(plain(name))]
-        matches = [name for name in usual(names, role) or guessed if name not in taken]
-        if len(matches) > 1 and role == "basket":  # the log can be read without
-            log.warning(
-                "The basket could be the column %s, so neither is used; say which with "
-                "--basket-col.", " or ".join(map(repr, matches)),
-            )  # fmt: skip
-            continue
-        if len(matches) > 1:
+    """For a table that is no log: each role's column as `given`, by its name, or by position."""
+    roles = {role: named(names, name) for role, name in given.items()}
+    for role in (role for role in wanted if role not in given):
+        matches = usual(names, role) or ([guesses[role]] if role in guesses else [])
+        if len(matches) != 1:
             raise DataError(
-                f"The {role} could be the column {' or '.join(map(repr, matches))}; "
-                f"say which with --{role}-col."
+                f"Cannot tell which of {', '.join(map(repr, matches or names))} is the {role}; "
+                f"name just one column {role!r}."
             )
-        if matches:
-            roles[role] = matches[0]
-    for role in ("user", "item", "event"):
-        if role in wanted and role not in roles:
-            raise DataError(
-                f"There is no {role} column among {', '.join(map(repr, names))}; name it with "
-                f"--{role}-col, or pass --no-header if that row is data."
-            )
-    if roles["user"] == roles["item"]:
-        raise DataError(
-            f"{roles['user']!r} cannot be both the user and the item; name two columns."
-        )
-    return {role: roles[role] for role in (*wanted, "weight", "title") if role in roles}
+        roles[role] = matches[0]
+    return roles

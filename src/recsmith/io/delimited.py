@@ -4,6 +4,7 @@ No type is inferred, since that would merge 007 with 7, and every row is account
 """
 
 import csv
+import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -22,12 +23,15 @@ from recsmith.errors import DataError
 from recsmith.io.columns import is_usual, plain
 from recsmith.io.table import (
     MAX_TITLE_ROWS,
+    RUN_ROWS,
+    RUNS,
     SAMPLE_ROWS,
     Columns,
     Header,
     Layout,
     Table,
     Types,
+    are_lists,
     find_layout,
     named_header,
 )
@@ -45,6 +49,7 @@ MAX_RAGGED_ROW = 1 << 17
 
 def delimited_table(text: pa.Buffer, header: Header, hints: Collection[str], threads: int) -> Table:
     """`text` is UTF-8."""
+    text = _with_doubled_quotes(text, threads)
     head = text[:SAMPLE_BYTES].to_pybytes()
     if b"\0" in head:
         raise DataError("The file is not text; save it as CSV, Parquet, xlsx or JSON Lines.")
@@ -63,21 +68,57 @@ def delimited_table(text: pa.Buffer, header: Header, hints: Collection[str], thr
     # Arrow sees a quote only at a cell's start.
     if any(f'{delimiter} "' in line for line in sample):
         body = pa.py_buffer(re.sub(rf'(?<=[{delimiter}]) +"'.encode(), b'"', body.to_pybytes()))
-    return Table(
-        layout.names, partial(_load, body, delimiter, layout, threads), False, layout.guesses
-    )
+    if delimiter == " " and any(re.search("^ |  | \r?$", line) for line in sample):  # aligned
+        body = pa.py_buffer(re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", body.to_pybytes()))
+    load = partial(_load, delimiter=delimiter, layout=layout, threads=threads)
+    run_bytes = RUN_ROWS * len(head) // max(len(lines), 1)
+
+    def load_sample() -> Columns:
+        with suppress(DataError):  # a run may start inside a quoted cell
+            return load(_runs(body, run_bytes), layout.names)
+        return load(body, layout.names)
+
+    def load_rows() -> pa.Array:
+        rows = csv.reader(io.StringIO(body.to_pybytes().decode(), None), delimiter=delimiter)
+        try:
+            return pa.array(list(rows), pa.large_list(pa.large_string()))
+        except csv.Error as error:
+            raise _too_long(csv.field_size_limit()) from error
+
+    whole = partial(load, body)
+    return Table(layout.names, whole, False, layout.guesses, sample=load_sample, rows=load_rows)
+
+
+def _with_doubled_quotes(text: pa.Buffer, threads: int) -> pa.Buffer:
+    r"""Databases write a quote inside a cell as \", which no text follows in plain CSV."""
+    is_quoted = b'"' in text[:SAMPLE_BYTES].to_pybytes() and _count(text, "\\", threads)
+    if not (is_quoted and re.search(rb'[,;|\t]"[^"\n]*\\"[^",;|\t\r\n]', memoryview(text))):
+        return text
+    escapes = {b'\\"': b'""', b"\\\\": b"\\"}
+    return pa.py_buffer(re.sub(rb'\\["\\]', lambda each: escapes[each[0]], text.to_pybytes()))
+
+
+def _runs(body: pa.Buffer, run_bytes: int) -> pa.Buffer:
+    """Whole lines from evenly spaced places."""
+    if len(body) <= RUNS * run_bytes:
+        return body
+    starts = np.linspace(0, len(body) - run_bytes, RUNS).astype(int)
+    runs = [body[at : at + run_bytes].to_pybytes().splitlines()[bool(at) : -1] for at in starts]
+    return pa.py_buffer(b"".join(line + b"\n" for run in runs for line in run))
 
 
 def _sample_rows(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line on which each ends."""
     if delimiter == UNIT_SEPARATOR:
         lines = [line.replace("::", delimiter) for line in lines]
+    if delimiter == " ":
+        lines = [line.strip() for line in lines]
     # Python's parser refuses very long cells, whose ends say nothing about the layout.
     reader = csv.reader(
         [line[: csv.field_size_limit() // 2] for line in lines],
         delimiter=delimiter,
         quoting=csv.QUOTE_NONE if delimiter == UNIT_SEPARATOR else csv.QUOTE_MINIMAL,
-        skipinitialspace=delimiter != " ",
+        skipinitialspace=True,
     )
     rows, ends = [], []
     try:
@@ -101,9 +142,10 @@ def _fit(lines: Sequence[str], hints: Collection[str], delimiter: str) -> tuple[
     if delimiter == " ":  # only where nothing else divides the lines
         if any(is_usual(line) or plain(line) == "id" for line in lines[:MAX_TITLE_ROWS]):
             return 0, 0, -1  # the header of a list, whose items may hold spaces
+        are_codes = all(re.search(r"\d", cell) for row in rows for cell in row)
         return (
             0,
-            evenness > 0.9
+            (evenness > 0.9 or (are_codes and are_lists(rows)))
             and all(len(_sample_rows(lines[-1:], d)[0][0]) < 2 for d in DELIMITERS[:-1]),
             -1,
         )
@@ -112,11 +154,12 @@ def _fit(lines: Sequence[str], hints: Collection[str], delimiter: str) -> tuple[
 
 def _load(
     body: pa.Buffer,
+    wanted: Sequence[str],
+    types: Types | None = None,
+    *,
     delimiter: str,
     layout: Layout,
     threads: int,
-    wanted: Sequence[str],
-    types: Types | None = None,
 ) -> Columns:
     if len(body) == 0:
         return Columns.of(pa.schema([(name, pa.string()) for name in wanted]).empty_table())
@@ -127,6 +170,10 @@ def _load(
             return Columns.of(parse(body, layout.names, wanted, threads > 1, types)[0])
     table, ragged = parse(body, layout.names, wanted, threads > 1)
     if quoted and _count(body[:-1], "\n", threads) + 1 > len(table) + len(ragged):
+        if delimiter == "\t":  # where every line is a whole row, its quotes are only text
+            lines, ragged_lines = parse(body, layout.names, wanted, threads > 1, quoted=False)
+            if not ragged_lines:
+                return Columns.of(lines)
         _check_quotes(body, delimiter, layout.start)
     if not ragged:
         return Columns.of(table)

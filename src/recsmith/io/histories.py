@@ -18,9 +18,8 @@ from recsmith.io import columns
 from recsmith.io.conditions import parse_conditions
 from recsmith.io.events import LATEST_TIME, EventReader
 from recsmith.io.options import ReadOptions
+from recsmith.io.sample import Sample
 from recsmith.io.sources import open_table, reading
-from recsmith.io.times import read_times
-from recsmith.io.weights import event_weights
 from recsmith.runtime.options import log
 
 # A frame may call these columns by their roles, whatever the log called them.
@@ -43,7 +42,7 @@ def read_histories(frame: Any, like: Interactions) -> tuple[list[Any] | None, In
             if (name := _find(table.names, condition.column))
         ]
         roles = _roles(table.names, options, like.report)
-        reader = HistoryReader(table, roles, conditions, options, like.report, threads=1)
+        reader = HistoryReader(Sample(table), roles, conditions, options, like.report, threads=1)
         data = reader.read()
     if data.report.kept + len(data.dislikes) < data.report.rows:
         log.warning("Dropped from the histories: %s.", data.report.describe_dropped())
@@ -54,6 +53,7 @@ class HistoryReader(EventReader):
     """Keeps what a log drops or refuses: gaps in times and weights, and negative weights."""
 
     users: list[Any] | None = None
+    expects_all_types = False
 
     def ids(self, *roles: str) -> list[tuple[Ids, Indices]]:
         found = super().ids(*(role for role in roles if role in self.roles))
@@ -68,16 +68,12 @@ class HistoryReader(EventReader):
     def times(self) -> Doubles | None:
         if (name := self.roles.get("time")) is None:
             return None
-        times = read_times(self.column(name), name, self.options.day_first, self.forms[name])
+        times = self.read_times(self.column(name), name)
         known = np.abs(times) < LATEST_TIME
         return np.where(known, times, np.nan) if known.any() else None
 
     def weights(self) -> Floats | None:
-        weight = None
-        if name := self.roles.get("event"):
-            given = self.options.event_weights or {}
-            weight = event_weights(self.column(name), name, given, expect_all=False)
-            self.drop("of an event type with no weight", ~(weight > 0))
+        weight = self.type_weight
         if name := self.roles.get("weight"):
             numbers = self.numbers(self.column(name), name)
             if (np.abs(numbers) > LARGEST_WEIGHT).any():
@@ -89,18 +85,16 @@ class HistoryReader(EventReader):
     def ratings(self) -> Floats | None:
         if (name := self.roles.get("rating")) is None:
             return None
-        return (
-            self.numbers(self.column(name), name)
-            .clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
-            .astype(np.float32)
-        )
+        rating = self.with_unrated(self.column(name), name)
+        return rating.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.float32)
 
     def dislikes(self, events: Events) -> tuple[float | None, Mask]:
         threshold, disliked = self.earlier.min_rating, np.zeros(len(events), bool)
-        if events.rating is not None and threshold is not None:  # a few rows tell no scale
+        if threshold is not None or "rating" not in self.roles:  # a few rows tell no scale
             disliked |= super().dislikes(events)[1]
         if events.weight is not None:
-            disliked |= self.drop("with a negative weight", events.weight < 0)
+            disliked |= self.keep & (events.weight < 0)
+            self.keep &= ~disliked
         return threshold, disliked
 
 

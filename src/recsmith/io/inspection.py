@@ -32,6 +32,7 @@ class Inspection:
     """Shares run from 0 to 1. The cold shares are of the test events of `split.auto`."""
 
     rows: int
+    layout: str
     columns: dict[str, str]
     formats: dict[str, ColumnFormat]
     dropped: dict[str, int]
@@ -57,7 +58,9 @@ class Inspection:
         return self.repeat_share >= MANY_REPEATS
 
     def __str__(self) -> str:
-        report = ReadReport(self.rows, self.columns, self.dropped, formats=self.formats)
+        report = ReadReport(
+            self.rows, self.columns, self.dropped, formats=self.formats, layout=self.layout
+        )
         lines = {
             "Columns": report.describe_columns(),
             "Rows": f"{self.rows:,} read, {self.events:,} kept",
@@ -110,6 +113,7 @@ def inspect(source: Any, *, threads: int | None = None, **options: Any) -> Inspe
     cold_users, cold_items = _cold_shares(data)
     return Inspection(
         rows=data.report.rows,
+        layout=data.report.layout,
         columns=data.report.columns,
         formats=data.report.formats,
         dropped=data.report.dropped,

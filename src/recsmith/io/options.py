@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from recsmith.errors import SettingError
+from recsmith.errors import SettingError, suggest
 from recsmith.runtime.options import option, require_count
+
+LAYOUTS = ("events", "orders", "nested", "lists", "baskets", "histories", "matrix", "blocks")
 
 
 def absolute_path(source: Any) -> str | None:
@@ -36,10 +39,13 @@ class ReadOptions:
     sql: str | None = option(
         None, "A query that selects the events. Over a file, the file is the table 'log'."
     )
-    layout: str | None = option(None, "The shape of the log, where it is not a row for each event.")
+    layout: str | None = option(
+        None, f"The shape of the log, if unclear: {', '.join(LAYOUTS[:-1])} or {LAYOUTS[-1]}."
+    )
     user_col: str | None = option(None, "The column of users: its name, or its number from 1.")
     item_col: str | None = option(None, "The column of items.")
     time_col: str | None = option(None, "The column of times; 'none' ignores it.")
+    clock_col: str | None = option(None, "The column of times of day, beside one of dates.")
     order_col: str | None = option(
         None, "The column that numbers each user's events, where times do not order them."
     )
@@ -52,7 +58,10 @@ class ReadOptions:
     )
     weight_col: str | None = option(None, "Weigh pairs by the sum of this column, not as 1.")
     title_col: str | None = option(None, "The log's column of item titles; 'none' ignores it.")
-    event_col: str | None = option(None, "The column of event types.")
+    event_col: str | None = option(None, "The column of event types; 'none' ignores it.")
+    status_col: str | None = option(
+        None, "Rows that are refunded or cancelled here are dropped; 'none' keeps them."
+    )
     event_weights: Mapping[str, float] | str | None = option(
         None, "Weights by event type, as view=1,cart=3,purchase=5. Other types are dropped."
     )
@@ -62,10 +71,18 @@ class ReadOptions:
     min_rating: float | None = option(
         None, "The lowest rating that is a like; by default, those above the middle of the scale."
     )
+    unrated: float | str | None = option(
+        None, "The rating that means 'not rated', such as 0, if unclear; 'none' if there is none."
+    )
+    guests: str | None = option(
+        None, "User IDs that stand for many people, as 0,walk-in; 'none' keeps every user."
+    )
     min_per_user: int = option(0, "Drop users with fewer items, until none is left to drop.")
     min_per_item: int = option(0, "Drop items with fewer users, until none is left to drop.")
     items: Any = option(None, "A table of items, with titles and features. Several are joined.")
     users: Any = option(None, "A table of users, with features. Several are joined.")
+    items_key: str | None = option(None, "The column of IDs in the table of items, if unclear.")
+    users_key: str | None = option(None, "The column of IDs in the table of users, if unclear.")
     kinds: Mapping[str, str] | str | None = option(
         None,
         "What columns of those tables hold, as zip=category,url=ignore. Also number, tags, text, "
@@ -84,6 +101,12 @@ class ReadOptions:
     def __post_init__(self) -> None:
         require_count("min_per_user", self.min_per_user, least=0)
         require_count("min_per_item", self.min_per_item, least=0)
+        if self.layout not in (None, *LAYOUTS):
+            raise SettingError(
+                f"There is no layout {self.layout!r}; {suggest(str(self.layout), LAYOUTS)}"
+            )
+        if not re.fullmatch(r"None|none|-?\d+(\.\d+)?", str(self.unrated)):
+            raise SettingError(f"unrated must be a number or 'none', not {self.unrated!r}.")
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if not (self.min_rating is None or isinstance(self.min_rating, Real)):

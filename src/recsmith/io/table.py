@@ -13,6 +13,11 @@ from recsmith.io.columns import is_usual, plain, usual
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 30
+# A sample of a whole table is this many runs of this many rows.
+RUNS, RUN_ROWS = 32, 128
+BLOCK_HEAD = re.compile(r"\w*\d:")
+# What programs call columns that have no names, such as column_1, _c0, f0 and V1.
+NUMBERING = re.compile(r"(?i)(column_?|col_?|_c|f|v|x)?(\d+)")
 # Usual names that could as well be an item in a list.
 NOUNS = {"book", "song", "track", "movie", "article", "artist", "title"}
 
@@ -44,9 +49,11 @@ class Loader(Protocol):
         """Text may come parsed as these `types` of numbers, where that loses nothing."""
 
 
-def by_column(column: Callable[[str], pa.ChunkedArray]) -> Loader:
+def by_column(
+    column: Callable[[str], pa.ChunkedArray], unreadable: dict[str, int] | None = None
+) -> Loader:
     """For a source that can give each column on its own."""
-    return lambda wanted, types=None: Columns(column)
+    return lambda wanted, types=None: Columns(column, unreadable or {})
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,8 @@ class Table:
 
     `typed` is False where all cells are text as someone typed or exported it. `guesses` gives
     roles to the columns of a table that has no header. `dated` are the columns whose type is a
-    date or a time.
+    date or a time. Delimited text has no cheap column, and so gives a `sample` of all of them.
+    It also gives its `rows` as lists, however long they are.
     """
 
     names: list[str]
@@ -63,6 +71,18 @@ class Table:
     typed: bool = True
     guesses: dict[str, str] = field(default_factory=dict)
     dated: list[str] = field(default_factory=list)
+    sample: Callable[[], Columns] | None = None
+    rows: Callable[[], pa.Array] | None = None
+
+
+def without_numbering(table: Table) -> Table:
+    """A table whose names only number its columns is one without a header."""
+    if table.guesses or len(table.names) < 2 or not _is_numbering(table.names):
+        return table
+    loaded, bare = table.load(table.names), _bare(len(table.names), 0)
+    own = dict(zip(bare.names, table.names, strict=True))
+    load = by_column(lambda name: loaded.pop(own[name]), loaded.unreadable)
+    return Table(bare.names, load, table.typed, bare.guesses)
 
 
 def dated_fields(schema: pa.Schema) -> list[str]:
@@ -87,17 +107,49 @@ def find_layout(sample: Sequence[Sequence[str]], header: Header, hints: Collecti
         return layout
     width = _most_common([len(row) for row in rows if any(row)])
     first = None if header is False else named_header(rows, hints, alone=header != "named")
+    if header is not True and first is None:
+        if BLOCK_HEAD.fullmatch("".join(rows[0])):
+            return _bare(width, 0)
+        if are_lists(rows) and not _is_numbering(rows[0]):
+            return _bare(max(map(len, rows)), 0)
     if first is None:
         first = _first_full_row(rows)
         if header is None:
-            header = _differs(rows[first], rows[first + 1 :])
+            header = _heads_matrix(rows[first:]) or _differs(rows[first], rows[first + 1 :])
         elif header == "named":
             header = width > 2 and _is_numbering(rows[first])
         if not header:
-            names = [str(number + 1) for number in range(width)]
-            return Layout(names, first, _guess_roles(names, rows[first:]))
+            return _bare(width, first)
     names = _distinct([*rows[first], *[""] * (width - len(rows[first]))])
     return Layout(names, first + 1, {})
+
+
+def _bare(width: int, start: int) -> Layout:
+    names = [str(number + 1) for number in range(width)]
+    return Layout(names, start, dict(zip(("user", "item"), names, strict=False)))
+
+
+def are_lists(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether rows list any number of items, so that a column has no meaning of its own."""
+    lists = [cells for row in rows if (cells := [cell for cell in row if cell])]
+    if any(any(row[sum(map(bool, row)) :]) for row in rows):  # a list has no gaps
+        return False
+    lengths = Counter(map(len, lists))
+    if len(lengths) > 2 and max(lengths.values()) < 0.75 * len(lists) and max(lengths) > 5:
+        return len({cell for cells in lists for cell in cells[1:]}) > max(lengths)
+    second, third = ([cells[at] for cells in lists if len(cells) > at] for at in (1, 2))
+    shared = set(second) & set(third)
+    return (
+        len(shared) > 10
+        and (len(lengths) > 2 or all(len(set(cells[1:])) >= len(cells) - 1 > 2 for cells in lists))
+        and all(sum(map(shared.__contains__, each)) > len(each) / 4 for each in (second, third))
+    )
+
+
+def _heads_matrix(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row names items, above cells with only a few values."""
+    heads, below = rows[0][1:], {cell for row in rows[1:] for cell in row[1:]}
+    return len(rows) > 2 and len(set(heads)) == len(heads) > len(below) + 2
 
 
 def named_header(
@@ -173,8 +225,10 @@ def _differs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 
 def _is_numbering(row: Sequence[str]) -> bool:
-    """The header that pandas writes for columns without names."""
-    return list(row) == list(map(str, range(len(row))))
+    """The header that a program writes for columns without names."""
+    found = [match for match in map(NUMBERING.fullmatch, row) if match]
+    start = int(bool(found and found[0][1] and int(found[0][2])))
+    return [int(match[2]) for match in found] == list(range(start, start + len(row)))
 
 
 def _shape(cell: str) -> str:
@@ -188,18 +242,3 @@ def _distinct(names: Sequence[str]) -> list[str]:
         seen[name] += 1
         distinct.append(name if name and seen[name] == 1 else f"{name or 'column'} ({number})")
     return distinct
-
-
-def _guess_roles(names: list[str], rows: Sequence[Sequence[str]]) -> dict[str, str]:
-    """User and item come first; a rating and a time are known by their values."""
-    guesses = dict(zip(("user", "item"), names, strict=False))
-    patterns = {
-        "rating": r"(10|-?\d)([.,]\d+)?",
-        "time": r"\d{8,19}([.,]\d+)?|.*\d[-/. ]\w+[-/., ]+\d.*",
-    }
-    for at, name in enumerate(names[2:], 2):
-        cells = [row[at] for row in rows if at < len(row) and row[at]]
-        for role, pattern in patterns.items():
-            if sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > 0.95 * len(cells):
-                guesses.setdefault(role, name)
-    return guesses

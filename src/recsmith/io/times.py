@@ -71,6 +71,15 @@ def read_times(
     return coded.spread(seconds, np.nan)
 
 
+def read_clock(column: pa.ChunkedArray, name: str) -> Doubles:
+    """Times of day as seconds from midnight, and NaN for a gap."""
+    coded = encode(column)
+    texts = distinct_texts(coded)
+    seconds = _from_texts(("1970-01-01 " + texts).where(texts != "", ""), name, None, {})
+    refuse_unreadable(coded, texts, np.isnan(seconds), name, "a time of day")
+    return coded.spread(seconds, np.nan)
+
+
 def parse_time(value: object, form: ColumnFormat | None = None) -> float:
     """One time, given as a date, a text or a number. `form` is that of the column it is for."""
     form = {} if form is None else form.copy()

@@ -1,4 +1,4 @@
-"""How much a row counts: by its rating, its weight or its type of event."""
+"""How much a row counts: by its weight or its type of event."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -11,28 +11,6 @@ from recsmith.data.interactions import LARGEST_WEIGHT
 from recsmith.errors import DataError, SettingError, suggest
 from recsmith.io.cells import distinct_texts, encode, is_text
 from recsmith.runtime.options import log
-
-# The top and the middle of the usual scales: thumbs, stars, points and per cent.
-SCALES = ((1, 0.5), (5, 3.0), (10, 5.5), (100, 50.0))
-
-
-def default_min_rating(ratings: Floats, name: str) -> float:
-    """The lowest rating above the middle of the smallest usual scale that holds them all."""
-    least, most = float(ratings.min()), float(ratings.max())
-    middle = (
-        0.0
-        if least < 0 and most <= -2 * least
-        else next((m for top, m in SCALES if most <= top), None)
-    )
-    if middle is None or most <= middle:
-        raise DataError(
-            f"Cannot tell which ratings in {name!r}, from {least:g} to {most:g}, are likes; "
-            "give the lowest with --min-rating, or ignore them with --rating-col none."
-        )
-    for step in (1, 0.5):
-        if not (ratings % step).any():
-            return float((middle // step + 1) * step)
-    return float(str(ratings.min(where=ratings > middle, initial=most)))
 
 
 def checked_weights(weights: Doubles, column: pa.ChunkedArray, name: str, kept: Mask) -> Floats:

@@ -1,0 +1,91 @@
+"""Whether the users and items that were read look like those of a log."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsmith.arrays import Indices
+from recsmith.data.ids import Ids
+from recsmith.io import columns
+from recsmith.io.sample import MIN_ROWS, Sample, flag
+from recsmith.runtime.options import log
+
+# What exports write where a cell has no value, and what shops call customers whom they do not know.
+NULLS = ["NULL", "null", "\\N", "(not set)", "undefined", "nan", "NaN", "<NA>", "#N/A"]
+GUESTS = (
+    r"(?i)-1|[0-]+|n/?a|none|null|unknown|anon(ymous)?.{0,9}|guest( ?(user|customer|checkout))?"
+    r"|walk.?in.*|cash( ?(sale|customer))?|no ?customer|not logged in|\?"
+)
+# A placeholder has this many times the rows of the next user, or a word that of the mean user.
+GUEST_FACTOR = 3
+# Any other user is in doubt with this share of the rows, and this many times those of the next.
+MAX_USER_SHARE, MAX_USER_FACTOR = 0.15, 5
+MIN_UNIQUE_ROWS = 100
+
+
+def nulls(ids: Ids) -> list[str]:
+    """A word such as NULL is a gap if it stands alone among IDs that are codes."""
+    if pa.types.is_integer(ids.values.type) or len(ids) < MIN_ROWS / 2:
+        return []
+    found = [word for word, at in zip(NULLS, ids.find(NULLS), strict=True) if at >= 0]
+    if not found:
+        return []
+    words = ~pd.Series(ids.values, dtype="str").str.contains(r"[\d@]")
+    return found if words.sum() == len(found) else []
+
+
+def guests(ids: Ids, user: Indices, sample: Sample, name: str) -> list[str]:
+    """The IDs that stand for many people. If one may do so and has no such name, this asks."""
+    if len(ids) < MIN_ROWS / 2:
+        return []
+    some = user[:: len(user) // 200_000 + 1]
+    counts = np.bincount(some[some >= 0], minlength=len(ids))
+    top = np.argsort(-counts)[:MIN_ROWS]
+    texts = pd.Series(ids.values.take(top).cast(pa.large_string()), dtype="str")
+    is_mark = (texts.str.fullmatch(GUESTS) | texts.isin(NULLS)).to_numpy(bool)
+    others = np.append(counts[top[~is_mark]], [0, 0])
+    bar = np.where(texts.str.fullmatch("0"), others[0], counts[counts > 0].mean())
+    found = is_mark & (counts[top] > GUEST_FACTOR * bar) & (counts[top] >= MIN_ROWS / 2)
+    (first, second), total = counts[top[~found]][:2], counts.sum()
+    if first > max(MAX_USER_SHARE * total, MAX_USER_FACTOR * second, MIN_ROWS):
+        who = texts[~found].iloc[0]
+        doubt = f"The user {who!r} has {first / total:.0%} of all rows"
+        readings = {"it stands for many people": flag("guests", who), "it is one": "--guests none"}
+        if name != "user":  # which is a name that someone chose for the column
+            raise sample.question(doubt, readings, [name])
+        log.warning("%s; if it stands for many people, pass %s.", doubt, flag("guests", who))
+    return list(texts[found])
+
+
+def require_plausible(ids: Ids, n_rows: int, sample: Sample, name: str, role: str) -> None:
+    """For a column that was not named by an option, and that is not just called user or item."""
+    cells = sample[name]
+    if name == role or len(cells.column) < MIN_ROWS:
+        return
+    if cells.are_dates or cells.are_clock_times:
+        doubt = "holds dates or times"
+    elif (
+        role == "item"
+        and len(ids) == n_rows
+        and (n_rows >= MIN_UNIQUE_ROWS or cells.are_row_numbers)
+    ):
+        doubt = "has another value in every row"
+    elif role == "item" and len(ids) == 1:
+        doubt = "has the same value in every row"
+    elif role == "item" and columns.tier(name, role) is None and _is_measure(ids, n_rows):
+        doubt = "looks like ratings or amounts"
+    else:
+        return
+    readings = {
+        "it is another column": f"--{role}-col NAME",
+        "that is right": flag(f"{role}-col", name),
+    }
+    raise sample.question(
+        f"The {role} would be the column {name!r}, which {doubt}", readings, [name]
+    )
+
+
+def _is_measure(ids: Ids, n_rows: int) -> bool:
+    texts = pd.Series(ids.values[:1000].cast(pa.large_string()), dtype="str")
+    is_scale = len(ids) <= 6 and n_rows >= MIN_UNIQUE_ROWS and texts.str.fullmatch(r"-?\d").all()
+    return bool(is_scale or texts.str.fullmatch(r"-?\d{1,4}[.,]\d+").mean() > 0.4)

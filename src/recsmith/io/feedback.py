@@ -1,0 +1,191 @@
+"""Which rows speak for an item: scales of ratings, and the words for events and statuses."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsmith.arrays import Doubles, Floats, Mask
+from recsmith.data.history import Events
+from recsmith.errors import DataError
+from recsmith.io import columns
+from recsmith.io.cells import distinct_texts, encode
+from recsmith.io.sample import DATE, MIN_ROWS, MOSTLY, Cells, Sample, flag
+from recsmith.kernels.csr import CSR
+
+# The top and the middle of the usual scales: thumbs, stars, points and per cent.
+SCALES = ((1, 0.5), (5, 3.0), (10, 5.5), (100, 50.0))
+FAR_MARKS = (99, -99, 999, -999)
+# Likes that are rarer than this may be a mark on a few rows, and the other rows no dislikes.
+MIN_LIKED_SHARE = 0.2
+
+# These are matched in lower case, and without spaces or punctuation.
+LIKE = r"(super)?liked?|loved?|(thumbs?)?up|upvoted?|positive|favou?rited?|fav|recommended|👍"
+DISLIKE = (
+    r"(dis|not)liked?|hated?|(thumbs?)?down|downvoted?|negative|hide|hidden|not(interested"
+    r"|recommended)|👎"
+)
+YES, NO = "true|t|yes|y|good", "false|f|no|n|bad"
+# Events that undo another, or that only say what was shown.
+NO_INTEREST = (
+    r".*(remov|refund|cancel|impression|dismiss).*|(product|item|order)?(return(ed)?|skip(ped)?)"
+    r"|un(like|favou?rite|follow|save|subscribe)d?|void(ed)?|deleted?.*|view(itemlist|promotion)"
+    r"|productlistviewed"
+)
+INTEREST = (
+    r".*(view|click|cart|purchas|order|checkout|wish|watch|play|payment|transaction).*"
+    r"|buy|pv|sale|read|rated?|rating|star|shared?|saved?|listen|download|comment|follow|detail"
+)
+UNDONE = (
+    r"(wc|order|fully|payment)?(refund(ed)?|returned|void(ed)?|cancell?ed|failed|declined|denied"
+    r"|rejected|expired|fraud|chargeback|trash|(checkout)?draft|incomplete|unavailable)"
+)
+
+
+def known_share(cells: Cells) -> float:
+    """Of the cells, those that are a usual word for a type of event."""
+    words = _words(cells.values)
+    known = words.str.fullmatch(f"{LIKE}|{DISLIKE}|{NO_INTEREST}|{INTEREST}")
+    return float(known.mean()) if len(words) else 0.0
+
+
+def event_kinds(column: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
+    """The rows whose type is a like, a dislike, or no sign of interest."""
+    coded = encode(column)
+    words = _words(distinct_texts(coded))
+    like, dislike, other = (
+        coded.spread(words.str.fullmatch(kind).to_numpy(bool), False)
+        for kind in (LIKE, DISLIKE, NO_INTEREST)
+    )
+    return like, dislike, other
+
+
+def are_undone(column: pa.ChunkedArray, name: str) -> Mask:
+    """By a status such as "refunded", or by a yes or a date under a name such as "cancelled"."""
+    coded = encode(column)
+    texts = distinct_texts(coded)
+    undone = _words(texts).str.fullmatch(UNDONE)
+    if re.search(columns.UNDONE, columns.plain(name)):
+        undone |= _words(texts).str.fullmatch(YES) | texts.str.fullmatch(rf"{DATE}|1")
+    return coded.spread(undone.to_numpy(bool), False)
+
+
+def from_words(column: pa.ChunkedArray) -> Doubles | None:
+    """Ratings such as "up" and "down" as 1 and 0, if that is what they are."""
+    if not _are_words(Cells(column[:: len(column) // 1000 + 1])):
+        return None
+    coded = encode(column)
+    words = _words(distinct_texts(coded))
+    kinds = [words.str.fullmatch(kind) for kind in (f"{LIKE}|{YES}", f"{DISLIKE}|{NO}")]
+    return coded.spread(np.select(kinds, [1.0, 0.0], np.nan), np.nan)
+
+
+def is_scale(cells: Cells, is_named: bool = True) -> bool:
+    """Whether the cells could be ratings. A column without a name has to vary, too."""
+    if _are_words(cells):
+        return True
+    numbers = cells.numbers
+    fits = (np.abs(numbers) <= 10) & ((numbers * 2 % 1 == 0) | (not is_named))
+    return len(numbers) > 0 and fits.mean() > 0.995 and (is_named or cells.n_distinct > 1)
+
+
+def are_ratings(sample: Sample, name: str) -> bool:
+    """For a column whose name leaves it open. Counts are mostly 1, and ratings are not."""
+    cells = sample[name]
+    numbers = cells.numbers
+    if len(numbers) < MIN_ROWS:
+        return True
+    readings = {
+        "they are ratings": flag("rating-col", name),
+        "every row counts": "--rating-col none",
+    }
+    if columns.tier(name, "rating") == 2:
+        liked = (numbers == 1) | _words(cells.values).str.fullmatch(f"{LIKE}|{YES}")
+        if liked.mean() < MIN_LIKED_SHARE:
+            raise sample.question(f"Few rows are liked by {name!r}", readings, [name])
+    values, counts = np.unique(numbers, return_counts=True)
+    if values[0] != 1 or counts.argmax() > 0 or (values % 1).any():
+        return True
+    if len(values) == 1 or (counts[0] > len(numbers) / 2 and (np.diff(counts[:3]) < 0).all()):
+        return False
+    if values[1] > 2 or counts[1] < counts[-1]:  # many love or hate it, and few are between
+        return True
+    raise sample.question(f"The numbers in {name!r} could be ratings or counts", readings, [name])
+
+
+def unrated_value(ratings: Doubles, sample: Sample, name: str) -> float | None:
+    """The value that stands for "not rated", such as -1 or a frequent 0 beside 1 to 10."""
+    if len(ratings) < MIN_ROWS:
+        return None
+    least, most = float(ratings.min()), float(ratings.max())
+    if not (least in (-1, 0) or least in FAR_MARKS or most in FAR_MARKS) or most <= 2:
+        return None
+    mark = most if most in FAR_MARKS else least
+    rest = ratings[ratings != mark]
+    if len(rest) == 0 or np.abs(rest).max() > 10:
+        return None
+    if mark == -1:
+        return mark if rest.min() >= 0 else None
+    if mark == 0:  # as a rating, it would be about as rare as the next ones
+        n_marks, n_low = len(ratings) - len(rest), np.count_nonzero(rest <= 0.4 * most)
+        if n_marks <= 1.5 * n_low or n_marks < MIN_ROWS / 2:
+            return None
+        if n_low and n_marks > 3 * n_low:
+            return mark
+    readings = {"such rows are events without a rating": f"--unrated {mark:g}"}
+    if mark == 0:
+        readings["it is the lowest rating"] = "--unrated none"
+    else:
+        readings["they are no events"] = flag("where", f"{name}!={mark:g}")
+    raise sample.question(f"{mark:g} in {name!r} may stand for 'not rated'", readings, [name])
+
+
+def default_min_rating(ratings: Floats, name: str) -> float:
+    """The lowest rating above the middle of the smallest usual scale that holds them all."""
+    least, most = float(ratings.min()), float(ratings.max())
+    middle = (
+        0.0
+        if least < 0 and most <= -2 * least
+        else next((m for top, m in SCALES if most <= top), None)
+    )
+    if middle is None or most <= middle:
+        raise DataError(
+            f"Cannot tell which ratings in {name!r}, from {least:g} to {most:g}, are likes; "
+            "give the lowest with --min-rating, or ignore them with --rating-col none."
+        )
+    for step in (1, 0.5):
+        if not (ratings % step).any():
+            return float((middle // step + 1) * step)
+    return float(str(ratings.min(where=ratings > middle, initial=most)))
+
+
+def overruled(events: Events, shape: tuple[int, int], low: Mask, rated: Mask, kept: Mask) -> Mask:
+    """The `kept` rows that are on the other side from their pair's latest `rated` row.
+
+    Rows give the order where nothing else does. Of a like and a dislike at once, the dislike wins.
+    """
+    result = np.zeros(len(events), bool)
+    sides = [CSR.from_pairs(events.user[s], events.item[s], shape) for s in (low, kept & ~low)]
+    disputed = sides[0].to_scipy().multiply(sides[1].to_scipy()).tocoo()
+    if disputed.nnz == 0:
+        return result
+    pair = events.user.astype(np.int64) << 32 | events.item
+    rows = np.flatnonzero(kept & np.isin(pair, disputed.row.astype(np.int64) << 32 | disputed.col))
+    keys = [each[rows] for each in (events.basket, events.step, events.time) if each is not None]
+    rows = rows[np.lexsort([low[rows], *(keys or [rows]), rated[rows], pair[rows]])]
+    is_last = np.append(np.diff(pair[rows]) != 0, True)
+    result[rows] = low[rows] != low[rows[is_last]][np.cumsum(is_last) - is_last]
+    return result
+
+
+def _are_words(cells: Cells) -> bool:
+    if cells.share(r"[-+\d.,eE ]+") > 0.5 or len(cells.values) == 0:
+        return False
+    return bool(
+        _words(cells.values).str.fullmatch(f"{LIKE}|{DISLIKE}|{YES}|{NO}|neutral").mean() > MOSTLY
+    )
+
+
+def _words(texts: "pd.Series[str]") -> "pd.Series[str]":
+    return texts.str.lower().str.replace("[^a-z👍👎]", "", regex=True)

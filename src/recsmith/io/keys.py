@@ -1,0 +1,132 @@
+"""Which column of a table of items or users holds the IDs of the log."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from recsmith.data.report import ColumnFormat
+from recsmith.io import columns
+from recsmith.io.cells import ZERO_DECIMALS, tidy_text
+from recsmith.io.options import absolute_path, as_sources
+from recsmith.io.sample import MIN_ROWS, Cells, Sample, flag
+from recsmith.io.sources import open_table, reading
+
+KEY_NAME = re.compile(f"({columns.ID}|sku|handle|slug|ur[il])$")
+# A table that has less of the log's IDs, and whose own IDs are as seldom in the log, is in doubt.
+MIN_SHARED = 0.2
+
+
+def key_columns(names: Sequence[str], role: str, id_column: str) -> list[str]:
+    """The columns that could hold the IDs, the likeliest first."""
+    words = {name: columns.plain(name) for name in names}
+    own = columns.plain(id_column.rpartition(".")[2])
+    same = [name for name in names if words[name] == own and not own.isdecimal()]
+    titles = columns.usual(names, "title")
+    usual = [name for name in columns.usual(names, role) if name not in titles]
+    ids = [name for name in names if words[name] == "id"]
+    others = [name for name in names if KEY_NAME.search(words[name])]
+    return list(
+        dict.fromkeys([*same, *usual, *ids, names[0], *others, *columns.ranked(names, role)])
+    )
+
+
+class Keys:
+    """The tables that are given for a role, and how well their columns match one of the log."""
+
+    def __init__(self, tables: Any, role: str, given: str | None, hints: Sequence[str]) -> None:
+        """`hints` are the names of the log's columns."""
+        self.hints = [columns.plain(name.rpartition(".")[2]) for name in hints]
+        self.sources = [] if tables is None else as_sources(tables)
+        self.role, self.given = role, given
+
+    @cached_property
+    def tables(self) -> list[tuple[Sample, dict[str, "pd.Index[str]"]]]:
+        """With the IDs in each column that could hold them."""
+        paths = [absolute_path(source) for source in self.sources]
+        if any(path and Path(path).is_fifo() for path in paths):  # it can be read only once
+            return []
+        return [self.opened(source) for source in self.sources]
+
+    def opened(self, source: Any) -> tuple[Sample, dict[str, "pd.Index[str]"]]:
+        with reading(source):
+            table = open_table(source, hints=[*self.hints, "id"])
+            names = key_columns(table.names, self.role, self.given or self.role)
+            names += [n for n in table.names if n not in names and columns.plain(n) in self.hints]
+            loaded = table.load(names)
+            cells = {name: loaded.pop(name) for name in names}
+            flat = {n: _ids(c) for n, c in cells.items() if not pa.types.is_nested(c.type)}
+            return Sample(table), flat
+
+    def listed_share(self, cells: Cells) -> float:
+        ids = _ids(cells.column) if not cells.are_nested else pd.Index([])
+        shares = [_share(ids, keys) for _, table in self.tables for keys in table.values()]
+        return max(shares, default=0)
+
+    def format(self, ids: pa.Array, name: str) -> ColumnFormat:
+        """What `read_catalogue` needs to know to match these IDs of the column `name`."""
+        if not self.tables:
+            return {"keys": (self.given,)} if self.given else {}
+        wanted = _ids(pa.chunked_array([ids]))
+        keys = tuple(self.key(sample, table, wanted, name) for sample, table in self.tables)
+        form = ColumnFormat()
+        for key, (sample, table) in zip(keys, self.tables, strict=True):
+            if key != key_columns(sample.names, self.role, name)[0]:
+                form["keys"] = keys
+            listed = table.get(key, wanted)
+            are_distinct = _bare(listed).is_unique and _bare(wanted).is_unique
+            if are_distinct and wanted.isin(listed).mean() < _share(wanted, listed):
+                form |= padding(ids) or ({"width": 0} if wanted.equals(_bare(wanted)) else {})
+        return form
+
+    def key(
+        self, sample: Sample, table: dict[str, "pd.Index[str]"], ids: "pd.Index[str]", name: str
+    ) -> str:
+        if self.given:
+            return columns.named(sample.names, self.given)
+        names = key_columns(sample.names, self.role, name)
+        shares = {each: _share(ids, table[each]) for each in names if each in table}
+        first, best = names[0], max(shares, key=lambda each: shares[each], default=names[0])
+        if first not in table or len(ids) < MIN_ROWS / 2 or not shares[best]:
+            return first if shares.get(first) or not shares.get(best) else best
+        option = f"{self.role}s-key"
+        if shares[best] / 2 < shares[first] < 0.9 * shares[best]:
+            readings = {f"it is {each!r}": flag(option, each) for each in (best, first)}
+            doubt = (
+                f"In the {self.role}s table, {best!r} has {shares[best]:.0%} of the log's "
+                f"{self.role}s and {first!r} has {shares[first]:.0%}, so either could be the ID"
+            )
+            raise sample.question(doubt, readings, [best, first])
+        key = first if shares[first] >= 0.9 * shares[best] else best
+        if max(shares[key], _share(table[key], ids)) < MIN_SHARED:
+            readings = {"another column has the IDs": f"--{option} NAME", "so": flag(option, key)}
+            doubt = (
+                f"By its column {key!r}, the {self.role}s table has only {shares[key]:.0%} of the "
+                f"log's {self.role}s"
+            )
+            raise sample.question(doubt, readings, [key])
+        return key
+
+
+def padding(ids: pa.Array) -> ColumnFormat:
+    """The one length of IDs that start with zeros, which a spreadsheet would drop."""
+    texts = pd.Series(ids.cast(pa.large_string()), dtype="str")
+    lengths = texts.str.len().unique()
+    return {"width": int(lengths[0])} if len(lengths) == 1 and texts.str.match(r"0\d").any() else {}
+
+
+def _ids(column: pa.ChunkedArray) -> "pd.Index[str]":
+    texts = pd.Series(tidy_text(column).drop_null().unique(), dtype="str")
+    return pd.Index(texts.str.replace(ZERO_DECIMALS, r"\1", regex=True))
+
+
+def _bare(ids: "pd.Index[str]") -> "pd.Index[str]":
+    return ids.str.replace(r"^0+(\d+)$", r"\1", regex=True)
+
+
+def _share(ids: "pd.Index[str]", among: "pd.Index[str]") -> float:
+    return float(_bare(ids).isin(_bare(among)).mean()) if len(ids) else 0.0

@@ -1,0 +1,286 @@
+"""Logs of other shapes, turned into a table with a row for each event."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_hexdigest
+
+from recsmith.arrays import Array, Mask
+from recsmith.data.report import ReadReport
+from recsmith.errors import DataError
+from recsmith.io import columns, nested, tags
+from recsmith.io.cells import as_text, encode, is_text, read_numbers, tidy_text
+from recsmith.io.nested import Frame
+from recsmith.io.options import ReadOptions
+from recsmith.io.roles import order_key
+from recsmith.io.sample import MIN_ROWS, Cells, Sample
+from recsmith.io.table import BLOCK_HEAD, SAMPLE_ROWS, Header, Table, are_lists, by_column
+
+# In these, no column is the item.
+WITHOUT_ITEM_COLUMN = ("baskets", "histories", "matrix", "blocks")
+MIN_MATRIX_COLUMNS = 5
+MATRIX_CELL = r"(?i)-?\d+([.,]\d+)?|true|false|t|x|y|n|yes|no"
+NOT_RATED = 99  # in a matrix whose other values are at most 10
+NUMBERED = re.compile(r"(item|product|sku|article|artikel)(id|name)?\d+")
+
+
+def header_for(options: ReadOptions, first: ReadReport) -> Header:
+    """A layout says whether there is one, and so does a first file that had none."""
+    layout = options.layout or first.layout
+    if options.header is not None or layout == "matrix":
+        return options.header is not False
+    return "named" if first.is_headerless or layout in WITHOUT_ITEM_COLUMN else None
+
+
+def reshaped(sample: Sample, options: ReadOptions, first: ReadReport) -> tuple[str, Sample]:
+    """The layout, and the table with its items in a column and each order's cells on every line."""
+    given, layout = options.named_columns(), options.layout or first.layout
+    if options.layout == "events":
+        return "events", sample
+    has_both = all(_named(sample, given, role) for role in ("user", "item"))
+    if layout not in WITHOUT_ITEM_COLUMN or (first.columns and has_both and not _is_bare(sample)):
+        layout = _detected(sample, given)
+    if layout in ("baskets", "histories"):
+        sample = _from_lists(sample, given, layout, is_later=bool(first.columns))
+    elif layout == "matrix":
+        sample = _from_matrix(sample, given, options.decimal, is_later=bool(first.columns))
+    elif layout == "blocks":
+        sample = _from_blocks(sample)
+    elif layout == "nested":
+        frame, unreadable = sample.whole()
+        for name in frame:
+            if is_text(frame[name]) and sample[name].are_nested:
+                frame[name] = nested.parsed(frame[name])
+        sample = _sample_of(nested.unnested(frame, given.get("item")), sample.table, unreadable)
+    elif filled := _from_orders(sample, given, "orders" in (options.layout, first.layout)):
+        return "orders", filled
+    return layout, sample
+
+
+def with_single_items(
+    sample: Sample, roles: Mapping[str, str], options: ReadOptions, first: ReadReport
+) -> tuple[str | None, Sample]:
+    """What parts the items that are listed in a cell, if any are, and the table without lists."""
+    item, mark = roles["item"], first.separator
+    if options.layout == "events" or (mark is None and first.columns and options.layout != "lists"):
+        return None, sample
+    mark = mark or nested.separator(sample[item], item, options.layout == "lists")
+    if mark is None and not tags.is_list(sample[item].column):
+        return None, sample
+    frame, unreadable = sample.whole()
+    if mark is not None and not tags.is_list(frame[item]):
+        counts = sample[item].texts.str.count(re.escape(mark))
+        for name in set(roles.values()):  # ratings or times may be listed beside the items
+            if name == item or sample[name].texts.str.count(re.escape(mark)).equals(counts):
+                frame[name] = nested.split(frame[name], mark)
+    if roles.get("title") in frame and not tags.is_list(frame[roles["title"]]):
+        frame[roles["title"]] = pa.chunked_array([pa.nulls(len(frame[item]), pa.string())])
+    return mark, _sample_of(nested.exploded(frame, item), sample.table, unreadable)
+
+
+def _detected(sample: Sample, given: Mapping[str, str]) -> str:
+    user, item = _named(sample, given, "user"), _named(sample, given, "item")
+    if _is_bare(sample) and not given.keys() & {"user", "item"}:
+        return _of_bare_rows(sample)
+    if user and item and not (sample[user].are_nested or sample[item].are_nested):
+        is_sure = "item" in given or columns.tier(item, "item") == 0
+        if is_sure:
+            return "events"
+    if any(sample[name].are_nested for name in sample.names):
+        return "nested"
+    if len(_numbered(sample.names)) > 1:
+        return "histories" if user else "baskets"
+    return "matrix" if _is_matrix(sample, given) else "events"
+
+
+def _is_bare(sample: Sample) -> bool:
+    return "item" in sample.table.guesses
+
+
+def _named(sample: Sample, given: Mapping[str, str], role: str) -> str | None:
+    if role in given:
+        return columns.find(sample.names, given[role])
+    return next(iter(columns.usual(sample.names, role)), None)
+
+
+def _numbered(names: Sequence[str]) -> list[str]:
+    return [name for name in names if NUMBERED.fullmatch(columns.plain(name))]
+
+
+def _of_bare_rows(sample: Sample) -> str:
+    """Without a header, the rows may be lists of items, or blocks below the line of their item."""
+    heads = sample[sample.names[0]]
+    if len(heads.values) and BLOCK_HEAD.fullmatch(heads.values.iloc[0]):
+        return "blocks"
+    texts = [sample[name].texts[:SAMPLE_ROWS] for name in sample.names[:MIN_ROWS]]
+    if not are_lists([list(row) for row in zip(*texts, strict=True)]):
+        return "events"
+    second = sample[sample.names[1]].values
+    is_among_items = heads.values.isin(second).mean()
+    if heads.are_row_numbers or (heads.are_unique and is_among_items == 0):
+        return "histories"
+    if heads.n_distinct < len(heads.values) and is_among_items > 0.25:
+        return "baskets"
+    readings = {"a row is a basket": "--layout baskets"}
+    readings["it is a user, and then their items"] = "--layout histories"
+    raise sample.question("Each row lists several items", readings)
+
+
+def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
+    """Many columns, beside one of users or items, with few values and mostly none."""
+    names = _matrix_columns(sample, given)[1]
+    if len(names) < MIN_MATRIX_COLUMNS or sum(map(columns.is_usual, names)) > len(names) / 4:
+        return False
+    cells = [sample[name] for name in names[:SAMPLE_ROWS]]
+    if any(each.share(MATRIX_CELL) < 1 for each in cells if len(each.values)):
+        return False
+    values = pd.concat([each.texts for each in cells])
+    return bool(values.str.fullmatch(rf"(?i)|(0|{NOT_RATED})([.,]0+)?|false|no?").mean() > 0.25)
+
+
+def _matrix_columns(sample: Sample, given: Mapping[str, str]) -> tuple[str | None, list[str]]:
+    """The column that names the rows, if any, and the others."""
+    first = sample.names[0]
+    is_label = sample[first].n_distinct == len(sample[first].column) > 2
+    label = _named(sample, given, "user") or (first if is_label else None)
+    return label, [name for name in sample.names if name != label]
+
+
+def _from_matrix(
+    sample: Sample, given: Mapping[str, str], decimal: str | None, is_later: bool
+) -> Sample:
+    label, names = _matrix_columns(sample, given)
+    frame, unreadable = sample.whole()
+    coded = encode(_stacked([frame.pop(name) for name in names]))
+    texts = pd.Series(as_text(coded.values), dtype="str").str.strip()
+    texts = texts.str.replace("(?i)^(true|t|x|y|yes)$", "1", regex=True)
+    texts = texts.str.replace("(?i)^(false|n|no)$", "0", regex=True)
+    numbers = read_numbers(pa.chunked_array([pa.array(texts)]), "the matrix", decimal)
+    is_mark = (numbers == NOT_RATED) & (numbers[numbers > 10] == NOT_RATED).all()
+    is_event = np.isfinite(numbers) & (numbers != 0) & ~is_mark
+    row, at = np.nonzero(coded.spread(is_event, False).reshape(len(names), -1).T)
+    n_rows = len(coded.codes) // len(names)
+    heads = pa.chunked_array([names])
+    rows = frame[label] if label else _row_names(n_rows, at if is_later else None)
+    across = "user" if label and _named(sample, given, "item") == label else "item"
+    events = {label if label and columns.is_usual(label) else "user": rows.take(row)}
+    events[across] = heads.take(at)
+    events["value"] = pa.chunked_array([numbers[coded.codes[at * n_rows + row]]])
+    return _sample_of(events, replace(sample.table, guesses={"rating": "value"}), unreadable)
+
+
+def _from_lists(sample: Sample, given: Mapping[str, str], layout: str, is_later: bool) -> Sample:
+    """Each row is a basket, or a user and then their items."""
+    table, numbered, unreadable = sample.table, _numbered(sample.names), dict[str, int]()
+    frame: Frame = {}
+    if table.rows and not numbered:
+        lists = table.rows()
+    else:
+        frame, unreadable = sample.whole()
+        cells = _stacked([frame.pop(name) for name in numbered or sample.names])
+        width = len(numbered or sample.names)
+        by_row = np.arange(len(cells)).reshape(width, -1).T.ravel()
+        lists = pa.FixedSizeListArray.from_arrays(cells.take(by_row).combine_chunks(), width)
+    row, cells = tags.split_tags(lists, "")
+    is_item, is_first = np.ones(len(row), bool), np.diff(row, prepend=-1) > 0
+    heads = cells.filter(is_first)
+    frame = {name: column.take(row) for name, column in frame.items()}
+    if layout == "histories" and not numbered:
+        frame["user"], is_item = pa.chunked_array([heads.take(np.cumsum(is_first) - 1)]), ~is_first
+    elif layout == "baskets":
+        frame["user"] = _row_names(len(lists), cells.to_pylist() if is_later else None).take(row)
+    frame["item"] = pa.chunked_array([cells])
+    frame = {name: column.filter(is_item) for name, column in frame.items()}
+    return _sample_of(frame, replace(table, typed=False, guesses={}), unreadable)
+
+
+def _row_names(n_rows: int, content: Array | list[str] | None) -> pa.ChunkedArray:
+    """Their numbers from 1. Those of a later file start with a hash of its `content`."""
+    prefix = "" if content is None else xxh3_64_hexdigest(str(list(content)).encode()) + "-"
+    numbers = pa.array(np.arange(1, n_rows + 1)).cast(pa.string())
+    return pa.chunked_array([pc.binary_join_element_wise(prefix, numbers, "")])
+
+
+def _from_blocks(sample: Sample) -> Sample:
+    """A line such as "17:" names the item of the rows below it."""
+    frame, unreadable = sample.whole()
+    first = tidy_text(frame.pop(sample.names[0]))
+    is_head = np.asarray(pc.ends_with(first, ":").fill_null(False))
+    if not is_head.any():
+        raise DataError("No line such as '17:' starts a block; leave out --layout blocks.")
+    items = pc.utf8_rtrim(first, ":").take(_last_where(is_head))
+    frame = {"user": pa.chunked_array([first]), "item": pa.chunked_array([items]), **frame}
+    frame = {name: column.filter(~is_head) for name, column in frame.items()}
+    return _sample_of(frame, sample.table, unreadable)
+
+
+def _from_orders(sample: Sample, given: Mapping[str, str], is_sure: bool) -> Sample | None:
+    """Exports give an order's customer, time or status on its first line only."""
+    user, time = _named(sample, given, "user"), _named(sample, given, "time")
+    marks = [name for name in (user, time, *columns.ranked(sample.names, "status")) if name]
+    if _is_bare(sample) or all(sample[name].is_filled.all() for name in marks):
+        return None
+    key = _named(sample, given, "basket") or order_key(sample)
+    if key and sample[key].filled_share > 0.9:
+        marks = [name for name in marks if _is_once_an_order(sample[name], sample[key])]
+        if not marks:
+            return None
+    else:
+        key, marks = None, [name for name in (user, time, key) if name]
+        if not (user and (is_sure or _are_continued(sample, marks))):
+            return None
+    frame, unreadable = sample.whole()
+    filled = {name: Cells(column).is_filled for name, column in frame.items()}
+    is_head = np.logical_or.reduce([filled[name] for name in marks])
+    if key is None:
+        heads = _last_where(is_head)
+    else:
+        order = pd.Series(encode(frame[key]).codes).where(filled[key])
+        own = pd.Series(np.arange(len(order)))
+        heads = own.where(is_head).groupby(order).transform("first").fillna(own).to_numpy(int)
+        heads = np.where(is_head, own, heads)
+    is_continued = heads != np.arange(len(heads))
+    for name, column in frame.items():
+        if not filled[name][is_continued].any() and columns.tier(name, "item") is None:
+            frame[name] = column.take(heads)
+    return _sample_of(frame, sample.table, unreadable)
+
+
+def _is_once_an_order(cells: Cells, key: Cells) -> bool:
+    orders = pd.Series(cells.is_filled)[key.is_filled].groupby(key.values).agg(["sum", "size"])
+    return bool(orders["sum"].max() == 1 and orders["sum"][orders["size"] > 1].any())
+
+
+def _are_continued(sample: Sample, marks: Sequence[str]) -> bool:
+    """Whether lines without a user lack the order and time too, which those of guests do not."""
+    user, *others = (sample[name] for name in marks)
+    if not user.is_filled[0] or user.filled_share > 0.9:
+        return False
+    if others:
+        is_bare = ~np.logical_or.reduce([each.is_filled for each in (user, *others)])
+        return bool(is_bare.mean() > 0.1)
+    if user.are_unique and user.filled_share < 0.5:
+        readings = {"those rows belong to the user above": "--layout orders"}
+        readings["they are of guests"] = "--layout events"
+        raise sample.question(f"Most rows have no {marks[0]!r}", readings)
+    return False
+
+
+def _last_where(mask: Mask) -> Array:
+    """For each row, the last one up to it in which `mask` holds."""
+    return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), 0))
+
+
+def _stacked(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """The columns as text, one below the other."""
+    return pa.chunked_array([tidy_text(part) for part in parts], pa.large_string())
+
+
+def _sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:
+    load = by_column(frame.pop, unreadable)
+    return Sample(Table(list(frame), load, like.typed, like.guesses))

@@ -1,0 +1,372 @@
+"""Which column of a log is which: by the options, by an earlier file, by names and by values."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from recsmith.data.baskets import names_sessions
+from recsmith.data.report import ReadReport
+from recsmith.data.timeline import DAY
+from recsmith.errors import DataError
+from recsmith.io import columns, feedback
+from recsmith.io.options import ReadOptions
+from recsmith.io.sample import MIN_ROWS, MOSTLY, Cells, Sample, flag
+from recsmith.io.times import read_times
+from recsmith.runtime.options import log
+
+# In the order in which they are printed. There may be several statuses: "status 2" and so on.
+ROLES = (
+    *("user", "item", "time", "clock", "rating", "quantity", "order", "basket", "event"),
+    *("status", "weight", "title"),
+)
+UNIX_TIME = r"\d{8,19}([.,]\d+)?|\d[.,]\d+[eE]\+\d+"
+TIME_HINT = re.compile("date|time|stamp|when|day|at$|on$|ts$|dt$")
+# Columns that a log has beside its users and items, and that no elimination should leave as those.
+OTHER_NAMES = re.compile(
+    "^(column\\d*|unnamed\\d*|index|row.*|id)$|price|amount|total|cost|revenue|value|count|weight"
+    "|categor|brand|store|shop|channel|country|city|region|page|campaign|order|line|event|payment"
+    "|transaction|genre|tag|age$|gender|sex|type|group|segment|rank|score|year|month|week|day"
+)
+
+
+def assign_roles(
+    sample: Sample,
+    options: ReadOptions,
+    earlier: ReadReport | None,
+    listed_share: Callable[[Cells], float],
+) -> dict[str, str]:
+    """`listed_share` tells how many of a column's values the table of items has."""
+    return _Assigner(sample, options, earlier, listed_share).assign()
+
+
+def order_key(sample: Sample) -> str | None:
+    """The column that tells the orders. Shops also call it the order's name, as in #1001."""
+    has_lines = any(columns.plain(name).startswith("lineitem") for name in sample.names)
+    names = [
+        name
+        for name in sample.names
+        if columns.plain(name) in ("name", "order")
+        and sample[name].share(r".*\d.*" if has_lines else r"#\S*\d\S*") > MOSTLY
+    ]
+    return next(iter(columns.usual(sample.names, "basket") or names), None)
+
+
+class _Assigner:
+    def __init__(
+        self,
+        sample: Sample,
+        options: ReadOptions,
+        earlier: ReadReport | None,
+        listed_share: Callable[[Cells], float],
+    ) -> None:
+        self.sample, self.options, self.listed_share = sample, options, listed_share
+        self.given, self.earlier = options.named_columns(), earlier
+        self.before = {} if earlier is None else earlier.columns
+        names, guesses = sample.names, sample.table.guesses
+        self.roles = {
+            role: columns.named(names, name)
+            for role, name in self.given.items()
+            if name != columns.IGNORE or name in names
+        }
+        self.unnamed = [n for n in names if guesses and (n.isdecimal() or n in guesses.values())]
+
+    def assign(self) -> dict[str, str]:
+        if not self.follow_earlier():
+            self.unnamed = []
+        finders = {
+            "user": self.user,
+            "item": self.item,
+            "time": self.time,
+            "clock": self.clock,
+            "quantity": self.quantity,
+            "event": self.event,
+            "order": self.order,
+            "basket": self.basket,
+        }
+        self.fill(finders)
+        self.fill({role: lambda role=role: self.left_over(role) for role in ("user", "item")})  # type: ignore[misc]
+        self.fill({"rating": self.rating, "title": self.title})
+        if "status" not in self.given:
+            for at, name in enumerate(self.statuses(), 1):
+                self.roles["status" if at == 1 else f"status {at}"] = name
+        self.require()
+        return dict(sorted(self.roles.items(), key=lambda each: ROLES.index(each[0].split()[0])))
+
+    def fill(self, finders: Mapping[str, Callable[[], str | None]]) -> None:
+        for role, finder in finders.items():
+            if role not in self.given and role not in self.roles and (name := finder()):
+                self.roles[role] = name
+
+    def follow_earlier(self) -> bool:
+        """Takes the first file's columns. Returns whether those without a name are still open."""
+        names, before = self.sample.names, self.before
+        by_position = self.earlier is not None and self.earlier.is_headerless
+        if by_position and not (self.unnamed and set(before.values()) <= set(names)):
+            return True  # positions mean the same only among as many columns
+        own = dict(
+            zip(columns.respelled(names, {n: n for n in before.values()}), names, strict=True)
+        )
+        free = self.free()
+        for role, name in before.items():
+            if role not in self.given and role.split()[0] != "status" and own.get(name) in free:
+                self.roles[role] = own[name]
+        return not (before and self.unnamed and {"user", "item"} <= self.roles.keys())
+
+    def free(self) -> list[str]:
+        """A weight may be taken from the rating or the quantity, and a basket from the time."""
+        taken = {name for role, name in self.roles.items() if role not in ("basket", "weight")}
+        return [name for name in self.sample.names if name not in taken]
+
+    def candidates(self, role: str) -> dict[str, float]:
+        return columns.ranked(self.free(), role)
+
+    def user(self) -> str | None:
+        found = self.candidates("user")
+        best = self.best_id("user", found)
+        fullest = max(found, key=lambda name: self.sample[name].filled_share, default=None)
+        if best and fullest and names_sessions(best) and best == fullest:
+            known = [name for name in found if not names_sessions(name)]
+            if known and self.sample[known[0]].filled_share > 1 - MOSTLY:
+                readings = {
+                    "rows without it are to be dropped": flag("user-col", known[0]),
+                    "each session is a user": flag("user-col", best),
+                }
+                doubt = f"Most rows have no {known[0]!r}"
+                raise self.sample.question(doubt, readings, [known[0], best])
+        return best
+
+    def item(self) -> str | None:
+        found = self.candidates("item")
+        if len(found) > 1 and self.options.items is not None:
+            shares = {name: self.listed_share(self.sample[name]) for name in found}
+            found = {n: at for n, at in found.items() if shares[n] >= max(shares.values()) / 2}
+        for name in [name for name in found if len(found) > 1]:
+            cells, others = self.sample[name], (self.sample[n] for n in found if n != name)
+            if _are_line_numbers(cells) and not any(map(cells.determine, others)):
+                del found[name]
+        return self.best_id("item", found)
+
+    def best_id(self, role: str, found: dict[str, float]) -> str | None:
+        if len(found) > 1:
+            found = self.prefer(found, lambda cells: not cells.are_nested)
+            found = self.prefer(found, lambda cells: cells.n_distinct > 1 and not cells.are_dates)
+            found = self.prefer(found, lambda cells: not cells.are_row_numbers)
+            found = self.best_tier(found)
+            found = self.prefer(found, lambda cells: not cells.are_unique)
+        return self.one_of(role, list(found), lambda a, b: a.determine(b) and b.determine(a))
+
+    def prefer(self, found: dict[str, float], test: Callable[[Cells], bool]) -> dict[str, float]:
+        """Those that pass, if the sample is large enough to tell and any does."""
+        passed = {name: at for name, at in found.items() if test(self.sample[name])}
+        return (
+            passed if passed and len(self.sample[next(iter(found))].column) >= MIN_ROWS else found
+        )
+
+    def best_tier(self, found: dict[str, float]) -> dict[str, float]:
+        """Those with the most usual names, among the ones that are not far emptier than others."""
+        if len(found) > 1:
+            fullest = max(self.sample[name].filled_share for name in found)
+            found = self.prefer(found, lambda cells: cells.filled_share >= fullest / 2)
+        return {name: at for name, at in found.items() if at == min(found.values())}
+
+    def one_of(
+        self, role: str, names: Sequence[str], are_alike: Callable[[Cells, Cells], bool]
+    ) -> str | None:
+        """Columns that say the same need no question: the fullest is taken, and an ID first."""
+        if len(names) < 2:
+            return next(iter(names), None)
+
+        def rank(name: str) -> tuple[float, float, bool, str]:
+            cells, word = self.sample[name], columns.plain(name)
+            is_id = bool(re.search(f"{columns.ID}$|stamp$", word))
+            return -round(cells.filled_share * 20), round(cells.share(r"\D* \D*")), not is_id, word
+
+        best = min(names, key=rank)
+        if all(name == best or are_alike(self.sample[best], self.sample[name]) for name in names):
+            return best
+        readings = {f"it is {name!r}": flag(f"{role}-col", name) for name in names}
+        doubt = f"The {role} could be the column {' or '.join(map(repr, names))}"
+        raise self.sample.question(doubt, readings, names)
+
+    def time(self) -> str | None:
+        found = self.candidates("time")
+        if len(found) > 1:
+            dates = {n: at for n, at in found.items() if not self.sample[n].are_clock_times}
+            found = dates or found
+        wanted = "order" not in self.given if self.earlier is None else "time" in self.before
+        if not found and wanted:
+            found = dict.fromkeys(filter(self.holds_times, self.free()), 0)
+        if self.unnamed:
+            return next(iter(found), None)
+        return self.one_of("time", list(self.best_tier(found)), self.are_close)
+
+    def holds_times(self, name: str) -> bool:
+        word, table = columns.plain(name), self.sample.table
+        is_hinted = bool(TIME_HINT.search(word))
+        if columns.OTHER_DATES.search(word) or self.roles.get("weight") == name:
+            return False
+        if name in self.unnamed[2:] or re.search("(time|stamp|date|_at|_ts)$", name.lower()):
+            cells = self.sample[name]
+            if cells.share(UNIX_TIME) > MOSTLY and self.are_recent(cells):
+                return cells.filled_share > 0.5
+        if table.typed and table.dated and name not in table.dated and not is_hinted:
+            return False  # a column of a typed source is not loaded just to be looked at
+        return self.sample[name].are_dates and self.sample[name].filled_share >= 0.5
+
+    def seconds(self, cells: Cells) -> np.ndarray:
+        with suppress(DataError):
+            return read_times(cells.column, "time", self.options.day_first)
+        return np.full(len(cells.column), np.nan)
+
+    def are_recent(self, cells: Cells) -> bool:
+        """Long IDs are no times: as such, they would lie outside 1990 to 2040."""
+        years = 1970 + self.seconds(cells)[cells.is_filled] / (365.25 * DAY)
+        return bool(((years > 1990) & (years < 2040)).mean() > MOSTLY)
+
+    def are_close(self, first: Cells, second: Cells) -> bool:
+        apart = np.abs(self.seconds(first) - self.seconds(second))
+        apart = apart[first.is_filled & second.is_filled]
+        return len(apart) >= MIN_ROWS and (apart <= DAY).mean() > MOSTLY
+
+    def clock(self) -> str | None:
+        """The time of day, where the time column has only dates."""
+        if "time" not in self.roles:
+            return None
+        named = [name for name in self.free() if re.search("time|zeit|hora", columns.plain(name))]
+        found = [n for n in named or self.unnamed if n in self.free()]
+        found = [name for name in found if self.sample[name].are_clock_times]
+        found = columns.usual(found, "time") or found
+        if len(found) != 1 or self.sample[self.roles["time"]].share(r".*:.*[1-9].*") > 0:
+            return None
+        return found[0]
+
+    def quantity(self) -> str | None:
+        found = columns.usual(self.free(), "quantity")
+        found = found or [self.sample.table.guesses.get("quantity", "")]
+        return self.one_of("quantity", found, lambda a, b: a.texts.equals(b.texts))
+
+    def event(self) -> str | None:
+        """Without weights, event types matter only if some are dislikes or undo an event."""
+        found = self.candidates("event")
+        if self.options.event_weights and not self.unnamed:
+            return self.one_of("event", columns.usual(list(found), "event"), lambda *_: False)
+        found |= {name: 1 for name in self.unnamed[2:] if name in self.free()}
+        shares = {name: feedback.known_share(self.sample[name]) for name in found}
+        known = [name for name, at in found.items() if shares[name] > (0.5 if at >= 1 else 0)]
+        return max(known, key=lambda name: shares[name], default=None)
+
+    def statuses(self) -> list[str]:
+        """Those that a condition names are left to it."""
+        where = columns.plain(str(self.options.where or ""))
+        return sorted(n for n in self.candidates("status") if columns.plain(n) not in where)
+
+    def order(self) -> str | None:
+        found = columns.usual(self.free(), "order")
+        return found[0] if len(found) == 1 else None
+
+    def basket(self) -> str | None:
+        if self.earlier is not None and "basket" not in self.before:
+            return None
+        found = columns.usual(self.free(), "basket")
+        if not found:
+            return key if (key := order_key(self.sample)) in self.free() else None
+        found.sort(key=lambda name: (columns.plain(name).endswith("id"), name))  # numbers count up
+        if len(found) > 1:
+            found = list(self.best_tier(dict.fromkeys(found, 0)))
+        if all(self.sample[name].determine(self.sample[found[0]]) for name in found[1:]):
+            return found[0]
+        log.warning(  # the log can be read without
+            "The basket could be the column %s, so neither is used; say which with --basket-col.",
+            " or ".join(map(repr, found)),
+        )
+        return None
+
+    def rating(self) -> str | None:
+        if self.sample.table.guesses.get("quantity"):  # a sparse matrix has ratings on request
+            return None if self.options.min_rating is None else self.sample.table.guesses["rating"]
+        found = self.candidates("rating")
+        found = {n: at for n, at in found.items() if at < 1 or feedback.is_scale(self.sample[n])}
+        if not found:
+            free = [name for name in self.unnamed if name in self.free()]
+            found = {n: 0 for n in free if feedback.is_scale(self.sample[n], is_named=False)}
+        found = {name: at for name, at in found.items() if at == min(found.values())}
+        name = self.one_of("rating", list(found), lambda a, b: a.texts.equals(b.texts))
+        is_sure = self.options.min_rating is not None or columns.tier(name or "", "rating") == 0
+        return name if name and (is_sure or feedback.are_ratings(self.sample, name)) else None
+
+    def title(self) -> str | None:
+        """Not a plain "name", which is as likely the customer's, nor the title of a review."""
+        if self.options.items is not None or "item" not in self.roles:
+            return None
+        item = self.roles["item"]
+        parent, cells = item[: item.rfind(".") + 1], self.sample[item]
+        for name in self.candidates("title"):
+            is_beside = name.startswith(parent) and "." not in name[len(parent) :]
+            if is_beside and columns.plain(name) != "name":
+                titles = self.sample[name]
+                if len(cells.column) < MIN_ROWS or 2 * titles.n_distinct >= cells.n_distinct * (
+                    titles.filled_share
+                ):
+                    return name
+        return None
+
+    def left_over(self, role: str) -> str | None:
+        """By position where there are no names, and else the one column that could be IDs."""
+        sample, other = self.sample, self.roles.get("item" if role == "user" else "user")
+        free = [name for name in self.free() if name not in self.roles.values()]
+        if not self.unnamed:
+            free = [
+                n for n in free if not (columns.is_usual(n) or OTHER_NAMES.search(columns.plain(n)))
+            ]
+            free = [n for n in free if _could_be_ids(sample[n])]
+            free = [n for n in free if re.search(f"{columns.ID}$", columns.plain(n))] or free
+            return free[0] if other and len(free) == 1 else None
+        free = [name for name in free if name in self.unnamed]
+        if role == "user" and len(free) > 2 and sample[free[0]].are_row_numbers:
+            return free[not feedback.is_scale(sample[free[2]]) and _could_be_ids(sample[free[2]])]
+        if role == "item" and other in self.unnamed and "user" not in self.given:
+            free = [name for name in free if self.unnamed.index(name) > self.unnamed.index(other)]
+        if role == "item" and free:  # as with an artist, and then a track
+            cells = sample[free[0]]
+            finer = [
+                n for n in free[1:] if sample[n].determine(cells) and not cells.determine(sample[n])
+            ]
+            return self.one_of("item", [free[0], *finer[:1]], lambda *_: False)
+        return next(iter(free), None)
+
+    def require(self) -> None:
+        names = self.sample.names
+        needed = {"user": True, "item": True, "event": self.options.event_weights}
+        for role in (role for role, is_needed in needed.items() if is_needed):
+            if role not in self.roles:
+                readings = {"one of them is": f"--{role}-col NAME"}
+                if role == "user" and "basket" in self.roles:
+                    readings["each order stands alone"] = flag("user-col", self.roles["basket"])
+                elif not self.unnamed:
+                    readings["that row is data"] = "--no-header"
+                listed = ", ".join(map(repr, names[:50]))
+                raise self.sample.question(f"There is no {role} column among {listed}", readings)
+        if self.roles["user"] == self.roles["item"]:
+            raise DataError(
+                f"{self.roles['user']!r} cannot be both the user and the item; name two columns."
+            )
+        if self.options.min_rating is not None and "rating" not in self.roles:
+            raise DataError(
+                f"--min-rating needs a rating column among {', '.join(map(repr, names))}; "
+                "name it with --rating-col."
+            )
+
+
+def _are_line_numbers(cells: Cells) -> bool:
+    """1, 2, 3 and so on, each at most as often as the one before."""
+    values, counts = np.unique(cells.numbers, return_counts=True)
+    is_run = len(values) > 0 and values[0] in (0, 1) and (np.diff(values) == 1).all()
+    return bool(is_run and len(cells.values) >= MIN_ROWS and (np.diff(counts) <= 1).all())
+
+
+def _could_be_ids(cells: Cells) -> bool:
+    is_measure = cells.share(r"-?\d+[.,]\d*[1-9]\d*") > 0.2 or cells.are_dates
+    is_varied = cells.n_distinct >= MIN_ROWS / 2 and not cells.are_row_numbers
+    return is_varied and cells.filled_share > 0.5 and not (is_measure or cells.are_clock_times)

@@ -1,0 +1,154 @@
+"""Some rows from all over a table, by which its shape and the roles of its columns are judged."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsmith.arrays import Doubles, Mask
+from recsmith.errors import DataError
+from recsmith.io.cells import GAP_MARKS, as_text, is_text
+from recsmith.io.table import RUN_ROWS, RUNS, Columns, Table, by_column
+
+# Fewer rows than this are no evidence for or against a reading.
+MIN_ROWS = 20
+MOSTLY = 0.95
+SHOWN_ROWS, SHOWN_COLUMNS, SHOWN_WIDTH = 3, 8, 24
+DATE = (
+    r"(?i)([a-z]{3,9},? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d){1,2}"
+    r"|\d\d?[- ][a-z]{3,9}[-, ]+(\d\d){1,2}|[a-z]{3,9}\.? \d\d?,? \d{4}"
+    r"|[a-z]{3} \d\d [\d:]{8} \S+ \d{4})([T, ].*\d.*)?"
+)
+CLOCK = r"(?i)\d?\d:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column's cells in the sample. Judged as text, they are alike in every kind of source."""
+
+    column: pa.ChunkedArray
+
+    @cached_property
+    def texts(self) -> "pd.Series[str]":
+        """With "" for a gap."""
+        cells = self.column
+        if pa.types.is_nested(cells.type):
+            cells = pa.array([None if each is None else str(each) for each in cells.to_pylist()])
+        texts = pd.Series(as_text(cells), dtype="str").fillna("").str.strip()
+        return texts.mask(texts.str.lower().isin(GAP_MARKS), "")
+
+    @cached_property
+    def is_filled(self) -> Mask:
+        return (self.texts != "").to_numpy(bool)
+
+    @cached_property
+    def values(self) -> "pd.Series[str]":
+        return self.texts[self.is_filled]
+
+    @property
+    def filled_share(self) -> float:
+        return len(self.values) / max(len(self.column), 1)
+
+    @cached_property
+    def n_distinct(self) -> int:
+        return int(self.values.nunique())
+
+    @cached_property
+    def numbers(self) -> Doubles:
+        """Of the filled cells, with NaN for those that are no number."""
+        return np.asarray(pd.to_numeric(self.values.str.replace(",", "."), "coerce"), float)
+
+    def share(self, pattern: str) -> float:
+        """Of the filled cells, those that match."""
+        return float(self.values.str.fullmatch(pattern).mean()) if len(self.values) else 0.0
+
+    @property
+    def are_dates(self) -> bool:
+        return self.share(DATE) > MOSTLY
+
+    @property
+    def are_clock_times(self) -> bool:
+        return self.share(CLOCK) > MOSTLY
+
+    @property
+    def are_nested(self) -> bool:
+        """Lists or records, typed or written out."""
+        kind = self.column.type
+        return pa.types.is_nested(kind) or (
+            is_text(self.column) and self.share(r"\[.*]|\{.*}") == 1
+        )
+
+    @property
+    def are_unique(self) -> bool:
+        return self.n_distinct == len(self.values) >= MIN_ROWS
+
+    @property
+    def are_row_numbers(self) -> bool:
+        return self.are_unique and (np.diff(np.sort(self.numbers)) == 1).mean() > MOSTLY
+
+    def are_plain(self, kind: pa.DataType) -> bool:
+        """Whether the text parses as that type of number."""
+        with suppress(pa.ArrowInvalid):
+            return self.column.cast(kind) is not None
+        return False
+
+    def determine(self, other: "Cells") -> bool:
+        """Whether rows that agree here also agree in `other`, as an ID determines a title."""
+        both = self.is_filled & other.is_filled
+        pairs = pd.DataFrame({"own": self.texts[both], "other": other.texts[both]})
+        repeats = int(pairs["own"].duplicated().sum())
+        return repeats >= MIN_ROWS / 2 and pairs.duplicated().sum() > MOSTLY * repeats
+
+
+class Sample:
+    """Columns are sampled on demand. Load from `table`, so that none is read twice."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.names, self.cells = table, table.names, dict[str, Cells]()
+        self._held: dict[str, pa.ChunkedArray] = {}
+        self._source = table.sample() if table.sample else table.load(table.names)
+        if table.sample is None:
+            self.table = replace(table, load=by_column(self._release, self._source.unreadable))
+
+    def __getitem__(self, name: str) -> Cells:
+        if name not in self.cells:
+            column = self._held[name] = self._source.pop(name)
+            if len(column) > RUNS * RUN_ROWS:  # runs of rows keep the lines of an order together
+                starts = np.linspace(0, len(column) - RUN_ROWS, RUNS).astype(int)
+                runs = [chunk for at in starts for chunk in column.slice(at, RUN_ROWS).chunks]
+                column = pa.chunked_array([pa.concat_arrays(runs)])  # a copy, which holds no more
+            self.cells[name] = Cells(column)
+        return self.cells[name]
+
+    def _release(self, name: str) -> pa.ChunkedArray:
+        self[name]  # checks still need its sample
+        return self._held.pop(name)
+
+    def whole(self) -> tuple[dict[str, pa.ChunkedArray], dict[str, int]]:
+        """Every column in full, and the rows that could not be read."""
+        loaded: Columns = self.table.load(self.names)
+        return {name: loaded.pop(name) for name in self.names}, loaded.unreadable
+
+    def question(
+        self, doubt: str, readings: Mapping[str, str], about: Sequence[str] = ()
+    ) -> DataError:
+        """`readings` gives the option for each reading. The rows show the columns `about` first."""
+        shown = list(dict.fromkeys([*about, *self.names]))[:SHOWN_COLUMNS]
+        cells = {}
+        for name in sorted(shown, key=self.names.index):
+            with suppress(DataError):
+                cells[name] = self[name].texts[:SHOWN_ROWS].str.slice(0, SHOWN_WIDTH)
+        rows = [list(cells), *zip(*cells.values(), strict=True)]
+        options = ", or ".join(f"{option} if {reading}" for reading, option in readings.items())
+        first = " ".join(f"[{' | '.join(row)}]" for row in rows)
+        return DataError(f"{doubt}; pass {options}. The first rows are {first}.")
+
+
+def flag(name: str, value: object) -> str:
+    """An option as it is typed."""
+    return f"--{name} {shlex.quote(str(value))}"
