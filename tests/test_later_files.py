@@ -40,6 +40,7 @@ def test_a_column_of_a_condition(updated):
         head + "u;a;28/02/2024;10,5\n",
         head + "u;b;01/03/2024;1.200\nu;c;03/01/2024;1.200\n",
         where=["sent>2024-02-01", "price>5"],
+        time_col="none",
     )
     assert sorted(data.items.to_list()) == ["a", "b"]
     assert "where sent (day first), where price (decimal comma)" in data.report.describe_columns()

@@ -236,14 +236,13 @@ def test_every_row_is_accounted_for(read_text):
         "1,b,0,2024-01-01,UK\n1,b,,2024-01-01,UK\n1,b,1,,UK\n1,c,1,2024-01-01,France\n1,d,1,2024-01-01,UK,extra\n\n",
         where="country=uk|Ireland",
     )
-    assert (data.report.rows, len(data)) == (10, 1)
+    assert (data.report.rows, len(data)) == (10, 2)
     assert data.report.dropped == {
         "with more cells than there are columns": 1,
         "with no user and no item": 1,
         "with no user": 1,
         "with no item": 1,
         "not meeting Country=uk|Ireland": 1,
-        "with no quantity": 1,
         "with a quantity of zero or less": 2,
         "with no time": 1,
     }

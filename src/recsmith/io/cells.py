@@ -126,8 +126,21 @@ def _any_matches(texts: pa.Array, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
+def without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Polars hands text over as views, which few of Arrow's functions take."""
+    kind = _without_views(column.type)
+    return column if kind == column.type else column.cast(kind)
+
+
 def _without_views(kind: pa.DataType) -> pa.DataType:
-    return pa.large_string() if kind == pa.string_view() else kind
+    if "string_view" not in str(kind):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), pa.large_string())
+    is_list = hasattr(kind, "value_field")
+    return pa.large_list(_without_views(kind.value_type)) if is_list else pa.large_string()
 
 
 def _typed_ids(values: pa.Array, name: str) -> pa.Array:

@@ -19,7 +19,7 @@ from recsmith.io.nested import Frame
 from recsmith.io.options import ReadOptions
 from recsmith.io.roles import order_key
 from recsmith.io.sample import MIN_ROWS, Cells, Sample
-from recsmith.io.table import BLOCK_HEAD, SAMPLE_ROWS, Header, Table, are_lists, by_column
+from recsmith.io.table import BLOCK_HEAD, SAMPLE_ROWS, Header, Table, are_lists, by_column, is_nameless
 
 # In these, no column is the item.
 WITHOUT_ITEM_COLUMN = ("baskets", "histories", "matrix", "blocks")
@@ -145,10 +145,13 @@ def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
 
 def _matrix_columns(sample: Sample, given: Mapping[str, str]) -> tuple[str | None, list[str]]:
     """The column that names the rows, if any, and the others."""
-    first = sample.names[0]
-    is_label = sample[first].n_distinct == len(sample[first].column) > 2
-    label = _named(sample, given, "user") or (first if is_label else None)
-    return label, [name for name in sample.names if name != label]
+    labels = [name for name in sample.names if is_nameless(name)]
+    first = sample[sample.names[0]]
+    if not labels and first.n_distinct == len(first.column) > 2:
+        labels = sample.names[:1]
+    if user := _named(sample, given, "user"):
+        labels.append(user)
+    return (labels[-1] if labels else None), [n for n in sample.names if n not in labels]
 
 
 def _from_matrix(
@@ -166,7 +169,7 @@ def _from_matrix(
     row, at = np.nonzero(coded.spread(is_event, False).reshape(len(names), -1).T)
     n_rows = len(coded.codes) // len(names)
     heads = pa.chunked_array([names])
-    rows = frame[label] if label else _row_names(n_rows, at if is_later else None)
+    rows = _row_names(n_rows, at if is_later else None) if label is None else frame[label]
     across = "user" if label and _named(sample, given, "item") == label else "item"
     events = {label if label and columns.is_usual(label) else "user": rows.take(row)}
     events[across] = heads.take(at)
@@ -232,7 +235,8 @@ def _from_orders(sample: Sample, given: Mapping[str, str], is_sure: bool) -> Sam
             return None
     else:
         key, marks = None, [name for name in (user, time, key) if name]
-        if not (user and (is_sure or _are_continued(sample, marks))):
+        item = _named(sample, given, "item")
+        if not (user and (is_sure or (item and _are_continued(sample, marks, sample[item])))):
             return None
     frame, unreadable = sample.whole()
     filled = {name: Cells(column).is_filled for name, column in frame.items()}
@@ -256,15 +260,14 @@ def _is_once_an_order(cells: Cells, key: Cells) -> bool:
     return bool(orders["sum"].max() == 1 and orders["sum"][orders["size"] > 1].any())
 
 
-def _are_continued(sample: Sample, marks: Sequence[str]) -> bool:
+def _are_continued(sample: Sample, marks: Sequence[str], item: Cells) -> bool:
     """Whether lines without a user lack the order and time too, which those of guests do not."""
-    user, *others = (sample[name] for name in marks)
-    if not user.is_filled[0] or user.filled_share > 0.9:
+    user, *others = (sample[name].is_filled[item.is_filled] for name in marks)
+    if len(user) == 0 or not user[0] or user.mean() > 0.9:
         return False
     if others:
-        is_bare = ~np.logical_or.reduce([each.is_filled for each in (user, *others)])
-        return bool(is_bare.mean() > 0.1)
-    if user.are_unique and user.filled_share < 0.5:
+        return bool(np.logical_or.reduce([user, *others]).mean() < 0.9)
+    if sample[marks[0]].are_unique and user.mean() < 0.5:
         readings = {"those rows belong to the user above": "--layout orders"}
         readings["they are of guests"] = "--layout events"
         raise sample.question(f"Most rows have no {marks[0]!r}", readings)

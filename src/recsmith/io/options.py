@@ -71,7 +71,7 @@ class ReadOptions:
     min_rating: float | None = option(
         None, "The lowest rating that is a like; by default, those above the middle of the scale."
     )
-    unrated: float | str | None = option(
+    unrated: str | None = option(
         None, "The rating that means 'not rated', such as 0, if unclear; 'none' if there is none."
     )
     guests: str | None = option(

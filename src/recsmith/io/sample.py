@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from recsmith.arrays import Doubles, Mask
 from recsmith.errors import DataError
-from recsmith.io.cells import GAP_MARKS, as_text, is_text
+from recsmith.io.cells import GAP_MARKS, ZERO_DECIMALS, as_text, is_text, without_views
 from recsmith.io.table import RUN_ROWS, RUNS, Columns, Table, by_column
 
 # Fewer rows than this are no evidence for or against a reading.
@@ -40,6 +40,7 @@ class Cells:
         if pa.types.is_nested(cells.type):
             cells = pa.array([None if each is None else str(each) for each in cells.to_pylist()])
         texts = pd.Series(as_text(cells), dtype="str").fillna("").str.strip()
+        texts = texts.str.replace(ZERO_DECIMALS, r"\1", regex=True)
         return texts.mask(texts.str.lower().isin(GAP_MARKS), "")
 
     @cached_property
@@ -122,7 +123,7 @@ class Sample:
                 starts = np.linspace(0, len(column) - RUN_ROWS, RUNS).astype(int)
                 runs = [chunk for at in starts for chunk in column.slice(at, RUN_ROWS).chunks]
                 column = pa.chunked_array([pa.concat_arrays(runs)])  # a copy, which holds no more
-            self.cells[name] = Cells(column)
+            self.cells[name] = Cells(without_views(column))
         return self.cells[name]
 
     def _release(self, name: str) -> pa.ChunkedArray:
@@ -132,7 +133,7 @@ class Sample:
     def whole(self) -> tuple[dict[str, pa.ChunkedArray], dict[str, int]]:
         """Every column in full, and the rows that could not be read."""
         loaded: Columns = self.table.load(self.names)
-        return {name: loaded.pop(name) for name in self.names}, loaded.unreadable
+        return {name: without_views(loaded.pop(name)) for name in self.names}, loaded.unreadable
 
     def question(
         self, doubt: str, readings: Mapping[str, str], about: Sequence[str] = ()

@@ -79,10 +79,16 @@ def without_numbering(table: Table) -> Table:
     """A table whose names only number its columns is one without a header."""
     if table.guesses or len(table.names) < 2 or not _is_numbering(table.names):
         return table
-    loaded, bare = table.load(table.names), _bare(len(table.names), 0)
-    own = dict(zip(bare.names, table.names, strict=True))
+    names = table.names[is_nameless(table.names[0]) :]
+    loaded, bare = table.load(names), _bare(len(names), 0)
+    own = dict(zip(bare.names, names, strict=True))
     load = by_column(lambda name: loaded.pop(own[name]), loaded.unreadable)
     return Table(bare.names, load, table.typed, bare.guesses)
+
+
+def is_nameless(name: str) -> bool:
+    """As is the index that pandas writes."""
+    return bool(re.fullmatch(r"|column \(\d+\)|Unnamed: \d+", name))
 
 
 def dated_fields(schema: pa.Schema) -> list[str]:
@@ -107,18 +113,20 @@ def find_layout(sample: Sequence[Sequence[str]], header: Header, hints: Collecti
         return layout
     width = _most_common([len(row) for row in rows if any(row)])
     first = None if header is False else named_header(rows, hints, alone=header != "named")
+    top = rows[0]
+    is_numbered = len(top) > 2 and _is_numbering(top) and len(top) == max(map(len, rows))
+    if header is not False and is_numbered:  # unless it is the user 0, the item 1 and the rating 2
+        first = 0 if len(top) > 3 or all(row[:1] != top[:1] for row in rows[1:]) else first
     if header is not True and first is None:
-        if BLOCK_HEAD.fullmatch("".join(rows[0])):
+        if BLOCK_HEAD.fullmatch("".join(top)):
             return _bare(width, 0)
-        if are_lists(rows) and not _is_numbering(rows[0]):
+        if are_lists(rows):
             return _bare(max(map(len, rows)), 0)
     if first is None:
         first = _first_full_row(rows)
         if header is None:
             header = _heads_matrix(rows[first:]) or _differs(rows[first], rows[first + 1 :])
-        elif header == "named":
-            header = width > 2 and _is_numbering(rows[first])
-        if not header:
+        if header is not True:
             return _bare(width, first)
     names = _distinct([*rows[first], *[""] * (width - len(rows[first]))])
     return Layout(names, first + 1, {})
@@ -148,8 +156,9 @@ def are_lists(rows: Sequence[Sequence[str]]) -> bool:
 
 def _heads_matrix(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the first row names items, above cells with only a few values."""
-    heads, below = rows[0][1:], {cell for row in rows[1:] for cell in row[1:]}
-    return len(rows) > 2 and len(set(heads)) == len(heads) > len(below) + 2
+    heads = [at for at, cell in enumerate(rows[0]) if at and cell]
+    below = {row[at] for row in rows[1:] for at in heads if at < len(row)}
+    return len(rows) > 2 and len({rows[0][at] for at in heads}) == len(heads) > len(below) + 2
 
 
 def named_header(
@@ -226,6 +235,7 @@ def _differs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 def _is_numbering(row: Sequence[str]) -> bool:
     """The header that a program writes for columns without names."""
+    row = row[is_nameless(row[0]) :]
     found = [match for match in map(NUMBERING.fullmatch, row) if match]
     start = int(bool(found and found[0][1] and int(found[0][2])))
     return [int(match[2]) for match in found] == list(range(start, start + len(row)))
