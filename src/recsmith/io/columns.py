@@ -16,7 +16,7 @@ ITEM = (
     "(item|product|prod|sku|movie|film|article|book|song|track|video|game|anime|content|business"
     "|recipe|news|listing|artikel|produkt|produit|producto|produto)"
 )
-ORDER = "(order|purchase|transaction|trans|txn|invoice|sale|event|view|visit|review|rating|watch)"
+ORDER = "(order|purchase|transaction|invoice|sale)"
 WHEN = "(date|time|datetime|timestamp|tstamp|ts|dt)"
 LINE = "(lineitems?|line|orderline|orderitem|variant)"
 UNDONE = "(refunded|returned|cancell?ed|voided)"
@@ -42,8 +42,9 @@ USUAL_NAMES = {
     ),
     "time": (
         f"time|timestamp|ts|datetime|unix(review)?time|(time|timestamp|datetime)(utc|ms)"
-        f"|(order)?{ORDER}(?<!event){WHEN}|event(time|timestamp|datetime|ts)",
-        f"date|eventdate|tdat|datum|fecha|(order)?(created|ordered|placed|purchased|rated|played"
+        f"|(order)?{ORDER}{WHEN}|event(time|timestamp|datetime|ts)",
+        f"(event|trans|txn|view|visit|review|rating|watch)?date|tdat|datum|fecha"
+        f"|(order)?(created|ordered|placed|purchased|rated|played"
         f"|watched|viewed|occurred)(at|on|{WHEN})(utc)?|date(created|added|ordered|placed|rated)",
     ),
     "order": ("step|seq|sequence|sequence(no|number)|eventindex",),
@@ -56,8 +57,10 @@ USUAL_NAMES = {
     ),
     "rating": (
         "(star|book|user|my|review)?rating|ratings|stars|overall|(review|my|user)score",
-        "score|label|thumbs?(up)?|vote|votedup|feedback|(is)?(click|clicked|recommended)",
-        "(is)?liked?",
+        "score|label|target|thumbs?(up)?|vote|votedup|feedback|(is)?(click|clicked|recommended)"
+        "|rate|grade|preference|sentiment|nota|bewertung",
+        "(is)?(liked?|purchased|bought|converted)",
+        "value|interaction|response|relevance",
     ),
     "quantity": (f"({LINE}|item|product)?(quantity|qty)(ordered|refund)?|units",),
     "event": (
@@ -76,6 +79,11 @@ USUAL_NAMES = {
 }
 TIERS = {role: [re.compile(tier) for tier in tiers] for role, tiers in USUAL_NAMES.items()}
 IGNORE = "none"
+# Prefixes that make a usual name that of a line, of staff, or of some other item.
+OTHER_OWNERS = re.compile(
+    "(order|line|cart|basket|invoice|sales?|transaction)item|seller|staff|employee|cashier|admin"
+    "|author|owner|created|updated|related|referr|previous|next|^last|^first|parent|bank|utm"
+)
 # Dates of a user, an item or the export, and of what later became of an event.
 OTHER_DATES = re.compile(
     "birth|bday|dob$|^dob|born|signup|signedup|regist|join|enrol|since|first(seen|order|purchase)"
@@ -101,6 +109,14 @@ def tier(name: str, role: str) -> float | None:
         if any(map(pattern.fullmatch, ends)):
             return at + 0.5 * (len(path) > 1 and not pattern.fullmatch(ends[0]))
     return None
+
+
+def without_prefix(name: str) -> list[str]:
+    """What a name such as shop_customer_id may mean: customer_id. Not so order_item_id."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name.rpartition(".")[2])
+    ends = ["".join(words[at:]) for at in range(1, len(words))]
+    is_id = re.search(f"({ID}|sku|name|email|ur[il])$", plain(name))
+    return ends if is_id and not OTHER_OWNERS.search(plain(name)) else []
 
 
 def is_usual(name: str) -> bool:

@@ -105,11 +105,13 @@ def are_ratings(sample: Sample, name: str) -> bool:
         if liked.mean() < MIN_LIKED_SHARE:
             raise sample.question(f"Few rows are liked by {name!r}", readings, [name])
     values, counts = np.unique(numbers, return_counts=True)
-    if values[0] != 1 or counts.argmax() > 0 or (values % 1).any():
-        return True
-    if len(values) == 1 or (counts[0] > len(numbers) / 2 and (np.diff(counts[:3]) < 0).all()):
-        return False
-    if values[1] > 2 or counts[1] < counts[-1]:  # many love or hate it, and few are between
+    if values[0] == 1 and counts.argmax() == 0 and not (values % 1).any():
+        if len(values) == 1 or (counts[0] > len(numbers) / 2 and (np.diff(counts[:3]) < 0).all()):
+            return False
+        is_clear = values[1] > 2 or counts[1] < counts[-1]  # many love or hate it, and few neither
+    else:
+        is_clear = columns.tier(name, "rating") != 3 or not values[-1] > 1
+    if is_clear:
         return True
     raise sample.question(f"The numbers in {name!r} could be ratings or counts", readings, [name])
 

@@ -173,8 +173,8 @@ def _from_matrix(
     across = "user" if label and _named(sample, given, "item") == label else "item"
     events = {label if label and columns.is_usual(label) else "user": rows.take(row)}
     events[across] = heads.take(at)
-    events["value"] = pa.chunked_array([numbers[coded.codes[at * n_rows + row]]])
-    return _sample_of(events, replace(sample.table, guesses={"rating": "value"}), unreadable)
+    events["cell"] = pa.chunked_array([numbers[coded.codes[at * n_rows + row]]])
+    return _sample_of(events, replace(sample.table, guesses={"rating": "cell"}), unreadable)
 
 
 def _from_lists(sample: Sample, given: Mapping[str, str], layout: str, is_later: bool) -> Sample:

@@ -120,7 +120,13 @@ class _Assigner:
         return [name for name in self.sample.names if name not in taken]
 
     def candidates(self, role: str) -> dict[str, float]:
-        return columns.ranked(self.free(), role)
+        """The free columns with a usual name, and their tiers. IDs may also have a prefix."""
+        found = columns.ranked(self.free(), role)
+        for name in self.free() if role in ("user", "item", "basket") else ():
+            tiers = columns.ranked(columns.without_prefix(name), role).values()
+            if tiers and name not in found and _could_be_ids(self.sample[name]):
+                found[name] = min(tiers) + 0.75
+        return found
 
     def user(self) -> str | None:
         found = self.candidates("user")
@@ -139,6 +145,8 @@ class _Assigner:
 
     def item(self) -> str | None:
         found = self.candidates("item")
+        if not found and "user" in self.roles:  # its description may be all that a log has of an item
+            found = {n: 0 for n in self.candidates("title") if columns.plain(n) != "name"}
         if len(found) > 1 and self.options.items is not None:
             shares = {name: self.listed_share(self.sample[name]) for name in found}
             found = {n: at for n, at in found.items() if shares[n] >= max(shares.values()) / 2}
@@ -180,7 +188,7 @@ class _Assigner:
 
         def rank(name: str) -> tuple[float, float, bool, str]:
             cells, word = self.sample[name], columns.plain(name)
-            is_id = bool(re.search(f"{columns.ID}$|stamp$", word))
+            is_id = bool(re.search(f"{columns.ID}$|sku$|stamp$", word))
             return -round(cells.filled_share * 20), round(cells.share(r"\D* \D*")), not is_id, word
 
         best = min(names, key=rank)
@@ -269,7 +277,8 @@ class _Assigner:
     def basket(self) -> str | None:
         if self.earlier is not None and "basket" not in self.before:
             return None
-        found = columns.usual(self.free(), "basket")
+        tiers = self.candidates("basket")
+        found = [name for name, at in tiers.items() if at == min(tiers.values())]
         if not found:
             return key if (key := order_key(self.sample)) in self.free() else None
         found.sort(key=lambda name: (columns.plain(name).endswith("id"), name))  # numbers count up
@@ -287,9 +296,14 @@ class _Assigner:
         if self.sample.table.guesses.get("quantity"):  # a sparse matrix has ratings on request
             return None if self.options.min_rating is None else self.sample.table.guesses["rating"]
         found = self.candidates("rating")
-        found = {n: at for n, at in found.items() if at < 1 or feedback.is_scale(self.sample[n])}
+        found = {
+            name: at
+            for name, at in found.items()
+            if at < 1 or (name != self.roles.get("weight") and feedback.is_scale(self.sample[name]))
+        }
         if not found:
             free = [name for name in self.unnamed if name in self.free()]
+            free = [name for name in free if name != self.roles.get("weight")]
             found = {n: 0 for n in free if feedback.is_scale(self.sample[n], is_named=False)}
         found = {name: at for name, at in found.items() if at == min(found.values())}
         name = self.one_of("rating", list(found), lambda a, b: a.texts.equals(b.texts))
