@@ -97,9 +97,12 @@ def natural_ranks(ids: pa.Array) -> Indices:
     numbers = ids if pa.types.is_integer(ids.type) else None
     if numbers is None:
         ids = ids.cast(pa.large_string())
-        with suppress(pa.ArrowInvalid):  # most are plain numbers, which sort several times faster
-            plain = ids.cast(pa.uint64())
-            numbers = plain if plain.cast(ids.type).equals(ids) else None
+        prefix = ids[0].as_py().rstrip("0123456789") if len(ids) else ""
+        digits = pc.utf8_slice_codeunits(ids, len(prefix)) if prefix else ids
+        with suppress(pa.ArrowInvalid):  # most are numbered plainly, and so sort much faster
+            plain = digits.cast(pa.uint64())
+            if plain.cast(ids.type).equals(digits) and pc.all(pc.starts_with(ids, prefix)).as_py():
+                numbers = plain
     if numbers is not None:
         return np.unique(numbers, return_inverse=True)[1].astype(np.int32) + np.int32(1)
     if len(pc.binary_length(ids).unique()) == 1:  # as text, IDs of one length count up already

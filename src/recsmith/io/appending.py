@@ -80,7 +80,7 @@ def _without_overruled(data: Interactions) -> Interactions:
     both = concatenate([data.events, data.dislikes_among(items)])
     low, every = np.arange(len(both)) >= len(data), np.ones(len(both), bool)
     rated = every if "rating" in data.report.columns else low
-    stale = overruled(both, (len(data.users), len(items)), low, rated, every)
+    stale = overruled(both, low, rated, every)
     is_left = np.bincount(both.item[~stale & ~low], minlength=len(items)) > 0
     events, dislikes = np.split(~stale | (~low & ~is_left[both.item]), [len(data)])
     return replace(data, events=data.events.select(events), dislikes=data.dislikes.select(dislikes))

@@ -81,10 +81,9 @@ def _cleaned(
     values = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name, form)
     if typed:
         form.update(id_format(values))
-    is_same = is_text(column) and values.equals(coded.values.cast(values.type))
-    if not (
-        pa.types.is_integer(column.type) or (is_same and not pa.types.is_dictionary(column.type))
-    ):
+    is_plain_text = column.type in (pa.string(), pa.large_string())
+    is_same = is_plain_text and values.equals(coded.values.cast(values.type))
+    if not (is_same or pa.types.is_integer(column.type)):
         return coded, values.dictionary_encode()
     is_valid = np.asarray(values.is_valid())  # cleaning has merged none of these
     codes = pa.array(np.cumsum(is_valid, dtype=np.int32) - 1, mask=~is_valid)

@@ -27,7 +27,7 @@ USUAL_NAMES = {
         f"{USER}uniqueid",
         f"{USER}(user)?{ID}?|id{USER}|uid|distinctid",
         f"{USER}?(email|emailaddress)|(billing|contact)email|emailbilling|username",
-        "(userpseudo|anonymous|anon|cookie|fullvisitor|domainuser|amplitude|device)id",
+        "(userpseudo|anonymous|anon|cookie|fullvisitor|domainuser|networkuser|amplitude|device)id",
         f"{USER}name|(loyalty|loyaltycard|membercard){ID}",
         f"(user)?session{ID}?",
         "visit|visitid|idvisit",

@@ -22,7 +22,7 @@ from recsmith.io.catalogue import catalogue_from_log
 from recsmith.io.cells import Coded, encode_ids, encode_labels, is_text, read_numbers
 from recsmith.io.conditions import Condition, parse_conditions
 from recsmith.io.keys import Keys
-from recsmith.io.layouts import header_for, reshaped, with_single_items
+from recsmith.io.layouts import WITHOUT_ITEM_COLUMN, header_for, reshaped, with_single_items
 from recsmith.io.options import ReadOptions
 from recsmith.io.roles import assign_roles
 from recsmith.io.sample import Sample
@@ -57,18 +57,21 @@ def read_events(
         "user": Keys(options.users, "user", options.users_key, sample.names),
     }
     roles = assign_roles(sample, options, earlier, keys["item"].listed_share)
-    separator, sample = with_single_items(sample, roles, options, first)
+    separator = None
+    if layout not in WITHOUT_ITEM_COLUMN:
+        separator, sample = with_single_items(sample, roles, options, first)
     conditions = [
         replace(condition, column=columns.named(sample.names, condition.column))
         for condition in parse_conditions(options.where)
     ]
     data = EventReader(sample, roles, conditions, options, earlier, threads).read()
-    formats = data.report.formats
+    formats = dict(data.report.formats)
     for role, ids in (("item", data.items), ("user", data.users)):
-        if len(data) and (form := keys[role].format(ids.values, roles[role])):
+        if earlier is None and len(data) and (form := keys[role].format(ids.values, roles[role])):
             formats[role] = formats.get(role, {}) | form
     layout = "lists" if separator else layout
-    return replace(data, report=replace(data.report, layout=layout, separator=separator))
+    report = replace(data.report, formats=formats, layout=layout, separator=separator)
+    return replace(data, report=report)
 
 
 class EventReader:
@@ -140,7 +143,7 @@ class EventReader:
         events = replace(events, rating=self.with_opinions(events.rating))
         threshold, disliked = self.dislikes(events)
         if disliked.any():
-            disliked = self.latest(replace(events, step=order), disliked, (len(users), len(items)))
+            disliked = self.latest(replace(events, step=order), disliked)
         self.count(
             f"rated below {threshold or 0:g}" if "rating" in self.roles else "disliked", disliked
         )
@@ -156,7 +159,8 @@ class EventReader:
         if order is None and events.time is None and events.basket is None and disliked.any():
             order = np.arange(len(user), dtype=np.float64)  # dislikes are kept apart from the rest
         events = replace(events, step=order)
-        kept, dislikes = events.select(self.keep), events.select(disliked)
+        kept = events if self.keep.all() else events.take(np.flatnonzero(self.keep))
+        dislikes = events.take(np.flatnonzero(disliked))
         del events, user, item
         data = Interactions(
             users, items, kept, dislikes, items, catalogue, report, basket_ids=basket_ids
@@ -206,7 +210,8 @@ class EventReader:
         That spares encoding a column which has another ID in each of millions of rows.
         """
         name = self.roles["basket"]
-        cells, rows, typed = self.column(name), self.keep, self.table.typed
+        cells, rows = self.column(name), self.keep
+        typed = self.table.typed or pa.types.is_integer(cells.type)
         if self.options.basket_col is not None or not self.is_first:
             return encode_labels(cells, name, typed, self.forms[name])
         if len(users := np.flatnonzero(np.bincount(events.user[rows]))) > SAMPLE_USERS:
@@ -269,10 +274,10 @@ class EventReader:
         self.keep ^= low
         return threshold, low
 
-    def latest(self, events: Events, disliked: Mask, shape: tuple[int, int]) -> Mask:
+    def latest(self, events: Events, disliked: Mask) -> Mask:
         """Drops the rows that a later rating of their pair contradicts, and returns the dislikes."""
         rated = np.ones(len(events), bool) if self.rated is None else self.rated | disliked
-        stale = feedback.overruled(events, shape, disliked, rated, self.keep | disliked)
+        stale = feedback.overruled(events, disliked, rated, self.keep | disliked)
         self.count("overruled by the latest rating", stale)
         self.keep &= ~stale
         return disliked & ~stale

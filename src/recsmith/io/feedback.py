@@ -12,7 +12,6 @@ from recsmith.errors import DataError
 from recsmith.io import columns
 from recsmith.io.cells import distinct_texts, encode
 from recsmith.io.sample import DATE, MIN_ROWS, MOSTLY, Cells, Sample, flag
-from recsmith.kernels.csr import CSR
 
 # The top and the middle of the usual scales: thumbs, stars, points and per cent.
 SCALES = ((1, 0.5), (5, 3.0), (10, 5.5), (100, 50.0))
@@ -162,21 +161,22 @@ def default_min_rating(ratings: Floats, name: str) -> float:
     return float(str(ratings.min(where=ratings > middle, initial=most)))
 
 
-def overruled(events: Events, shape: tuple[int, int], low: Mask, rated: Mask, kept: Mask) -> Mask:
+def overruled(events: Events, low: Mask, rated: Mask, kept: Mask) -> Mask:
     """The `kept` rows that are on the other side from their pair's latest `rated` row.
 
     Rows give the order where nothing else does. Of a like and a dislike at once, the dislike wins.
     """
     result = np.zeros(len(events), bool)
-    sides = [CSR.from_pairs(events.user[s], events.item[s], shape) for s in (low, kept & ~low)]
-    disputed = sides[0].to_scipy().multiply(sides[1].to_scipy()).tocoo()
-    if disputed.nnz == 0:
+    pair = events.user.astype(np.int64) << 32
+    pair |= events.item.astype(np.uint32) << 1
+    sides = np.sort(pair | low)  # the last bit tells the sides of a pair apart
+    disputed = sides[:-1][sides[1:] ^ sides[:-1] == 1]
+    if len(disputed) == 0:
         return result
-    pair = events.user.astype(np.int64) << 32 | events.item
-    rows = np.flatnonzero(kept & np.isin(pair, disputed.row.astype(np.int64) << 32 | disputed.col))
+    rows = np.flatnonzero(kept & pd.Index(pair).isin(disputed))
     keys = [each[rows] for each in (events.basket, events.step, events.time) if each is not None]
     rows = rows[np.lexsort([low[rows], *(keys or [rows]), rated[rows], pair[rows]])]
-    is_last = np.append(np.diff(pair[rows]) != 0, True)
+    is_last = np.diff(pair[rows], append=-1) != 0
     result[rows] = low[rows] != low[rows[is_last]][np.cumsum(is_last) - is_last]
     return result
 

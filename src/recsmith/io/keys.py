@@ -47,8 +47,7 @@ class Keys:
     @cached_property
     def tables(self) -> list[tuple[Sample, dict[str, "pd.Index[str]"]]]:
         """With the IDs in each column that could hold them."""
-        paths = [absolute_path(source) for source in self.sources]
-        if any(path and Path(path).is_fifo() for path in paths):  # it can be read only once
+        if any(map(_can_be_read_only_once, self.sources)):
             return []
         return [self.opened(source) for source in self.sources]
 
@@ -70,7 +69,7 @@ class Keys:
     def format(self, ids: pa.Array, name: str) -> ColumnFormat:
         """What `read_catalogue` needs to know to match these IDs of the column `name`."""
         if not self.tables:
-            return {"keys": (self.given,)} if self.given else {}
+            return {"keys": (self.given,) * len(self.sources)} if self.given else {}
         wanted = _ids(pa.chunked_array([ids]))
         keys = tuple(self.key(sample, table, wanted, name) for sample, table in self.tables)
         form = ColumnFormat()
@@ -103,7 +102,10 @@ class Keys:
             raise sample.question(doubt, readings, [best, first])
         key = first if shares[first] >= 0.9 * shares[best] else best
         if max(shares[key], _share(table[key], ids)) < MIN_SHARED:
-            readings = {"another column has the IDs": f"--{option} NAME", "so": flag(option, key)}
+            readings = {
+                "another column has the IDs": f"--{option} NAME",
+                "that is right": flag(option, key),
+            }
             doubt = (
                 f"By its column {key!r}, the {self.role}s table has only {shares[key]:.0%} of the "
                 f"log's {self.role}s"
@@ -117,6 +119,11 @@ def padding(ids: pa.Array) -> ColumnFormat:
     texts = pd.Series(ids.cast(pa.large_string()), dtype="str")
     lengths = texts.str.len().unique()
     return {"width": int(lengths[0])} if len(lengths) == 1 and texts.str.match(r"0\d").any() else {}
+
+
+def _can_be_read_only_once(source: Any) -> bool:
+    path = absolute_path(source)
+    return isinstance(source, pa.RecordBatchReader) or bool(path and Path(path).is_fifo())
 
 
 def _ids(column: pa.ChunkedArray) -> "pd.Index[str]":

@@ -14,12 +14,21 @@ from recsmith.arrays import Array, Mask
 from recsmith.data.report import ReadReport
 from recsmith.errors import DataError
 from recsmith.io import columns, nested, tags
+from recsmith.io.catalogue import TOTAL
 from recsmith.io.cells import as_text, encode, is_text, read_numbers, tidy_text
 from recsmith.io.nested import Frame
 from recsmith.io.options import ReadOptions
 from recsmith.io.roles import order_key
 from recsmith.io.sample import MIN_ROWS, Cells, Sample
-from recsmith.io.table import BLOCK_HEAD, SAMPLE_ROWS, Header, Table, are_lists, by_column, is_nameless
+from recsmith.io.table import (
+    BLOCK_HEAD,
+    SAMPLE_ROWS,
+    Header,
+    Table,
+    are_lists,
+    by_column,
+    is_nameless,
+)
 
 # In these, no column is the item.
 WITHOUT_ITEM_COLUMN = ("baskets", "histories", "matrix", "blocks")
@@ -63,23 +72,28 @@ def reshaped(sample: Sample, options: ReadOptions, first: ReadReport) -> tuple[s
 
 
 def with_single_items(
-    sample: Sample, roles: Mapping[str, str], options: ReadOptions, first: ReadReport
+    sample: Sample, roles: dict[str, str], options: ReadOptions, first: ReadReport
 ) -> tuple[str | None, Sample]:
     """What parts the items that are listed in a cell, if any are, and the table without lists."""
     item, mark = roles["item"], first.separator
-    if options.layout == "events" or (mark is None and first.columns and options.layout != "lists"):
+    if options.layout == "events":
         return None, sample
-    mark = mark or nested.separator(sample[item], item, options.layout == "lists")
+    is_single = first.layout == "events" and first.columns.get("item") == item
+    if mark is None and (options.layout == "lists" or not is_single):
+        mark = nested.separator(sample[item], item, options.layout == "lists")
     if mark is None and not tags.is_list(sample[item].column):
         return None, sample
     frame, unreadable = sample.whole()
     if mark is not None and not tags.is_list(frame[item]):
         counts = sample[item].texts.str.count(re.escape(mark))
         for name in set(roles.values()):  # ratings or times may be listed beside the items
-            if name == item or sample[name].texts.str.count(re.escape(mark)).equals(counts):
+            is_beside = counts.any() and sample[name].texts.str.count(re.escape(mark)).equals(
+                counts
+            )
+            if name == item or is_beside:
                 frame[name] = nested.split(frame[name], mark)
-    if roles.get("title") in frame and not tags.is_list(frame[roles["title"]]):
-        frame[roles["title"]] = pa.chunked_array([pa.nulls(len(frame[item]), pa.string())])
+    if "title" in roles and not tags.is_list(frame[roles["title"]]):
+        del roles["title"]  # it is that of no single item
     return mark, _sample_of(nested.exploded(frame, item), sample.table, unreadable)
 
 
@@ -87,10 +101,9 @@ def _detected(sample: Sample, given: Mapping[str, str]) -> str:
     user, item = _named(sample, given, "user"), _named(sample, given, "item")
     if _is_bare(sample) and not given.keys() & {"user", "item"}:
         return _of_bare_rows(sample)
-    if user and item and not (sample[user].are_nested or sample[item].are_nested):
-        is_sure = "item" in given or columns.tier(item, "item") == 0
-        if is_sure:
-            return "events"
+    is_sure = user and item and ("item" in given or columns.tier(item, "item") == 0)
+    if is_sure and not any(sample[name].are_nested for name in (user, item) if name):
+        return "events"
     if any(sample[name].are_nested for name in sample.names):
         return "nested"
     if len(_numbered(sample.names)) > 1:
@@ -133,11 +146,15 @@ def _of_bare_rows(sample: Sample) -> str:
 
 def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
     """Many columns, beside one of users or items, with few values and mostly none."""
-    names = _matrix_columns(sample, given)[1]
+    label, names = _matrix_columns(sample, given)
+    if label is not None and sample[label].n_distinct < len(sample[label].values):
+        return False
     if len(names) < MIN_MATRIX_COLUMNS or sum(map(columns.is_usual, names)) > len(names) / 4:
         return False
     cells = [sample[name] for name in names[:SAMPLE_ROWS]]
     if any(each.share(MATRIX_CELL) < 1 for each in cells if len(each.values)):
+        return False
+    if label is None and any(each.n_distinct > MIN_ROWS for each in cells):  # a column of IDs
         return False
     values = pd.concat([each.texts for each in cells])
     return bool(values.str.fullmatch(rf"(?i)|(0|{NOT_RATED})([.,]0+)?|false|no?").mean() > 0.25)
@@ -151,7 +168,11 @@ def _matrix_columns(sample: Sample, given: Mapping[str, str]) -> tuple[str | Non
         labels = sample.names[:1]
     if user := _named(sample, given, "user"):
         labels.append(user)
-    return (labels[-1] if labels else None), [n for n in sample.names if n not in labels]
+    elif (item := _named(sample, given, "item")) and sample[item].are_unique:
+        labels.append(item)
+    return (labels[-1] if labels else None), [
+        name for name in sample.names if name not in labels and not re.match(TOTAL, name)
+    ]
 
 
 def _from_matrix(
@@ -159,6 +180,9 @@ def _from_matrix(
 ) -> Sample:
     label, names = _matrix_columns(sample, given)
     frame, unreadable = sample.whole()
+    if label is not None and is_text(frame[label]):
+        is_total = pc.match_substring_regex(tidy_text(frame[label]), TOTAL).fill_null(False)
+        frame = {name: column.filter(pc.invert(is_total)) for name, column in frame.items()}
     coded = encode(_stacked([frame.pop(name) for name in names]))
     texts = pd.Series(as_text(coded.values), dtype="str").str.strip()
     texts = texts.str.replace("(?i)^(true|t|x|y|yes)$", "1", regex=True)
@@ -285,5 +309,6 @@ def _stacked(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
 
 
 def _sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:
+    """Its columns are all in memory, so each may be searched for dates."""
     load = by_column(frame.pop, unreadable)
-    return Sample(Table(list(frame), load, like.typed, like.guesses))
+    return Sample(Table(list(frame), load, like.typed, like.guesses, dated=list(frame)))

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -18,18 +19,20 @@ Frame = dict[str, pa.ChunkedArray]
 
 SEPARATORS = ("|", ";", ",", " ")
 MIN_LISTED_SHARE = 0.2
+PLURAL = re.compile(f"({columns.ITEM}|id|code|name|title)s$|list$|seq(uence)?$|history$")
 
 
-def unnested(frame: Frame, item: str | None) -> Frame:
+def unnested(frame: Frame, item: str | None, within: str = "") -> Frame:
     """Records as columns such as `items.sku`, and a row for each element of the list of items."""
     frame = dict(pair for name, column in frame.items() for pair in _fields(name, column))
-    leaves = {leaf: name for name, column in frame.items() for leaf in _leaves(name, column.type)}
+    inner = [name for name in frame if name.startswith(within)]
+    leaves = {leaf: name for name in inner for leaf in _leaves(name, frame[name].type)}
     wanted = [columns.find(list(leaves), item)] if item else columns.usual(list(leaves), "item")
     lists = [leaves[leaf] for leaf in wanted if leaf and tags.is_list(frame[leaves[leaf]])]
     if not lists:
         return frame
     name = max(lists, key=lambda each: len(pc.list_flatten(frame[each])))
-    frame = unnested(exploded(frame, name), item)
+    frame = unnested(exploded(frame, name), item, name)
     # Trackers give one item as properties.sku, and several as properties.products.sku.
     for field in [each for each in frame if each.startswith(f"{name}.")]:
         single = name[: name.rfind(".") + 1] + field[len(name) + 1 :]
@@ -48,15 +51,13 @@ def exploded(frame: Frame, name: str) -> Frame:
     rows = np.repeat(np.arange(len(lengths)), np.maximum(lengths, 1))
     is_empty = lengths[rows] == 0
     elements = pa.array(np.cumsum(~is_empty) - 1, mask=is_empty)
-    return {
-        other: pc.list_flatten(column).take(elements)
-        if tags.is_list(column) and np.array_equal(_lengths(column), lengths)
-        else column.take(rows)
-        for other, column in frame.items()
-        if columns.tier(other, "item") is not None
-        or not tags.is_list(column)
-        or np.array_equal(_lengths(column), lengths)  # other lists would only be copied
-    }
+    result = {}
+    for other, column in frame.items():
+        if tags.is_list(column) and np.array_equal(_lengths(column), lengths):
+            result[other] = pc.list_flatten(column).take(elements)
+        elif not (tags.is_list(column) and pa.types.is_nested(column.type.value_type)):
+            result[other] = column.take(rows)  # other lists of records would only fill the memory
+    return result
 
 
 def parsed(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -76,7 +77,7 @@ def separator(cells: Cells, name: str, is_sure: bool) -> str | None:
     if not is_text(cells.column):
         return None
     is_bracketed = cells.share(r"[\[{].*[]}]") == 1
-    is_plural = columns.plain(name).endswith(("s", "list", "seq", "history"))
+    is_plural = bool(PLURAL.search(columns.plain(name)))
     for mark in SEPARATORS:
         if not (several := cells.values.str.contains(mark, regex=False)).any():
             continue
@@ -100,6 +101,7 @@ def split(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     texts = pc.replace_substring_regex(tidy_text(column), r"(?s)^[\[{](.*)[\]}]$", r"\1")
     rows, parts = tags.split_tags(texts, rf"[{mark}]")
     parts = pc.replace_substring_regex(parts, r"""^(?:"(.*)"|'(.*)')$""", r"\1\2")
+    parts = pc.replace_substring_regex(parts, r"^\d+ ?[x\x{D7}] ", "")  # 2 x tea
     offsets = np.searchsorted(rows, np.arange(len(texts) + 1))
     return pa.chunked_array([pa.LargeListArray.from_arrays(offsets, parts)])
 

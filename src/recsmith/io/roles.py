@@ -22,7 +22,7 @@ ROLES = (
     *("status", "weight", "title"),
 )
 UNIX_TIME = r"\d{8,19}([.,]\d+)?|\d[.,]\d+[eE]\+\d+"
-TIME_HINT = re.compile("date|time|stamp|when|day|at$|on$|ts$|dt$")
+TIME_HINT = re.compile(r"(?i:date|time|stamp|when|day|[\W_](at|on|ts|dt)$)|[a-z](At|On)$")
 # Columns that a log has beside its users and items, and that no elimination should leave as those.
 OTHER_NAMES = re.compile(
     "^(column\\d*|unnamed\\d*|index|row.*|id)$|price|amount|total|cost|revenue|value|count|weight"
@@ -62,7 +62,12 @@ class _Assigner:
         listed_share: Callable[[Cells], float],
     ) -> None:
         self.sample, self.options, self.listed_share = sample, options, listed_share
-        self.given, self.earlier = options.named_columns(), earlier
+        ignored = {
+            name.removesuffix("_col"): columns.IGNORE
+            for name, value in (earlier.options if earlier else {}).items()
+            if name.endswith("_col") and value == columns.IGNORE
+        }
+        self.given, self.earlier = ignored | options.named_columns(), earlier
         self.before = {} if earlier is None else earlier.columns
         names, guesses = sample.names, sample.table.guesses
         self.roles = {
@@ -145,7 +150,9 @@ class _Assigner:
 
     def item(self) -> str | None:
         found = self.candidates("item")
-        if not found and "user" in self.roles:  # its description may be all that a log has of an item
+        if (
+            not found and "user" in self.roles
+        ):  # its description may be all that a log has of an item
             found = {n: 0 for n in self.candidates("title") if columns.plain(n) != "name"}
         if len(found) > 1 and self.options.items is not None:
             shares = {name: self.listed_share(self.sample[name]) for name in found}
@@ -206,20 +213,24 @@ class _Assigner:
         wanted = "order" not in self.given if self.earlier is None else "time" in self.before
         if not found and wanted:
             found = dict.fromkeys(filter(self.holds_times, self.free()), 0)
+            for owner in [self.roles[role] for role in ("user", "item") if role in self.roles]:
+                if len(found) > 1:  # rather than the day on which a user joined
+                    own = [n for n in found if not self.sample[owner].determine(self.sample[n])]
+                    found = dict.fromkeys(own, 0) or found
         if self.unnamed:
             return next(iter(found), None)
         return self.one_of("time", list(self.best_tier(found)), self.are_close)
 
     def holds_times(self, name: str) -> bool:
         word, table = columns.plain(name), self.sample.table
-        is_hinted = bool(TIME_HINT.search(word))
+        is_hinted = bool(TIME_HINT.search(name))
         if columns.OTHER_DATES.search(word) or self.roles.get("weight") == name:
             return False
         if name in self.unnamed[2:] or re.search("(time|stamp|date|_at|_ts)$", name.lower()):
             cells = self.sample[name]
             if cells.share(UNIX_TIME) > MOSTLY and self.are_recent(cells):
                 return cells.filled_share > 0.5
-        if table.typed and table.dated and name not in table.dated and not is_hinted:
+        if table.typed and not (name in table.dated or name in self.unnamed or is_hinted):
             return False  # a column of a typed source is not loaded just to be looked at
         return self.sample[name].are_dates and self.sample[name].filled_share >= 0.5
 
@@ -296,6 +307,8 @@ class _Assigner:
         if self.sample.table.guesses.get("quantity"):  # a sparse matrix has ratings on request
             return None if self.options.min_rating is None else self.sample.table.guesses["rating"]
         found = self.candidates("rating")
+        if self.before:  # a few later rows cannot overturn what the first file showed
+            found = {name: at for name, at in found.items() if at < 1}
         found = {
             name: at
             for name, at in found.items()
@@ -336,13 +349,14 @@ class _Assigner:
             ]
             free = [n for n in free if _could_be_ids(sample[n])]
             free = [n for n in free if re.search(f"{columns.ID}$", columns.plain(n))] or free
-            return free[0] if other and len(free) == 1 else None
+            return free[0] if len(free) == 1 and other and not sample[other].are_unique else None
         free = [name for name in free if name in self.unnamed]
         if role == "user" and len(free) > 2 and sample[free[0]].are_row_numbers:
             return free[not feedback.is_scale(sample[free[2]]) and _could_be_ids(sample[free[2]])]
         if role == "item" and other in self.unnamed and "user" not in self.given:
             free = [name for name in free if self.unnamed.index(name) > self.unnamed.index(other)]
         if role == "item" and free:  # as with an artist, and then a track
+            free = [name for name in free if not _are_measures(sample[name])] or free
             cells = sample[free[0]]
             finer = [
                 n for n in free[1:] if sample[n].determine(cells) and not cells.determine(sample[n])
@@ -360,6 +374,8 @@ class _Assigner:
                     readings["each order stands alone"] = flag("user-col", self.roles["basket"])
                 elif not self.unnamed:
                     readings["that row is data"] = "--no-header"
+                if role == "item":
+                    readings["a row holds several items"] = "--layout"
                 listed = ", ".join(map(repr, names[:50]))
                 raise self.sample.question(f"There is no {role} column among {listed}", readings)
         if self.roles["user"] == self.roles["item"]:
@@ -380,7 +396,10 @@ def _are_line_numbers(cells: Cells) -> bool:
     return bool(is_run and len(cells.values) >= MIN_ROWS and (np.diff(counts) <= 1).all())
 
 
+def _are_measures(cells: Cells) -> bool:
+    return cells.share(r"-?\d{1,4}[.,]\d+") > 0.4 or cells.are_dates or cells.are_clock_times
+
+
 def _could_be_ids(cells: Cells) -> bool:
-    is_measure = cells.share(r"-?\d+[.,]\d*[1-9]\d*") > 0.2 or cells.are_dates
     is_varied = cells.n_distinct >= MIN_ROWS / 2 and not cells.are_row_numbers
-    return is_varied and cells.filled_share > 0.5 and not (is_measure or cells.are_clock_times)
+    return is_varied and cells.filled_share > 0.5 and not _are_measures(cells)

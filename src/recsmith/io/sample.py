@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from recsmith.arrays import Doubles, Mask
 from recsmith.errors import DataError
-from recsmith.io.cells import GAP_MARKS, ZERO_DECIMALS, as_text, is_text, without_views
+from recsmith.io.cells import GAP_MARKS, ZERO_DECIMALS, as_text, without_views
 from recsmith.io.table import RUN_ROWS, RUNS, Columns, Table, by_column
 
 # Fewer rows than this are no evidence for or against a reading.
@@ -45,6 +45,8 @@ class Cells:
 
     @cached_property
     def is_filled(self) -> Mask:
+        if pa.types.is_primitive(self.column.type):
+            return ~np.asarray(self.column.is_null(nan_is_null=True))
         return (self.texts != "").to_numpy(bool)
 
     @cached_property
@@ -53,7 +55,7 @@ class Cells:
 
     @property
     def filled_share(self) -> float:
-        return len(self.values) / max(len(self.column), 1)
+        return int(self.is_filled.sum()) / max(len(self.column), 1)
 
     @cached_property
     def n_distinct(self) -> int:
@@ -68,21 +70,24 @@ class Cells:
         """Of the filled cells, those that match."""
         return float(self.values.str.fullmatch(pattern).mean()) if len(self.values) else 0.0
 
+    def mostly(self, pattern: str) -> bool:
+        """For patterns of text, which no typed number matches."""
+        kind = self.column.type
+        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+        return not is_number and self.share(pattern) > MOSTLY
+
     @property
     def are_dates(self) -> bool:
-        return self.share(DATE) > MOSTLY
+        return self.mostly(DATE)
 
     @property
     def are_clock_times(self) -> bool:
-        return self.share(CLOCK) > MOSTLY
+        return self.mostly(CLOCK)
 
     @property
     def are_nested(self) -> bool:
         """Lists or records, typed or written out."""
-        kind = self.column.type
-        return pa.types.is_nested(kind) or (
-            is_text(self.column) and self.share(r"\[.*]|\{.*}") == 1
-        )
+        return pa.types.is_nested(self.column.type) or self.mostly(r"(?s)\[.*]|\{.*}")
 
     @property
     def are_unique(self) -> bool:
@@ -119,11 +124,7 @@ class Sample:
     def __getitem__(self, name: str) -> Cells:
         if name not in self.cells:
             column = self._held[name] = self._source.pop(name)
-            if len(column) > RUNS * RUN_ROWS:  # runs of rows keep the lines of an order together
-                starts = np.linspace(0, len(column) - RUN_ROWS, RUNS).astype(int)
-                runs = [chunk for at in starts for chunk in column.slice(at, RUN_ROWS).chunks]
-                column = pa.chunked_array([pa.concat_arrays(runs)])  # a copy, which holds no more
-            self.cells[name] = Cells(without_views(column))
+            self.cells[name] = Cells(_thinned(column))
         return self.cells[name]
 
     def _release(self, name: str) -> pa.ChunkedArray:
@@ -148,6 +149,18 @@ class Sample:
         options = ", or ".join(f"{option} if {reading}" for reading, option in readings.items())
         first = " ".join(f"[{' | '.join(row)}]" for row in rows)
         return DataError(f"{doubt}; pass {options}. The first rows are {first}.")
+
+
+def _thinned(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Runs of rows, which keep the lines of an order together. They do not hold on to the rest."""
+    runs = [column]
+    if len(column) > RUNS * RUN_ROWS:
+        starts = np.linspace(0, len(column) - RUN_ROWS, RUNS).astype(int)
+        runs = [column.slice(at, RUN_ROWS) for at in starts]
+    chunks = [chunk for run in runs for chunk in without_views(run).chunks]
+    if pa.types.is_dictionary(column.type):
+        chunks = [chunk.dictionary_decode() for chunk in chunks]
+    return pa.chunked_array([pa.concat_arrays(chunks)]) if chunks else column
 
 
 def flag(name: str, value: object) -> str:
