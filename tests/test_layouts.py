@@ -1,4 +1,4 @@
-"""One generated log, laid out as shops, trackers and data sets have it, reads as the same events."""
+"""One generated log, laid out as shops and trackers have it, reads as the same events."""
 
 import hashlib
 import json
@@ -103,26 +103,37 @@ TABLES = {
     "labels": picked(ALL, user="user", item="item", label=either(1, 0)),
     "scores": picked(ALL, user="user", item="item", Score="stars"),
     "event types": picked(ALL, user="user", item="item", event=either("view", "not_interested")),
-    "undoing events": picked(ALL, user="user", item="item", type=either("cart", "remove_from_cart")),
+    "undoing events": picked(
+        ALL, user="user", item="item", type=either("cart", "remove_from_cart")
+    ),
     "-1 for not rated": picked(
         ALL, user="user", item="item", rating=(ALL["stars"] * 2).mask(ALL["good"] & IS_FIRST, -1)
     ),
     "views have no rating": picked(
-        ALL, user="user", item="item", rating=ALL["stars"].mask(ALL["good"] & ~IS_FIRST),
+        ALL,
+        user="user",
+        item="item",
+        rating=ALL["stars"].mask(ALL["good"] & ~IS_FIRST),
         event=np.where(ALL["good"] & ~IS_FIRST, "view", "rate"),
     ),
-    "views have no quantity": picked(user="user", item="item", qty=LOG["line"].where(LOG["line"] > 2)),
+    "views have no quantity": picked(
+        user="user", item="item", qty=LOG["line"].where(LOG["line"] > 2)
+    ),
     "items in a cell": LOG.groupby(["order", "user"])["sku"].agg(", ".join).reset_index(),
-    "counted items in a cell": ("2 x " + LOG["name"]).groupby(LOG["user"]).agg("; ".join)
-    .reset_index(name="products").replace(" (?=5)", "", regex=True),
+    "counted items in a cell": ("2 x " + LOG["name"])
+    .groupby(LOG["user"])
+    .agg("; ".join)
+    .reset_index(name="products")
+    .replace(" (?=5)", "", regex=True),
     "numbered columns": LOG.pivot(index=["user", "order"], columns="line", values="sku")
-    .add_prefix("Item ").reset_index(),
+    .add_prefix("Item ")
+    .reset_index(),
     "a matrix of ratings": MATRIX.reset_index(),
     "a matrix with totals": pd.crosstab(
         LOG["user"].astype(str), LOG["item"], margins=True, margins_name="Grand Total"
     ).reset_index(),
     "items by users": pd.crosstab(LOG["item"], LOG["user"]).reset_index(),
-}  # fmt: skip
+}
 SAVERS = {
     "a.csv": lambda frame, path: frame.to_csv(path, index=False),
     "windows.csv": lambda frame, path: frame.to_csv(
@@ -179,22 +190,31 @@ BLOCKS = "".join(
 TEXTS = {
     "the time second": bare("user", "date", "item"),
     "a row number first": LOG[["user", "item", "stars"]].to_csv(header=False),
-    "places before the item": bare("user", "date", "north", "item", log=LOG.eval("north = item / 7")),
-    "counts": bare("user", "item", "n", log=LOG.assign(n=np.resize([1, 1, 1, 1, 1, 2, 2, 3, 5], len(LOG)))),
+    "places before the item": bare(
+        "user", "date", "north", "item", log=LOG.eval("north = item / 7")
+    ),
+    "counts": bare(
+        "user", "item", "n", log=LOG.assign(n=np.resize([1, 1, 1, 1, 1, 2, 2, 3, 5], len(LOG)))
+    ),
     "types of event": bare("user", "item", "did", log=ALL.assign(did=either("buy", "refund"))),
-    "numbered by pandas": ALL[["user", "item", "stars", "time"]].set_axis(range(4), axis=1).to_csv(),
+    "numbered by pandas": ALL[["user", "item", "stars", "time"]]
+    .set_axis(range(4), axis=1)
+    .to_csv(),
     "aligned": "".join(f"  {user}   {item} \n" for user, item in pairs_in(LOG)),
     "histories": HISTORIES,
     "blocks": BLOCKS,
     "a matrix with no names": pd.crosstab(LOG["user"], LOG["item"]).rename_axis(None).to_csv(),
     "quotes as text": lines(
-        ([user, item, {5: '"heroes', 90: 'vinyl 12"'}.get(at, "x")]
-         for at, (user, item) in enumerate(pairs_in(LOG))), "\t",
+        (
+            [user, item, {5: '"heroes', 90: 'vinyl 12"'}.get(at, "x")]
+            for at, (user, item) in enumerate(pairs_in(LOG))
+        ),
+        "\t",
     ),
     "escaped quotes": "user;item;note\n"
     + "".join(f'"{user}";"{item}";"a \\"b\\"; c"\n' for user, item in pairs_in(LOG)),
     "orders that continue": SHOP.assign(Name=SHOP["Name"].where(IS_FIRST)).to_csv(index=False),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", TEXTS)
@@ -249,7 +269,9 @@ def test_a_basket_in_each_row(saved):
     expected = {(at, int(name[6:])) for at, names in enumerate(baskets, 1) for name in names}
     padded = pd.DataFrame([names + [None] * (6 - len(names)) for names in baskets])
     one_hot = pd.crosstab(LOG["order"], LOG["name"]).astype(bool).reset_index(drop=True)
-    for source in (saved(lines(baskets)), padded, saved(padded, "a.xlsx"), one_hot):
+    for top in ("", "sep=,\n", "Sales of May\n\n", lines([[f"Item {n}" for n in range(1, 7)]])):
+        assert pairs(rs.read(saved(top + lines(baskets)))) == expected
+    for source in (padded, saved(padded, "a.xlsx"), one_hot):
         assert pairs(rs.read(source)) == expected
 
 
@@ -282,6 +304,7 @@ QUESTIONS = {
         picked(user=LOG["user"].mask(LOG["user"].duplicated()), item="item"),
         "--layout orders",
     ),
+    "a matrix with more": (MATRIX.reset_index().assign(city="Bonn"), "--layout matrix"),
     "a finer column": (
         bare("user", "artist", "item", log=LOG.eval("artist = item // 2")),
         "--item-col 3",
@@ -411,11 +434,14 @@ def titles(data):
     [
         ({"sku": "sku"}, {"Handle": ITEMS.index // 2, "Title": "name", "Variant SKU": "sku"}),
         ({"book_id": "item"}, {"book_id": ITEMS["item"] + 25, "id": "item", "title": "name"}),
-        ({"asin": LOG["item"] * 9 + LOG["line"], "parent_asin": "item"}, {"title": "name", "parent_asin": "item"}),
+        (
+            {"asin": LOG["item"] * 9 + LOG["line"], "parent_asin": "item"},
+            {"title": "name", "parent_asin": "item"},
+        ),
         ({"item": "00" + LOG["item"].astype(str)}, {"item": "item", "title": "name"}),
         ({"item": "item"}, {"item": "00" + ITEMS["item"].astype(str), "title": "name"}),
     ],
-)  # fmt: skip
+)
 def test_the_table_of_items_is_matched_by_its_values(log, items):
     data = rs.read(picked(user="user", **log), items=picked(ITEMS, **items))
     assert titles(data) == [f"Thing {str(item)[-3:]}" for item in data.items.to_list()]
@@ -462,6 +488,11 @@ def test_a_long_file_is_judged_by_a_sample(name, saved, monkeypatch):
         monkeypatch.setattr(f"recsmith.io.{module}.RUN_ROWS", 20)
     for source in (TABLES[name], saved(TABLES[name])):
         assert pairs(rs.read(source)) == pairs_in(LOG)
+
+
+def test_a_view_may_have_the_quantity_0():
+    frame = picked(user="user", item="item", qty=LOG["line"] - 1).assign(event="view_item")
+    assert len(rs.read(frame)) == len(LOG)
 
 
 def test_hashed_orders_go_by_their_rows():

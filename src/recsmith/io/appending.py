@@ -73,7 +73,7 @@ def _new_rows(fresh: Interactions, log: Interactions) -> Interactions:
 
 
 def _without_overruled(data: Interactions) -> Interactions:
-    """A pair's latest rating counts. An item keeps its last events, which the model has a place for."""
+    """A pair's latest rating counts. No item loses all its events, as the model knows it."""
     if len(data.dislikes) == 0 or data.events.rating is None:
         return data
     items = data.items.extended(data.disliked_items)

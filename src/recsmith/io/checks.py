@@ -62,6 +62,7 @@ def require_plausible(ids: Ids, n_rows: int, sample: Sample, name: str, role: st
     cells = sample[name]
     if name == role or len(cells.column) < MIN_ROWS:
         return
+    is_scale = len(ids) <= 6 and n_rows >= MIN_UNIQUE_ROWS and cells.share(r"-?\d") == 1
     if cells.are_dates or cells.are_clock_times:
         doubt = "holds dates or times"
     elif (
@@ -72,7 +73,7 @@ def require_plausible(ids: Ids, n_rows: int, sample: Sample, name: str, role: st
         doubt = "has another value in every row"
     elif role == "item" and len(ids) == 1:
         doubt = "has the same value in every row"
-    elif role == "item" and columns.tier(name, role) is None and _is_measure(ids, n_rows):
+    elif role == "item" and columns.tier(name, role) is None and (cells.are_measures or is_scale):
         doubt = "looks like ratings or amounts"
     else:
         return
@@ -83,9 +84,3 @@ def require_plausible(ids: Ids, n_rows: int, sample: Sample, name: str, role: st
     raise sample.question(
         f"The {role} would be the column {name!r}, which {doubt}", readings, [name]
     )
-
-
-def _is_measure(ids: Ids, n_rows: int) -> bool:
-    texts = pd.Series(ids.values[:1000].cast(pa.large_string()), dtype="str")
-    is_scale = len(ids) <= 6 and n_rows >= MIN_UNIQUE_ROWS and texts.str.fullmatch(r"-?\d").all()
-    return bool(is_scale or texts.str.fullmatch(r"-?\d{1,4}[.,]\d+").mean() > 0.4)

@@ -78,6 +78,14 @@ USUAL_NAMES = {
     ),
 }
 TIERS = {role: [re.compile(tier) for tier in tiers] for role, tiers in USUAL_NAMES.items()}
+# Usual names that could as well be an item in a list.
+NOUNS = {
+    noun + ending
+    for noun in re.findall(r"\w+", f"{ITEM}|{USER}|artist|title|history")
+    for ending in ("", "s")
+    if noun not in ("item", "product", "sku", "user", "customer")
+}
+NUMBERED = re.compile(r"(item|product|sku|article|artikel)(id|name)?\d+")
 IGNORE = "none"
 # Prefixes that make a usual name that of a line, of staff, or of some other item.
 OTHER_OWNERS = re.compile(
@@ -120,9 +128,10 @@ def without_prefix(name: str) -> list[str]:
 
 
 def is_usual(name: str) -> bool:
-    """Whether it is a sure sign of a header. Words such as "like" and "cancelled" are also data."""
+    """Whether it is a sign of a header. Words such as "like" and "books" are as likely data."""
     roles = ("user", "item", "time", "order", "basket", "quantity", "event", "title")
-    return "." not in name and (
+    is_word = plain(name) in NOUNS and plain(name).endswith(("s", "history"))
+    return not ("." in name or is_word) and (
         tier(name, "rating") == 0 or any(tier(name, role) is not None for role in roles)
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsmith.arrays import Doubles, Floats, Mask
+from recsmith.arrays import Array, Doubles, Floats, Mask
 from recsmith.data.history import Events
 from recsmith.errors import DataError
 from recsmith.io import columns
@@ -174,7 +174,9 @@ def overruled(events: Events, low: Mask, rated: Mask, kept: Mask) -> Mask:
     if len(disputed) == 0:
         return result
     rows = np.flatnonzero(kept & pd.Index(pair).isin(disputed))
-    keys = [each[rows] for each in (events.basket, events.step, events.time) if each is not None]
+    keys: list[Array] = [
+        each[rows] for each in (events.basket, events.step, events.time) if each is not None
+    ]
     rows = rows[np.lexsort([low[rows], *(keys or [rows]), rated[rows], pair[rows]])]
     is_last = np.diff(pair[rows], append=-1) != 0
     result[rows] = low[rows] != low[rows[is_last]][np.cumsum(is_last) - is_last]

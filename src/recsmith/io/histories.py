@@ -16,8 +16,9 @@ from recsmith.data.report import ReadReport
 from recsmith.errors import DataError
 from recsmith.io import columns
 from recsmith.io.conditions import parse_conditions
-from recsmith.io.events import LATEST_TIME, EventReader
+from recsmith.io.events import EventReader
 from recsmith.io.options import ReadOptions
+from recsmith.io.rows import LATEST_TIME
 from recsmith.io.sample import Sample
 from recsmith.io.sources import open_table, reading
 from recsmith.runtime.options import log

@@ -62,7 +62,7 @@ class Keys:
             return Sample(table), flat
 
     def listed_share(self, cells: Cells) -> float:
-        ids = _ids(cells.column) if not cells.are_nested else pd.Index([])
+        ids = pd.Index(cells.values.drop_duplicates())
         shares = [_share(ids, keys) for _, table in self.tables for keys in table.values()]
         return max(shares, default=0)
 

@@ -10,32 +10,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
-from recsmith.arrays import Array, Mask
+from recsmith.arrays import Array
 from recsmith.data.report import ReadReport
 from recsmith.errors import DataError
 from recsmith.io import columns, nested, tags
 from recsmith.io.catalogue import TOTAL
 from recsmith.io.cells import as_text, encode, is_text, read_numbers, tidy_text
-from recsmith.io.nested import Frame
 from recsmith.io.options import ReadOptions
-from recsmith.io.roles import order_key
-from recsmith.io.sample import MIN_ROWS, Cells, Sample
+from recsmith.io.orders import last_where, with_order_cells
+from recsmith.io.sample import MIN_ROWS, Cells, Frame, Sample, sample_of
 from recsmith.io.table import (
     BLOCK_HEAD,
     SAMPLE_ROWS,
     Header,
-    Table,
     are_lists,
-    by_column,
     is_nameless,
 )
 
 # In these, no column is the item.
 WITHOUT_ITEM_COLUMN = ("baskets", "histories", "matrix", "blocks")
 MIN_MATRIX_COLUMNS = 5
-MATRIX_CELL = r"(?i)-?\d+([.,]\d+)?|true|false|t|x|y|n|yes|no"
+MATRIX_CELL = r"(?i)-?\d+([.,]\d+)?(e[-+]\d+)?|true|false|t|x|y|n|yes|no"
 NOT_RATED = 99  # in a matrix whose other values are at most 10
-NUMBERED = re.compile(r"(item|product|sku|article|artikel)(id|name)?\d+")
+MAX_LONG_ROW_SHARE = 0.1
 
 
 def header_for(options: ReadOptions, first: ReadReport) -> Header:
@@ -51,8 +48,8 @@ def reshaped(sample: Sample, options: ReadOptions, first: ReadReport) -> tuple[s
     given, layout = options.named_columns(), options.layout or first.layout
     if options.layout == "events":
         return "events", sample
-    has_both = all(_named(sample, given, role) for role in ("user", "item"))
-    if layout not in WITHOUT_ITEM_COLUMN or (first.columns and has_both and not _is_bare(sample)):
+    has_both = all(sample.named(given, role) for role in ("user", "item"))
+    if layout not in WITHOUT_ITEM_COLUMN or (first.columns and has_both and not sample.is_bare):
         layout = _detected(sample, given)
     if layout in ("baskets", "histories"):
         sample = _from_lists(sample, given, layout, is_later=bool(first.columns))
@@ -65,8 +62,8 @@ def reshaped(sample: Sample, options: ReadOptions, first: ReadReport) -> tuple[s
         for name in frame:
             if is_text(frame[name]) and sample[name].are_nested:
                 frame[name] = nested.parsed(frame[name])
-        sample = _sample_of(nested.unnested(frame, given.get("item")), sample.table, unreadable)
-    elif filled := _from_orders(sample, given, "orders" in (options.layout, first.layout)):
+        sample = sample_of(nested.unnested(frame, given.get("item")), sample.table, unreadable)
+    elif filled := with_order_cells(sample, given, "orders" in (options.layout, first.layout)):
         return "orders", filled
     return layout, sample
 
@@ -94,12 +91,12 @@ def with_single_items(
                 frame[name] = nested.split(frame[name], mark)
     if "title" in roles and not tags.is_list(frame[roles["title"]]):
         del roles["title"]  # it is that of no single item
-    return mark, _sample_of(nested.exploded(frame, item), sample.table, unreadable)
+    return mark, sample_of(nested.exploded(frame, item), sample.table, unreadable)
 
 
 def _detected(sample: Sample, given: Mapping[str, str]) -> str:
-    user, item = _named(sample, given, "user"), _named(sample, given, "item")
-    if _is_bare(sample) and not given.keys() & {"user", "item"}:
+    user, item = sample.named(given, "user"), sample.named(given, "item")
+    if sample.is_bare and not given.keys() & {"user", "item"}:
         return _of_bare_rows(sample)
     is_sure = user and item and ("item" in given or columns.tier(item, "item") == 0)
     if is_sure and not any(sample[name].are_nested for name in (user, item) if name):
@@ -108,21 +105,11 @@ def _detected(sample: Sample, given: Mapping[str, str]) -> str:
         return "nested"
     if len(_numbered(sample.names)) > 1:
         return "histories" if user else "baskets"
-    return "matrix" if _is_matrix(sample, given) else "events"
-
-
-def _is_bare(sample: Sample) -> bool:
-    return "item" in sample.table.guesses
-
-
-def _named(sample: Sample, given: Mapping[str, str], role: str) -> str | None:
-    if role in given:
-        return columns.find(sample.names, given[role])
-    return next(iter(columns.usual(sample.names, role)), None)
+    return "matrix" if "item" not in given and _is_matrix(sample, given) else "events"
 
 
 def _numbered(names: Sequence[str]) -> list[str]:
-    return [name for name in names if NUMBERED.fullmatch(columns.plain(name))]
+    return [name for name in names if columns.NUMBERED.fullmatch(columns.plain(name))]
 
 
 def _of_bare_rows(sample: Sample) -> str:
@@ -131,7 +118,12 @@ def _of_bare_rows(sample: Sample) -> str:
     if len(heads.values) and BLOCK_HEAD.fullmatch(heads.values.iloc[0]):
         return "blocks"
     texts = [sample[name].texts[:SAMPLE_ROWS] for name in sample.names[:MIN_ROWS]]
+    readings = {"a row is a basket": "--layout baskets"}
+    readings["it is a user, and then their items"] = "--layout histories"
     if not are_lists([list(row) for row in zip(*texts, strict=True)]):
+        if sample.n_unreadable > max(MAX_LONG_ROW_SHARE * len(heads.column), 5):
+            readings["the longer rows are faulty"] = "--layout events"
+            raise sample.question("The rows have very different lengths", readings)
         return "events"
     second = sample[sample.names[1]].values
     is_among_items = heads.values.isin(second).mean()
@@ -139,8 +131,6 @@ def _of_bare_rows(sample: Sample) -> str:
         return "histories"
     if heads.n_distinct < len(heads.values) and is_among_items > 0.25:
         return "baskets"
-    readings = {"a row is a basket": "--layout baskets"}
-    readings["it is a user, and then their items"] = "--layout histories"
     raise sample.question("Each row lists several items", readings)
 
 
@@ -152,26 +142,38 @@ def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
     if len(names) < MIN_MATRIX_COLUMNS or sum(map(columns.is_usual, names)) > len(names) / 4:
         return False
     cells = [sample[name] for name in names[:SAMPLE_ROWS]]
-    if any(each.share(MATRIX_CELL) < 1 for each in cells if len(each.values)):
-        return False
     if label is None and any(each.n_distinct > MIN_ROWS for each in cells):  # a column of IDs
         return False
     values = pd.concat([each.texts for each in cells])
-    return bool(values.str.fullmatch(rf"(?i)|(0|{NOT_RATED})([.,]0+)?|false|no?").mean() > 0.25)
+    if values.str.fullmatch(rf"(?i)|(0|{NOT_RATED})([.,]0+)?|false|no?").mean() <= 0.25:
+        return False
+    others = [name for name in names[:SAMPLE_ROWS] if not _holds_marks(sample[name])]
+    if 0 < len(others) < len(cells) / 4:
+        readings = {"each column of numbers is an item": "--layout matrix"}
+        readings["one column holds the items"] = "--item-col NAME"
+        raise sample.question("The table looks like one of users x items, with more", readings)
+    return not others
+
+
+def _holds_marks(cells: Cells) -> bool:
+    return len(cells.values) == 0 or cells.share(MATRIX_CELL) > 0.5
 
 
 def _matrix_columns(sample: Sample, given: Mapping[str, str]) -> tuple[str | None, list[str]]:
     """The column that names the rows, if any, and the others."""
-    labels = [name for name in sample.names if is_nameless(name)]
+    nameless = [name for name in sample.names if is_nameless(name)]
+    labels = [name for name in nameless if sample[name].filled_share > 0.5]
     first = sample[sample.names[0]]
     if not labels and first.n_distinct == len(first.column) > 2:
         labels = sample.names[:1]
-    if user := _named(sample, given, "user"):
+    if user := sample.named(given, "user"):
         labels.append(user)
-    elif (item := _named(sample, given, "item")) and sample[item].are_unique:
+    elif (item := sample.named(given, "item")) and sample[item].are_unique:
         labels.append(item)
     return (labels[-1] if labels else None), [
-        name for name in sample.names if name not in labels and not re.match(TOTAL, name)
+        name
+        for name in sample.names
+        if name not in (*nameless, *labels) and not re.match(TOTAL, name)
     ]
 
 
@@ -179,6 +181,8 @@ def _from_matrix(
     sample: Sample, given: Mapping[str, str], decimal: str | None, is_later: bool
 ) -> Sample:
     label, names = _matrix_columns(sample, given)
+    if not (names := [name for name in names if _holds_marks(sample[name])]):
+        raise DataError("No column holds the numbers of a matrix; leave out --layout matrix.")
     frame, unreadable = sample.whole()
     if label is not None and is_text(frame[label]):
         is_total = pc.match_substring_regex(tidy_text(frame[label]), TOTAL).fill_null(False)
@@ -194,11 +198,11 @@ def _from_matrix(
     n_rows = len(coded.codes) // len(names)
     heads = pa.chunked_array([names])
     rows = _row_names(n_rows, at if is_later else None) if label is None else frame[label]
-    across = "user" if label and _named(sample, given, "item") == label else "item"
+    across = "user" if label and sample.named(given, "item") == label else "item"
     events = {label if label and columns.is_usual(label) else "user": rows.take(row)}
     events[across] = heads.take(at)
     events["cell"] = pa.chunked_array([numbers[coded.codes[at * n_rows + row]]])
-    return _sample_of(events, replace(sample.table, guesses={"rating": "cell"}), unreadable)
+    return sample_of(events, replace(sample.table, guesses={"rating": "cell"}), unreadable)
 
 
 def _from_lists(sample: Sample, given: Mapping[str, str], layout: str, is_later: bool) -> Sample:
@@ -215,15 +219,15 @@ def _from_lists(sample: Sample, given: Mapping[str, str], layout: str, is_later:
         lists = pa.FixedSizeListArray.from_arrays(cells.take(by_row).combine_chunks(), width)
     row, cells = tags.split_tags(lists, "")
     is_item, is_first = np.ones(len(row), bool), np.diff(row, prepend=-1) > 0
-    heads = cells.filter(is_first)
+    heads, number = cells.filter(is_first), np.cumsum(is_first) - 1  # blank rows have none
     frame = {name: column.take(row) for name, column in frame.items()}
     if layout == "histories" and not numbered:
-        frame["user"], is_item = pa.chunked_array([heads.take(np.cumsum(is_first) - 1)]), ~is_first
+        frame["user"], is_item = pa.chunked_array([heads.take(number)]), ~is_first
     elif layout == "baskets":
-        frame["user"] = _row_names(len(lists), cells.to_pylist() if is_later else None).take(row)
+        frame["user"] = _row_names(len(heads), cells.to_pylist() if is_later else None).take(number)
     frame["item"] = pa.chunked_array([cells])
     frame = {name: column.filter(is_item) for name, column in frame.items()}
-    return _sample_of(frame, replace(table, typed=False, guesses={}), unreadable)
+    return sample_of(frame, replace(table, typed=False, guesses={}), unreadable)
 
 
 def _row_names(n_rows: int, content: Array | list[str] | None) -> pa.ChunkedArray:
@@ -240,75 +244,12 @@ def _from_blocks(sample: Sample) -> Sample:
     is_head = np.asarray(pc.ends_with(first, ":").fill_null(False))
     if not is_head.any():
         raise DataError("No line such as '17:' starts a block; leave out --layout blocks.")
-    items = pc.utf8_rtrim(first, ":").take(_last_where(is_head))
+    items = pc.utf8_rtrim(first, ":").take(last_where(is_head))
     frame = {"user": pa.chunked_array([first]), "item": pa.chunked_array([items]), **frame}
     frame = {name: column.filter(~is_head) for name, column in frame.items()}
-    return _sample_of(frame, sample.table, unreadable)
-
-
-def _from_orders(sample: Sample, given: Mapping[str, str], is_sure: bool) -> Sample | None:
-    """Exports give an order's customer, time or status on its first line only."""
-    user, time = _named(sample, given, "user"), _named(sample, given, "time")
-    marks = [name for name in (user, time, *columns.ranked(sample.names, "status")) if name]
-    if _is_bare(sample) or all(sample[name].is_filled.all() for name in marks):
-        return None
-    key = _named(sample, given, "basket") or order_key(sample)
-    if key and sample[key].filled_share > 0.9:
-        marks = [name for name in marks if _is_once_an_order(sample[name], sample[key])]
-        if not marks:
-            return None
-    else:
-        key, marks = None, [name for name in (user, time, key) if name]
-        item = _named(sample, given, "item")
-        if not (user and (is_sure or (item and _are_continued(sample, marks, sample[item])))):
-            return None
-    frame, unreadable = sample.whole()
-    filled = {name: Cells(column).is_filled for name, column in frame.items()}
-    is_head = np.logical_or.reduce([filled[name] for name in marks])
-    if key is None:
-        heads = _last_where(is_head)
-    else:
-        order = pd.Series(encode(frame[key]).codes).where(filled[key])
-        own = pd.Series(np.arange(len(order)))
-        heads = own.where(is_head).groupby(order).transform("first").fillna(own).to_numpy(int)
-        heads = np.where(is_head, own, heads)
-    is_continued = heads != np.arange(len(heads))
-    for name, column in frame.items():
-        if not filled[name][is_continued].any() and columns.tier(name, "item") is None:
-            frame[name] = column.take(heads)
-    return _sample_of(frame, sample.table, unreadable)
-
-
-def _is_once_an_order(cells: Cells, key: Cells) -> bool:
-    orders = pd.Series(cells.is_filled)[key.is_filled].groupby(key.values).agg(["sum", "size"])
-    return bool(orders["sum"].max() == 1 and orders["sum"][orders["size"] > 1].any())
-
-
-def _are_continued(sample: Sample, marks: Sequence[str], item: Cells) -> bool:
-    """Whether lines without a user lack the order and time too, which those of guests do not."""
-    user, *others = (sample[name].is_filled[item.is_filled] for name in marks)
-    if len(user) == 0 or not user[0] or user.mean() > 0.9:
-        return False
-    if others:
-        return bool(np.logical_or.reduce([user, *others]).mean() < 0.9)
-    if sample[marks[0]].are_unique and user.mean() < 0.5:
-        readings = {"those rows belong to the user above": "--layout orders"}
-        readings["they are of guests"] = "--layout events"
-        raise sample.question(f"Most rows have no {marks[0]!r}", readings)
-    return False
-
-
-def _last_where(mask: Mask) -> Array:
-    """For each row, the last one up to it in which `mask` holds."""
-    return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), 0))
+    return sample_of(frame, sample.table, unreadable)
 
 
 def _stacked(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     """The columns as text, one below the other."""
     return pa.chunked_array([tidy_text(part) for part in parts], pa.large_string())
-
-
-def _sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:
-    """Its columns are all in memory, so each may be searched for dates."""
-    load = by_column(frame.pop, unreadable)
-    return Sample(Table(list(frame), load, like.typed, like.guesses, dated=list(frame)))

@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsmith.arrays import Array
 from recsmith.errors import DataError
 from recsmith.io import columns, tags
 from recsmith.io.cells import is_text, tidy_text
-from recsmith.io.sample import MIN_ROWS, Cells
-
-Frame = dict[str, pa.ChunkedArray]
+from recsmith.io.sample import MIN_ROWS, Cells, Frame
 
 SEPARATORS = ("|", ";", ",", " ")
 MIN_LISTED_SHARE = 0.2
@@ -106,7 +105,7 @@ def split(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     return pa.chunked_array([pa.LargeListArray.from_arrays(offsets, parts)])
 
 
-def _lengths(lists: pa.ChunkedArray) -> np.ndarray:
+def _lengths(lists: pa.ChunkedArray) -> Array:
     return np.asarray(pc.list_value_length(lists).fill_null(0))
 
 

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
+from recsmith.arrays import Doubles
 from recsmith.data.baskets import names_sessions
 from recsmith.data.report import ReadReport
 from recsmith.data.timeline import DAY
 from recsmith.errors import DataError
 from recsmith.io import columns, feedback
 from recsmith.io.options import ReadOptions
+from recsmith.io.orders import order_key
 from recsmith.io.sample import MIN_ROWS, MOSTLY, Cells, Sample, flag
 from recsmith.io.times import read_times
 from recsmith.runtime.options import log
@@ -31,29 +34,9 @@ OTHER_NAMES = re.compile(
 )
 
 
-def assign_roles(
-    sample: Sample,
-    options: ReadOptions,
-    earlier: ReadReport | None,
-    listed_share: Callable[[Cells], float],
-) -> dict[str, str]:
-    """`listed_share` tells how many of a column's values the table of items has."""
-    return _Assigner(sample, options, earlier, listed_share).assign()
+class RoleAssigner:
+    """Has a method for each role, which finds its column among those that are still free."""
 
-
-def order_key(sample: Sample) -> str | None:
-    """The column that tells the orders. Shops also call it the order's name, as in #1001."""
-    has_lines = any(columns.plain(name).startswith("lineitem") for name in sample.names)
-    names = [
-        name
-        for name in sample.names
-        if columns.plain(name) in ("name", "order")
-        and sample[name].share(r".*\d.*" if has_lines else r"#\S*\d\S*") > MOSTLY
-    ]
-    return next(iter(columns.usual(sample.names, "basket") or names), None)
-
-
-class _Assigner:
     def __init__(
         self,
         sample: Sample,
@@ -61,6 +44,7 @@ class _Assigner:
         earlier: ReadReport | None,
         listed_share: Callable[[Cells], float],
     ) -> None:
+        """`listed_share` tells how many of a column's values the table of items has."""
         self.sample, self.options, self.listed_share = sample, options, listed_share
         ignored = {
             name.removesuffix("_col"): columns.IGNORE
@@ -91,7 +75,7 @@ class _Assigner:
             "basket": self.basket,
         }
         self.fill(finders)
-        self.fill({role: lambda role=role: self.left_over(role) for role in ("user", "item")})  # type: ignore[misc]
+        self.fill({role: partial(self.left_over, role) for role in ("user", "item")})
         self.fill({"rating": self.rating, "title": self.title})
         if "status" not in self.given:
             for at, name in enumerate(self.statuses(), 1):
@@ -129,7 +113,7 @@ class _Assigner:
         found = columns.ranked(self.free(), role)
         for name in self.free() if role in ("user", "item", "basket") else ():
             tiers = columns.ranked(columns.without_prefix(name), role).values()
-            if tiers and name not in found and _could_be_ids(self.sample[name]):
+            if tiers and name not in found and self.sample[name].could_be_ids:
                 found[name] = min(tiers) + 0.75
         return found
 
@@ -159,7 +143,7 @@ class _Assigner:
             found = {n: at for n, at in found.items() if shares[n] >= max(shares.values()) / 2}
         for name in [name for name in found if len(found) > 1]:
             cells, others = self.sample[name], (self.sample[n] for n in found if n != name)
-            if _are_line_numbers(cells) and not any(map(cells.determine, others)):
+            if cells.are_line_numbers and not any(map(cells.determine, others)):
                 del found[name]
         return self.best_id("item", found)
 
@@ -234,7 +218,7 @@ class _Assigner:
             return False  # a column of a typed source is not loaded just to be looked at
         return self.sample[name].are_dates and self.sample[name].filled_share >= 0.5
 
-    def seconds(self, cells: Cells) -> np.ndarray:
+    def seconds(self, cells: Cells) -> Doubles:
         with suppress(DataError):
             return read_times(cells.column, "time", self.options.day_first)
         return np.full(len(cells.column), np.nan)
@@ -332,10 +316,8 @@ class _Assigner:
         for name in self.candidates("title"):
             is_beside = name.startswith(parent) and "." not in name[len(parent) :]
             if is_beside and columns.plain(name) != "name":
-                titles = self.sample[name]
-                if len(cells.column) < MIN_ROWS or 2 * titles.n_distinct >= cells.n_distinct * (
-                    titles.filled_share
-                ):
+                least = cells.n_distinct * self.sample[name].filled_share / 2
+                if len(cells.column) < MIN_ROWS or self.sample[name].n_distinct >= least:
                     return name
         return None
 
@@ -347,16 +329,17 @@ class _Assigner:
             free = [
                 n for n in free if not (columns.is_usual(n) or OTHER_NAMES.search(columns.plain(n)))
             ]
-            free = [n for n in free if _could_be_ids(sample[n])]
+            free = [n for n in free if sample[n].could_be_ids]
             free = [n for n in free if re.search(f"{columns.ID}$", columns.plain(n))] or free
             return free[0] if len(free) == 1 and other and not sample[other].are_unique else None
         free = [name for name in free if name in self.unnamed]
         if role == "user" and len(free) > 2 and sample[free[0]].are_row_numbers:
-            return free[not feedback.is_scale(sample[free[2]]) and _could_be_ids(sample[free[2]])]
+            third = sample[free[2]]  # if that is a rating, each user has one row
+            return free[1] if third.could_be_ids and not feedback.is_scale(third) else free[0]
         if role == "item" and other in self.unnamed and "user" not in self.given:
             free = [name for name in free if self.unnamed.index(name) > self.unnamed.index(other)]
         if role == "item" and free:  # as with an artist, and then a track
-            free = [name for name in free if not _are_measures(sample[name])] or free
+            free = [name for name in free if not sample[name].are_measures] or free
             cells = sample[free[0]]
             finer = [
                 n for n in free[1:] if sample[n].determine(cells) and not cells.determine(sample[n])
@@ -387,19 +370,3 @@ class _Assigner:
                 f"--min-rating needs a rating column among {', '.join(map(repr, names))}; "
                 "name it with --rating-col."
             )
-
-
-def _are_line_numbers(cells: Cells) -> bool:
-    """1, 2, 3 and so on, each at most as often as the one before."""
-    values, counts = np.unique(cells.numbers, return_counts=True)
-    is_run = len(values) > 0 and values[0] in (0, 1) and (np.diff(values) == 1).all()
-    return bool(is_run and len(cells.values) >= MIN_ROWS and (np.diff(counts) <= 1).all())
-
-
-def _are_measures(cells: Cells) -> bool:
-    return cells.share(r"-?\d{1,4}[.,]\d+") > 0.4 or cells.are_dates or cells.are_clock_times
-
-
-def _could_be_ids(cells: Cells) -> bool:
-    is_varied = cells.n_distinct >= MIN_ROWS / 2 and not cells.are_row_numbers
-    return is_varied and cells.filled_share > 0.5 and not _are_measures(cells)

@@ -12,8 +12,11 @@ import pyarrow as pa
 
 from recsmith.arrays import Doubles, Mask
 from recsmith.errors import DataError
+from recsmith.io import columns
 from recsmith.io.cells import GAP_MARKS, ZERO_DECIMALS, as_text, without_views
 from recsmith.io.table import RUN_ROWS, RUNS, Columns, Table, by_column
+
+Frame = dict[str, pa.ChunkedArray]
 
 # Fewer rows than this are no evidence for or against a reading.
 MIN_ROWS = 20
@@ -24,6 +27,7 @@ DATE = (
     r"|\d\d?[- ][a-z]{3,9}[-, ]+(\d\d){1,2}|[a-z]{3,9}\.? \d\d?,? \d{4}"
     r"|[a-z]{3} \d\d [\d:]{8} \S+ \d{4})([T, ].*\d.*)?"
 )
+FRACTION = r"-?\d{1,4}[.,]\d+"  # longer ones, such as 1234567.1700000000, are IDs of cookies
 CLOCK = r"(?i)\d?\d:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?"
 
 
@@ -97,6 +101,22 @@ class Cells:
     def are_row_numbers(self) -> bool:
         return self.are_unique and (np.diff(np.sort(self.numbers)) == 1).mean() > MOSTLY
 
+    @property
+    def are_line_numbers(self) -> bool:
+        """1, 2, 3 and so on, each at most as often as the one before."""
+        values, counts = np.unique(self.numbers, return_counts=True)
+        is_run = len(self.values) >= MIN_ROWS and values[0] <= 1 and (np.diff(values) == 1).all()
+        return bool(is_run and (np.diff(counts) <= 1).all())
+
+    @property
+    def are_measures(self) -> bool:
+        return self.share(FRACTION) > 0.4 or self.are_dates or self.are_clock_times
+
+    @property
+    def could_be_ids(self) -> bool:
+        is_varied = self.n_distinct >= MIN_ROWS / 2 and not self.are_row_numbers
+        return is_varied and self.filled_share > 0.5 and not self.are_measures
+
     def are_plain(self, kind: pa.DataType) -> bool:
         """Whether the text parses as that type of number."""
         with suppress(pa.ArrowInvalid):
@@ -118,6 +138,7 @@ class Sample:
         self.table, self.names, self.cells = table, table.names, dict[str, Cells]()
         self._held: dict[str, pa.ChunkedArray] = {}
         self._source = table.sample() if table.sample else table.load(table.names)
+        self.n_unreadable = sum(self._source.unreadable.values())
         if table.sample is None:
             self.table = replace(table, load=by_column(self._release, self._source.unreadable))
 
@@ -127,11 +148,22 @@ class Sample:
             self.cells[name] = Cells(_thinned(column))
         return self.cells[name]
 
+    def named(self, given: Mapping[str, str], role: str) -> str | None:
+        """The column that is `given` for a role, or else the first with a usual name."""
+        if role in given:
+            return columns.find(self.names, given[role])
+        return next(iter(columns.usual(self.names, role)), None)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether the table has no header."""
+        return "item" in self.table.guesses
+
     def _release(self, name: str) -> pa.ChunkedArray:
         self[name]  # checks still need its sample
         return self._held.pop(name)
 
-    def whole(self) -> tuple[dict[str, pa.ChunkedArray], dict[str, int]]:
+    def whole(self) -> tuple[Frame, dict[str, int]]:
         """Every column in full, and the rows that could not be read."""
         loaded: Columns = self.table.load(self.names)
         return {name: without_views(loaded.pop(name)) for name in self.names}, loaded.unreadable
@@ -149,6 +181,12 @@ class Sample:
         options = ", or ".join(f"{option} if {reading}" for reading, option in readings.items())
         first = " ".join(f"[{' | '.join(row)}]" for row in rows)
         return DataError(f"{doubt}; pass {options}. The first rows are {first}.")
+
+
+def sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:
+    """Of a table that is made from another. All of it is in memory, so dates may be anywhere."""
+    load = by_column(frame.pop, unreadable)
+    return Sample(Table(list(frame), load, like.typed, like.guesses, dated=list(frame)))
 
 
 def _thinned(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 import pyarrow as pa
 
 from recsmith.errors import DataError
-from recsmith.io.columns import is_usual, plain, usual
+from recsmith.io.columns import NOUNS, NUMBERED, is_usual, plain, usual
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 30
@@ -18,8 +18,6 @@ RUNS, RUN_ROWS = 32, 128
 BLOCK_HEAD = re.compile(r"\w*\d:")
 # What programs call columns that have no names, such as column_1, _c0, f0 and V1.
 NUMBERING = re.compile(r"(?i)(column_?|col_?|_c|f|v|x)?(\d+)")
-# Usual names that could as well be an item in a list.
-NOUNS = {"book", "song", "track", "movie", "article", "artist", "title"}
 
 # Whether the first row names the columns. With "named", only known names make it a header.
 Header = bool | Literal["named"] | None
@@ -113,15 +111,14 @@ def find_layout(sample: Sequence[Sequence[str]], header: Header, hints: Collecti
         return layout
     width = _most_common([len(row) for row in rows if any(row)])
     first = None if header is False else named_header(rows, hints, alone=header != "named")
-    top = rows[0]
-    is_numbered = len(top) > 2 and _is_numbering(top) and len(top) == max(map(len, rows))
-    if header is not False and is_numbered:  # unless it is the user 0, the item 1 and the rating 2
-        first = 0 if len(top) > 3 or all(row[:1] != top[:1] for row in rows[1:]) else first
+    if header is not False and _numbers_columns(rows):
+        first = 0
     if header is not True and first is None:
-        if BLOCK_HEAD.fullmatch("".join(top)):
-            return _bare(width, 0)
-        if are_lists(rows):
-            return _bare(max(map(len, rows)), 0)
+        start = _below_titles(rows)
+        if BLOCK_HEAD.fullmatch("".join(rows[start])):
+            return _bare(width, start)
+        if are_lists(rows[start:]):
+            return _bare(max(map(len, rows)), start)
     if first is None:
         first = _first_full_row(rows)
         if header is None:
@@ -137,21 +134,41 @@ def _bare(width: int, start: int) -> Layout:
     return Layout(names, start, dict(zip(("user", "item"), names, strict=False)))
 
 
+def _numbers_columns(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row is a header such as 0, 1, 2, 3 or Item 1, Item 2, Item 3."""
+    top, below = rows[0], {cell for row in rows[1:] for cell in row}
+    if sum(bool(NUMBERED.fullmatch(plain(cell))) for cell in set(top) - below) > 2:
+        return len(top) == max(map(len, rows)) and not any(map(NUMBERED.match, map(plain, below)))
+    is_numbering = len(top) > 2 and len(top) == max(map(len, rows)) and _is_numbering(top)
+    # 0, 1, 2 may also be the first of the ratings of the user 0.
+    return is_numbering and (len(top) > 3 or all(row[:1] != top[:1] for row in rows[1:]))
+
+
+def _below_titles(rows: Sequence[Sequence[str]]) -> int:
+    """Where rows of any length start: after short ones and a blank one, or after Excel's sep=."""
+    filled = [sum(map(bool, row)) for row in rows[:5]]
+    if 0 in filled[:-1] and max(filled[: filled.index(0)], default=0) <= 2:
+        return filled.index(0) + 1
+    return int(len(rows) > 1 and "".join(rows[0]).startswith("sep="))
+
+
 def are_lists(rows: Sequence[Sequence[str]]) -> bool:
     """Whether rows list any number of items, so that a column has no meaning of its own."""
     lists = [cells for row in rows if (cells := [cell for cell in row if cell])]
-    if any(any(row[sum(map(bool, row)) :]) for row in rows):  # a list has no gaps
-        return False
+    second, third = ([cells[at] for cells in lists if len(cells) > at] for at in (1, 2))
+    shared = set(second) & set(third)
+    is_one_pool = len(shared) > 10 and all(
+        sum(map(shared.__contains__, each)) > len(each) / 4 for each in (second, third)
+    )
+    if n_gapped := sum(any(row[sum(map(bool, row)) :]) for row in rows):  # lists seldom have gaps
+        return is_one_pool and n_gapped < len(rows) / 20
     lengths = Counter(map(len, lists))
     if len(lengths) > 2 and max(lengths.values()) < 0.75 * len(lists) and max(lengths) > 5:
         return len({cell for cells in lists for cell in cells[1:]}) > max(lengths)
-    second, third = ([cells[at] for cells in lists if len(cells) > at] for at in (1, 2))
-    shared = set(second) & set(third)
-    return (
-        len(shared) > 10
-        and (len(lengths) > 2 or all(len(set(cells[1:])) >= len(cells) - 1 > 2 for cells in lists))
-        and all(sum(map(shared.__contains__, each)) > len(each) / 4 for each in (second, third))
-    )
+    # Two columns of numbers may share their values by chance, as items and counts do.
+    are_words = not any(cell.isdecimal() for cell in shared)
+    are_long = all(len(set(cells[1:])) >= len(cells) - 1 > 2 for cells in lists)
+    return is_one_pool and (are_words or are_long or len(lengths) > 2)
 
 
 def _heads_matrix(rows: Sequence[Sequence[str]]) -> bool:
