@@ -132,6 +132,12 @@ TABLES = {
     "a matrix with totals": pd.crosstab(
         LOG["user"].astype(str), LOG["item"], margins=True, margins_name="Grand Total"
     ).reset_index(),
+    "negative amounts": picked(ALL, user="user", item="item", amount=either(9.5, -9.5)),
+    "an average rating": picked(user="user", item="item", rating=LOG["item"] % 30 / 10 + 2),
+    "labelled parts": ("Qty: 2, Product SKU: " + LOG["sku"])
+    .groupby(LOG["user"])
+    .agg("|".join)
+    .reset_index(name="products"),
     "items by users": pd.crosstab(LOG["item"], LOG["user"]).reset_index(),
 }
 SAVERS = {
@@ -189,6 +195,7 @@ BLOCKS = "".join(
 )
 TEXTS = {
     "the time second": bare("user", "date", "item"),
+    "the time first": bare("at", "user", "item", log=LOG.eval("at = time + line")),
     "a row number first": LOG[["user", "item", "stars"]].to_csv(header=False),
     "places before the item": bare(
         "user", "date", "north", "item", log=LOG.eval("north = item / 7")
@@ -271,7 +278,8 @@ def test_a_basket_in_each_row(saved):
     one_hot = pd.crosstab(LOG["order"], LOG["name"]).astype(bool).reset_index(drop=True)
     for top in ("", "sep=,\n", "Sales of May\n\n", lines([[f"Item {n}" for n in range(1, 7)]])):
         assert pairs(rs.read(saved(top + lines(baskets)))) == expected
-    for source in (padded, saved(padded, "a.xlsx"), one_hot):
+    counted = lines(([len(names), *(name[6:] for name in names)] for names in baskets), " ")
+    for source in (saved(counted), padded, saved(padded, "a.xlsx"), one_hot):
         assert pairs(rs.read(source)) == expected
 
 
@@ -305,6 +313,10 @@ QUESTIONS = {
         "--layout orders",
     ),
     "a matrix with more": (MATRIX.reset_index().assign(city="Bonn"), "--layout matrix"),
+    "a flag of any name": (
+        picked(ALL, user="user", item="item", again="good"),
+        "--rating-col again",
+    ),
     "a finer column": (
         bare("user", "artist", "item", log=LOG.eval("artist = item // 2")),
         "--item-col 3",
@@ -463,6 +475,24 @@ def test_a_table_that_fits_badly_gets_a_question(shifts, doubt):
         rs.read(LOG[["user", "item"]], items=items)
     data = rs.read(LOG[["user", "item"]], items=items, items_key="id")
     assert set(data.catalogue.ids.to_list()) == set(items["id"])
+
+
+def test_what_goes_with_the_user_is_no_item():
+    with pytest.raises(rs.DataError, match="no item column"):
+        rs.read(picked(customer_id="user", postcode=LOG["user"] % 25))
+
+
+def test_a_matrix_without_a_header(saved):
+    ratings = MATRIX.fillna(99).reset_index(drop=True)
+    path = saved(
+        pd.concat([MATRIX.count(axis=1).reset_index(drop=True), ratings], axis=1).to_csv(
+            index=False, header=False
+        )
+    )
+    with pytest.raises(rs.DataError, match="--layout matrix --no-header"):
+        rs.read(path)
+    data = rs.read(path, layout="matrix", header=False)
+    assert {(user + 999, item + 498) for user, item in pairs(data)} == pairs_in(LOG)
 
 
 def test_a_reviews_title_is_no_items():

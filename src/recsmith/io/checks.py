@@ -20,7 +20,7 @@ GUESTS = (
 GUEST_FACTOR = 3
 # Any other user is in doubt with this share of the rows, and this many times those of the next.
 MAX_USER_SHARE, MAX_USER_FACTOR = 0.15, 5
-MIN_UNIQUE_ROWS = 100
+MIN_UNIQUE_ROWS = 50
 
 
 def nulls(ids: Ids) -> list[str]:

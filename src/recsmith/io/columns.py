@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from recsmith.errors import DataError, suggest
 
-ID = "(ids?|uu?id|guid|key|no|nr|num|number|code|ref|hash|idx|index|token)"
+ID = "(ids?|uu?id|guid|key|no|nr|num|number|nummer|code|ref|hash|idx|index|token)"
 USER = (
     "(user|usr|customer|cust|client|member|visitor|reviewer|buyer|shopper|account|person|household"
     "|subscriber|player|listener|reader|viewer|student|learner|patron|profile|contact|steam"
@@ -50,7 +50,7 @@ USUAL_NAMES = {
     "order": ("step|seq|sequence|sequence(no|number)|eventindex",),
     "basket": (
         "basket(id|no|number)?",
-        "order(id|no|number|nr|name)|(order)?incrementid",
+        "order(id|no|number|nr|name)|(order)?incrementid|(bestell|beleg)(nr|nummer)",
         "invoice(id|no|number|nr)?",
         "transaction(id|no|number)|receipt(id|no|number)?|(bill|ticket)(no|number)",
         "cartid",
@@ -62,7 +62,7 @@ USUAL_NAMES = {
         "(is)?(liked?|purchased|bought|converted)",
         "value|interaction|response|relevance",
     ),
-    "quantity": (f"({LINE}|item|product)?(quantity|qty)(ordered|refund)?|units",),
+    "quantity": (f"({LINE}|item|product)?(quantity|qty)(ordered|refund)?|units|menge",),
     "event": (
         "(event|action|behaviou?r|feedback|interaction|activity)(type|name)?|reaction",
         f"({ORDER}|operation)?type",
@@ -86,6 +86,7 @@ NOUNS = {
     if noun not in ("item", "product", "sku", "user", "customer")
 }
 NUMBERED = re.compile(r"(item|product|sku|article|artikel)(id|name)?\d+")
+AMOUNT = re.compile("(line|net|gross|total)?(amount|total|price|revenue|sales)")
 IGNORE = "none"
 # Prefixes that make a usual name that of a line, of staff, or of some other item.
 OTHER_OWNERS = re.compile(

@@ -61,9 +61,11 @@ def event_kinds(column: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
 
 
 def are_undone(column: pa.ChunkedArray, name: str) -> Mask:
-    """By a status such as "refunded", or by a yes or a date under a name such as "cancelled"."""
+    """By a status such as "refunded", a yes or a date under "cancelled", or an amount below 0."""
     coded = encode(column)
     texts = distinct_texts(coded)
+    if columns.AMOUNT.fullmatch(columns.plain(name)):
+        return coded.spread(texts.str.match(r"\D*[-(].*[1-9]").to_numpy(bool), False)
     undone = _words(texts).str.fullmatch(UNDONE)
     if re.search(columns.UNDONE, columns.plain(name)):
         undone |= _words(texts).str.fullmatch(YES) | texts.str.fullmatch(rf"{DATE}|1")
@@ -80,39 +82,56 @@ def from_words(column: pa.ChunkedArray) -> Doubles | None:
     return coded.spread(np.select(kinds, [1.0, 0.0], np.nan), np.nan)
 
 
-def is_scale(cells: Cells, is_named: bool = True) -> bool:
-    """Whether the cells could be ratings. A column without a name has to vary, too."""
+def is_scale(sample: Sample, name: str) -> bool:
+    """Whether a column could hold ratings. One without a name has to vary, too."""
+    cells, is_named = sample[name], columns.tier(name, "rating") is not None
     if _are_words(cells):
         return True
-    numbers = cells.numbers
-    fits = (np.abs(numbers) <= 10) & ((numbers * 2 % 1 == 0) | (not is_named))
+    numbers, top = cells.numbers, 100 if columns.plain(name) in ("score", "grade") else 10
+    fits = (np.abs(numbers) <= top) & ((numbers * 2 % 1 == 0) | (not is_named))
     return len(numbers) > 0 and fits.mean() > 0.995 and (is_named or cells.n_distinct > 1)
 
 
-def are_ratings(sample: Sample, name: str) -> bool:
-    """For a column whose name leaves it open. Counts are mostly 1, and ratings are not."""
-    cells = sample[name]
-    numbers = cells.numbers
-    if len(numbers) < MIN_ROWS:
-        return True
+def look_like_opinions(cells: Cells) -> bool:
+    """Yes and no, or five stars of which most are high."""
+    if len(cells.values) < MIN_ROWS or cells.n_distinct < 2:
+        return False
+    values = set(np.unique(cells.numbers))
+    are_stars = len(values) > 2 and values <= {1, 2, 3, 4, 5} and (cells.numbers > 3).mean() > 0.55
+    return _are_words(cells) or values in ({0, 1}, {-1, 1}) or are_stars
+
+
+def rating_question(sample: Sample, name: str, doubt: str) -> DataError:
     readings = {
-        "they are ratings": flag("rating-col", name),
+        "it holds ratings": flag("rating-col", name),
         "every row counts": "--rating-col none",
     }
-    if columns.tier(name, "rating") == 2:
+    return sample.question(doubt, readings, [name])
+
+
+def are_ratings(sample: Sample, name: str, item: str | None) -> bool:
+    """Rather than counts, which are mostly 1, or each item's average."""
+    cells, tier = sample[name], columns.tier(name, "rating")
+    if len(cells.column) < MIN_ROWS:
+        return True
+    if item and (cells.numbers * 2 % 1 > 0).any() and sample[item].determine(cells):
+        return False
+    if tier == 0 or len(numbers := cells.numbers) == 0:
+        return True
+    if tier == 2:
         liked = (numbers == 1) | _words(cells.values).str.fullmatch(f"{LIKE}|{YES}")
         if liked.mean() < MIN_LIKED_SHARE:
-            raise sample.question(f"Few rows are liked by {name!r}", readings, [name])
+            raise rating_question(sample, name, f"Few rows are liked by {name!r}")
     values, counts = np.unique(numbers, return_counts=True)
     if values[0] == 1 and counts.argmax() == 0 and not (values % 1).any():
         if len(values) == 1 or (counts[0] > len(numbers) / 2 and (np.diff(counts[:3]) < 0).all()):
             return False
         is_clear = values[1] > 2 or counts[1] < counts[-1]  # many love or hate it, and few neither
     else:
-        is_clear = columns.tier(name, "rating") != 3 or not values[-1] > 1
+        is_clear = not values[-1] > (1 if tier == 3 else 10)
     if is_clear:
         return True
-    raise sample.question(f"The numbers in {name!r} could be ratings or counts", readings, [name])
+    raise rating_question(sample, name, f"The numbers in {name!r} could be ratings or counts")
 
 
 def unrated_value(ratings: Doubles, sample: Sample, name: str) -> float | None:

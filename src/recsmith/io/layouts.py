@@ -18,7 +18,7 @@ from recsmith.io.catalogue import TOTAL
 from recsmith.io.cells import as_text, encode, is_text, read_numbers, tidy_text
 from recsmith.io.options import ReadOptions
 from recsmith.io.orders import last_where, with_order_cells
-from recsmith.io.sample import MIN_ROWS, Cells, Frame, Sample, sample_of
+from recsmith.io.sample import MIN_ROWS, MOSTLY, Cells, Frame, Sample, sample_of
 from recsmith.io.table import (
     BLOCK_HEAD,
     SAMPLE_ROWS,
@@ -32,6 +32,7 @@ WITHOUT_ITEM_COLUMN = ("baskets", "histories", "matrix", "blocks")
 MIN_MATRIX_COLUMNS = 5
 MATRIX_CELL = r"(?i)-?\d+([.,]\d+)?(e[-+]\d+)?|true|false|t|x|y|n|yes|no"
 NOT_RATED = 99  # in a matrix whose other values are at most 10
+NO_EVENT = f"(?i)|0|{NOT_RATED}|false|no?"
 MAX_LONG_ROW_SHARE = 0.1
 
 
@@ -117,6 +118,10 @@ def _of_bare_rows(sample: Sample) -> str:
     heads = sample[sample.names[0]]
     if len(heads.values) and BLOCK_HEAD.fullmatch(heads.values.iloc[0]):
         return "blocks"
+    if len(sample.names) > 2 * MIN_MATRIX_COLUMNS and _is_dense_matrix(sample):
+        readings = {"a row is a user and a column an item": "--layout matrix --no-header"}
+        readings["the first row names the items"] = "--layout matrix"
+        raise sample.question("The table looks like one of users x items", readings)
     texts = [sample[name].texts[:SAMPLE_ROWS] for name in sample.names[:MIN_ROWS]]
     readings = {"a row is a basket": "--layout baskets"}
     readings["it is a user, and then their items"] = "--layout histories"
@@ -127,6 +132,9 @@ def _of_bare_rows(sample: Sample) -> str:
         return "events"
     second = sample[sample.names[1]].values
     is_among_items = heads.values.isin(second).mean()
+    n_cells = np.sum([sample[name].is_filled for name in sample.names], axis=0)[heads.is_filled]
+    if (heads.numbers == n_cells - 1).mean() > MOSTLY:
+        return "baskets"
     if heads.are_row_numbers or (heads.are_unique and is_among_items == 0):
         return "histories"
     if heads.n_distinct < len(heads.values) and is_among_items > 0.25:
@@ -145,7 +153,7 @@ def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
     if label is None and any(each.n_distinct > MIN_ROWS for each in cells):  # a column of IDs
         return False
     values = pd.concat([each.texts for each in cells])
-    if values.str.fullmatch(rf"(?i)|(0|{NOT_RATED})([.,]0+)?|false|no?").mean() <= 0.25:
+    if values.str.fullmatch(NO_EVENT).mean() <= 0.25:
         return False
     others = [name for name in names[:SAMPLE_ROWS] if not _holds_marks(sample[name])]
     if 0 < len(others) < len(cells) / 4:
@@ -153,6 +161,14 @@ def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
         readings["one column holds the items"] = "--item-col NAME"
         raise sample.question("The table looks like one of users x items, with more", readings)
     return not others
+
+
+def _is_dense_matrix(sample: Sample) -> bool:
+    """Lists are padded with empty cells, and a matrix of numbers alone has a mark for "none"."""
+    cells = [sample[name] for name in sample.names[2:MIN_ROWS]]
+    return (
+        all(map(_holds_marks, cells)) and np.mean([c.share(NO_EVENT) for c in cells]).item() > 0.25
+    )
 
 
 def _holds_marks(cells: Cells) -> bool:
@@ -194,8 +210,13 @@ def _from_matrix(
     numbers = read_numbers(pa.chunked_array([pa.array(texts)]), "the matrix", decimal)
     is_mark = (numbers == NOT_RATED) & (numbers[numbers > 10] == NOT_RATED).all()
     is_event = np.isfinite(numbers) & (numbers != 0) & ~is_mark
-    row, at = np.nonzero(coded.spread(is_event, False).reshape(len(names), -1).T)
-    n_rows = len(coded.codes) // len(names)
+    cells, n_rows = (
+        coded.spread(is_event, False).reshape(len(names), -1),
+        len(coded.codes) // len(names),
+    )
+    first = numbers[coded.codes[:n_rows]]
+    cells[0] &= not (sample.is_bare and np.array_equal(first, cells[1:].sum(axis=0)))  # a count
+    row, at = np.nonzero(cells.T)
     heads = pa.chunked_array([names])
     rows = _row_names(n_rows, at if is_later else None) if label is None else frame[label]
     across = "user" if label and sample.named(given, "item") == label else "item"
@@ -224,6 +245,8 @@ def _from_lists(sample: Sample, given: Mapping[str, str], layout: str, is_later:
     if layout == "histories" and not numbered:
         frame["user"], is_item = pa.chunked_array([heads.take(number)]), ~is_first
     elif layout == "baskets":
+        if heads.to_pylist() == [str(count - 1) for count in np.bincount(number)]:
+            is_item = ~is_first  # each row starts with its length
         frame["user"] = _row_names(len(heads), cells.to_pylist() if is_later else None).take(number)
     frame["item"] = pa.chunked_array([cells])
     frame = {name: column.filter(is_item) for name, column in frame.items()}

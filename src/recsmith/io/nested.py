@@ -18,6 +18,7 @@ from recsmith.io.sample import MIN_ROWS, Cells, Frame
 
 SEPARATORS = ("|", ";", ",", " ")
 MIN_LISTED_SHARE = 0.2
+LABEL = r"(?:^|[,;|]) *([A-Za-z][\w ]*):"  # as in "SKU: A1, Qty: 2|SKU: B7, Qty: 1"
 PLURAL = re.compile(f"({columns.ITEM}|id|code|name|title)s$|list$|seq(uence)?$|history$")
 
 
@@ -75,6 +76,9 @@ def separator(cells: Cells, name: str, is_sure: bool) -> str | None:
     """
     if not is_text(cells.column):
         return None
+    labels = re.findall(LABEL, cells.values.iloc[0]) if len(cells.values) else []
+    if len(labels) > 1 and (known := columns.usual(labels, "item")):
+        return known[0] + ":"
     is_bracketed = cells.share(r"[\[{].*[]}]") == 1
     is_plural = bool(PLURAL.search(columns.plain(name)))
     for mark in SEPARATORS:
@@ -88,7 +92,7 @@ def separator(cells: Cells, name: str, is_sure: bool) -> str | None:
         first = {each[0] for each in lists if each}
         later = [part in first for each in lists for part in each[1:]]
         is_mixed = len(later) >= MIN_ROWS and np.mean(later) > MIN_LISTED_SHARE
-        if is_plural or (is_mixed and len(set(map(len, lists))) > 1) or (is_mixed and all(later)):
+        if is_plural or (is_mixed and (len(set(map(len, lists))) > 1 or np.mean(later) > 0.6)):
             return mark
     return SEPARATORS[2] if is_sure or is_bracketed else None
 
@@ -98,7 +102,11 @@ def split(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     if pa.types.is_nested(column.type):
         raise DataError(f"A column holds {column.type!s:.80}, and not lists; choose another.")
     texts = pc.replace_substring_regex(tidy_text(column), r"(?s)^[\[{](.*)[\]}]$", r"\1")
-    rows, parts = tags.split_tags(texts, rf"[{mark}]")
+    rows, parts = tags.split_tags(texts, "[,;|]" if mark.endswith(":") else f"[{mark}]")
+    if mark.endswith(":"):  # of labelled parts, only the item's
+        is_item = np.asarray(pc.starts_with(parts, mark))
+        rows, parts = rows[is_item], parts.filter(is_item)
+        parts = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(parts, len(mark)))
     parts = pc.replace_substring_regex(parts, r"""^(?:"(.*)"|'(.*)')$""", r"\1\2")
     parts = pc.replace_substring_regex(parts, r"^\d+ ?[x\x{D7}] ", "")  # 2 x tea
     offsets = np.searchsorted(rows, np.arange(len(texts) + 1))

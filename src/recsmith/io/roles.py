@@ -13,6 +13,7 @@ from recsmith.data.report import ReadReport
 from recsmith.data.timeline import DAY
 from recsmith.errors import DataError
 from recsmith.io import columns, feedback
+from recsmith.io.conditions import parse_conditions
 from recsmith.io.options import ReadOptions
 from recsmith.io.orders import order_key
 from recsmith.io.sample import MIN_ROWS, MOSTLY, Cells, Sample, flag
@@ -31,6 +32,7 @@ OTHER_NAMES = re.compile(
     "^(column\\d*|unnamed\\d*|index|row.*|id)$|price|amount|total|cost|revenue|value|count|weight"
     "|categor|brand|store|shop|channel|country|city|region|page|campaign|order|line|event|payment"
     "|transaction|genre|tag|age$|gender|sex|type|group|segment|rank|score|year|month|week|day"
+    "|test|train|split|fold|promo|sale|gift"
 )
 
 
@@ -210,13 +212,21 @@ class RoleAssigner:
         is_hinted = bool(TIME_HINT.search(name))
         if columns.OTHER_DATES.search(word) or self.roles.get("weight") == name:
             return False
-        if name in self.unnamed[2:] or re.search("(time|stamp|date|_at|_ts)$", name.lower()):
+        if name in self.unnamed or re.search("(time|stamp|date|_at|_ts)$", name.lower()):
             cells = self.sample[name]
+            if name in self.unnamed[:2] and not (cells.are_dates or self.is_no_id(name)):
+                return False
             if cells.share(UNIX_TIME) > MOSTLY and self.are_recent(cells):
                 return cells.filled_share > 0.5
         if table.typed and not (name in table.dated or name in self.unnamed or is_hinted):
             return False  # a column of a typed source is not loaded just to be looked at
         return self.sample[name].are_dates and self.sample[name].filled_share >= 0.5
+
+    def is_no_id(self, name: str) -> bool:
+        """Whether one of the first two columns hardly repeats, while two others could be IDs."""
+        cells, others = self.sample[name], (self.sample[n] for n in self.unnamed if n != name)
+        n_ids = sum(each.could_be_ids and each.share(UNIX_TIME) < MOSTLY for each in others)
+        return n_ids > 1 and cells.n_distinct > 0.9 * len(cells.column)
 
     def seconds(self, cells: Cells) -> Doubles:
         with suppress(DataError):
@@ -255,15 +265,32 @@ class RoleAssigner:
         found = self.candidates("event")
         if self.options.event_weights and not self.unnamed:
             return self.one_of("event", columns.usual(list(found), "event"), lambda *_: False)
-        found |= {name: 1 for name in self.unnamed[2:] if name in self.free()}
+        found |= {
+            name: 1 for name in self.unnamed[1:] if name in self.free() and len(self.unnamed) > 2
+        }
         shares = {name: feedback.known_share(self.sample[name]) for name in found}
         known = [name for name, at in found.items() if shares[name] > (0.5 if at >= 1 else 0)]
         return max(known, key=lambda name: shares[name], default=None)
 
     def statuses(self) -> list[str]:
-        """Those that a condition names are left to it."""
-        where = columns.plain(str(self.options.where or ""))
-        return sorted(n for n in self.candidates("status") if columns.plain(n) not in where)
+        """A state or an amount is one only if it shows refunds. A condition keeps its column."""
+        found = list(self.candidates("status"))
+        for name in self.unconditioned():
+            word = columns.plain(name)
+            is_amount = columns.AMOUNT.fullmatch(word) and not self.roles.keys() & {
+                "quantity",
+                "weight",
+            }
+            if (word == "state" or is_amount) and feedback.are_undone(
+                self.sample[name].column, name
+            ).any():
+                found.append(name)
+        return sorted(name for name in found if name in self.unconditioned())
+
+    def unconditioned(self) -> list[str]:
+        conditions = parse_conditions(self.options.where)
+        used = {columns.find(self.sample.names, each.column) for each in conditions}
+        return [name for name in self.free() if name not in used]
 
     def order(self) -> str | None:
         found = columns.usual(self.free(), "order")
@@ -288,24 +315,37 @@ class RoleAssigner:
         return None
 
     def rating(self) -> str | None:
-        if self.sample.table.guesses.get("quantity"):  # a sparse matrix has ratings on request
-            return None if self.options.min_rating is None else self.sample.table.guesses["rating"]
-        found = self.candidates("rating")
-        if self.before:  # a few later rows cannot overturn what the first file showed
-            found = {name: at for name, at in found.items() if at < 1}
+        sample, is_asked = self.sample, self.options.min_rating is not None
+        if sample.table.guesses.get("quantity"):  # a sparse matrix has ratings on request
+            return sample.table.guesses["rating"] if is_asked else None
+        others = [name for name in self.free() if name not in self.roles.values()]
+        # A few later rows cannot overturn what the first file showed.
         found = {
             name: at
-            for name, at in found.items()
-            if at < 1 or (name != self.roles.get("weight") and feedback.is_scale(self.sample[name]))
+            for name, at in self.candidates("rating").items()
+            if at < 1 or (name in others and not self.before and feedback.is_scale(sample, name))
         }
-        if not found:
-            free = [name for name in self.unnamed if name in self.free()]
-            free = [name for name in free if name != self.roles.get("weight")]
-            found = {n: 0 for n in free if feedback.is_scale(self.sample[n], is_named=False)}
-        found = {name: at for name, at in found.items() if at == min(found.values())}
-        name = self.one_of("rating", list(found), lambda a, b: a.texts.equals(b.texts))
-        is_sure = self.options.min_rating is not None or columns.tier(name or "", "rating") == 0
-        return name if name and (is_sure or feedback.are_ratings(self.sample, name)) else None
+        found = found or {
+            n: 0 for n in self.unnamed if n in others and feedback.is_scale(sample, n)
+        }
+        if not (found or self.before or self.unnamed or "event" in self.roles):
+            self.refuse_unknown_scale([name for name in others if name in self.unconditioned()])
+        best = [name for name, at in found.items() if at == min(found.values())]
+        name = self.one_of("rating", best, lambda a, b: a.texts.equals(b.texts))
+        if name is None or is_asked:
+            return name
+        return name if feedback.are_ratings(sample, name, self.roles.get("item")) else None
+
+    def refuse_unknown_scale(self, others: Sequence[str]) -> None:
+        """The one other column of a log may tell likes from dislikes under any name."""
+        if len(others) != 1 or OTHER_NAMES.search(columns.plain(others[0])):
+            return
+        name, cells = others[0], self.sample[others[0]]
+        owners = [self.sample[self.roles[role]] for role in ("user", "item") if role in self.roles]
+        if feedback.look_like_opinions(cells) and not any(c.determine(cells) for c in owners):
+            raise feedback.rating_question(
+                self.sample, name, f"{name!r} may tell likes from dislikes"
+            )
 
     def title(self) -> str | None:
         """Not a plain "name", which is as likely the customer's, nor the title of a review."""
@@ -330,12 +370,13 @@ class RoleAssigner:
                 n for n in free if not (columns.is_usual(n) or OTHER_NAMES.search(columns.plain(n)))
             ]
             free = [n for n in free if sample[n].could_be_ids]
+            free = [n for n in free if other and not sample[other].determine(sample[n])]
             free = [n for n in free if re.search(f"{columns.ID}$", columns.plain(n))] or free
             return free[0] if len(free) == 1 and other and not sample[other].are_unique else None
         free = [name for name in free if name in self.unnamed]
         if role == "user" and len(free) > 2 and sample[free[0]].are_row_numbers:
-            third = sample[free[2]]  # if that is a rating, each user has one row
-            return free[1] if third.could_be_ids and not feedback.is_scale(third) else free[0]
+            is_item = sample[free[2]].could_be_ids and not feedback.is_scale(sample, free[2])
+            return free[1] if is_item else free[0]  # else each user has one row
         if role == "item" and other in self.unnamed and "user" not in self.given:
             free = [name for name in free if self.unnamed.index(name) > self.unnamed.index(other)]
         if role == "item" and free:  # as with an artist, and then a track

@@ -23,7 +23,7 @@ MIN_ROWS = 20
 MOSTLY = 0.95
 SHOWN_ROWS, SHOWN_COLUMNS, SHOWN_WIDTH = 3, 8, 24
 DATE = (
-    r"(?i)([a-z]{3,9},? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d){1,2}"
+    r"(?i)([a-z]{3,9},? )?([12]\d{3}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d){1,2}"
     r"|\d\d?[- ][a-z]{3,9}[-, ]+(\d\d){1,2}|[a-z]{3,9}\.? \d\d?,? \d{4}"
     r"|[a-z]{3} \d\d [\d:]{8} \S+ \d{4})([T, ].*\d.*)?"
 )
@@ -191,12 +191,15 @@ def sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:
 
 def _thinned(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Runs of rows, which keep the lines of an order together. They do not hold on to the rest."""
+    is_coded = pa.types.is_dictionary(column.type)
+    if is_coded:  # once, since every run has the whole dictionary
+        column = without_views(column)
     runs = [column]
     if len(column) > RUNS * RUN_ROWS:
         starts = np.linspace(0, len(column) - RUN_ROWS, RUNS).astype(int)
         runs = [column.slice(at, RUN_ROWS) for at in starts]
     chunks = [chunk for run in runs for chunk in without_views(run).chunks]
-    if pa.types.is_dictionary(column.type):
+    if is_coded:
         chunks = [chunk.dictionary_decode() for chunk in chunks]
     return pa.chunked_array([pa.concat_arrays(chunks)]) if chunks else column
 
