@@ -278,6 +278,8 @@ def test_a_basket_in_each_row(saved):
     one_hot = pd.crosstab(LOG["order"], LOG["name"]).astype(bool).reset_index(drop=True)
     for top in ("", "sep=,\n", "Sales of May\n\n", lines([[f"Item {n}" for n in range(1, 7)]])):
         assert pairs(rs.read(saved(top + lines(baskets)))) == expected
+    numbers = padded.map(lambda name: float(name[6:]), na_action="ignore").astype(float)
+    assert pairs(rs.read(numbers)) == expected
     counted = lines(([len(names), *(name[6:] for name in names)] for names in baskets), " ")
     for source in (saved(counted), padded, saved(padded, "a.xlsx"), one_hot):
         assert pairs(rs.read(source)) == expected
@@ -371,6 +373,7 @@ def test_a_plain_log_stays_plain(frame):
         },
         {"Date": LOG["date"].dt.date, "Time": LOG["date"].dt.time},
         {"time": "date", "timestamp": "time", "date": LOG["date"].dt.strftime("%Y%m%d")},
+        {"timestamp": "time", "local time": LOG["date"].dt.time},
         {"bought": "date", "delivered": LOG["date"] + pd.Timedelta(days=3)},
     ],
 )
@@ -493,6 +496,11 @@ def test_a_matrix_without_a_header(saved):
         rs.read(path)
     data = rs.read(path, layout="matrix", header=False)
     assert {(user + 999, item + 498) for user, item in pairs(data)} == pairs_in(LOG)
+
+
+def test_braces_around_an_id_stay():
+    frame = picked(user="user", item="{" + LOG["sku"] + "}")
+    assert set(rs.read(frame).items.to_list()) == set(frame["item"])
 
 
 def test_a_reviews_title_is_no_items():

@@ -78,6 +78,13 @@ USUAL_NAMES = {
     ),
 }
 TIERS = {role: [re.compile(tier) for tier in tiers] for role, tiers in USUAL_NAMES.items()}
+HEADER_NAME = re.compile(
+    "|".join(
+        pattern
+        for role, tiers in USUAL_NAMES.items()
+        for pattern in {"rating": tiers[:1], "status": ()}.get(role, tiers)
+    )
+)
 # Usual names that could as well be an item in a list.
 NOUNS = {
     noun + ending
@@ -110,6 +117,8 @@ def plain(name: str) -> str:
 @lru_cache(1 << 14)
 def tier(name: str, role: str) -> float | None:
     """How usual a name is for a role, from 0. A nested field, a.b.c, may also go by b.c or c."""
+    if not re.search("[A-Za-z]", name):
+        return None
     path = name.split(".")
     ends = [plain("".join(path[at:])) for at in range(len(path))]
     if len(path) > 1:
@@ -130,11 +139,9 @@ def without_prefix(name: str) -> list[str]:
 
 def is_usual(name: str) -> bool:
     """Whether it is a sign of a header. Words such as "like" and "books" are as likely data."""
-    roles = ("user", "item", "time", "order", "basket", "quantity", "event", "title")
-    is_word = plain(name) in NOUNS and plain(name).endswith(("s", "history"))
-    return not ("." in name or is_word) and (
-        tier(name, "rating") == 0 or any(tier(name, role) is not None for role in roles)
-    )
+    word = plain(name)
+    is_plural = word in NOUNS and word.endswith(("s", "history"))
+    return "." not in name and not is_plural and bool(HEADER_NAME.fullmatch(word))
 
 
 def ranked(names: Sequence[str], role: str) -> dict[str, float]:

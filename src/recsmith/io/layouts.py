@@ -19,17 +19,11 @@ from recsmith.io.cells import as_text, encode, is_text, read_numbers, tidy_text
 from recsmith.io.options import ReadOptions
 from recsmith.io.orders import last_where, with_order_cells
 from recsmith.io.sample import MIN_ROWS, MOSTLY, Cells, Frame, Sample, sample_of
-from recsmith.io.table import (
-    BLOCK_HEAD,
-    SAMPLE_ROWS,
-    Header,
-    are_lists,
-    is_nameless,
-)
+from recsmith.io.table import BLOCK_HEAD, SAMPLE_ROWS, Header, are_lists, is_nameless
 
 # In these, no column is the item.
 WITHOUT_ITEM_COLUMN = ("baskets", "histories", "matrix", "blocks")
-MIN_MATRIX_COLUMNS = 5
+MIN_MATRIX_COLUMNS, OUTER_COLUMNS = 5, 100
 MATRIX_CELL = r"(?i)-?\d+([.,]\d+)?(e[-+]\d+)?|true|false|t|x|y|n|yes|no"
 NOT_RATED = 99  # in a matrix whose other values are at most 10
 NO_EVENT = f"(?i)|0|{NOT_RATED}|false|no?"
@@ -83,12 +77,9 @@ def with_single_items(
         return None, sample
     frame, unreadable = sample.whole()
     if mark is not None and not tags.is_list(frame[item]):
-        counts = sample[item].texts.str.count(re.escape(mark))
-        for name in set(roles.values()):  # ratings or times may be listed beside the items
-            is_beside = counts.any() and sample[name].texts.str.count(re.escape(mark)).equals(
-                counts
-            )
-            if name == item or is_beside:
+        counts = {n: sample[n].texts.str.count(re.escape(mark)) for n in roles.values()}
+        for name in counts:  # ratings or times may be listed beside the items
+            if name == item or (counts[item].any() and counts[name].equals(counts[item])):
                 frame[name] = nested.split(frame[name], mark)
     if "title" in roles and not tags.is_list(frame[roles["title"]]):
         del roles["title"]  # it is that of no single item
@@ -102,11 +93,16 @@ def _detected(sample: Sample, given: Mapping[str, str]) -> str:
     is_sure = user and item and ("item" in given or columns.tier(item, "item") == 0)
     if is_sure and not any(sample[name].are_nested for name in (user, item) if name):
         return "events"
-    if any(sample[name].are_nested for name in sample.names):
+    if any(sample[name].are_nested for name in _outer(sample.names)):
         return "nested"
     if len(_numbered(sample.names)) > 1:
         return "histories" if user else "baskets"
     return "matrix" if "item" not in given and _is_matrix(sample, given) else "events"
+
+
+def _outer(names: list[str]) -> list[str]:
+    """The columns that are looked at. Of thousands, those in the middle are all items."""
+    return list(dict.fromkeys([*names[:OUTER_COLUMNS], *names[-OUTER_COLUMNS:]]))
 
 
 def _numbered(names: Sequence[str]) -> list[str]:
@@ -122,7 +118,8 @@ def _of_bare_rows(sample: Sample) -> str:
         readings = {"a row is a user and a column an item": "--layout matrix --no-header"}
         readings["the first row names the items"] = "--layout matrix"
         raise sample.question("The table looks like one of users x items", readings)
-    texts = [sample[name].texts[:SAMPLE_ROWS] for name in sample.names[:MIN_ROWS]]
+    cells = [sample[name] for name in sample.names[:OUTER_COLUMNS]]
+    texts = [each.texts[:SAMPLE_ROWS] for each in cells]
     readings = {"a row is a basket": "--layout baskets"}
     readings["it is a user, and then their items"] = "--layout histories"
     if not are_lists([list(row) for row in zip(*texts, strict=True)]):
@@ -132,8 +129,8 @@ def _of_bare_rows(sample: Sample) -> str:
         return "events"
     second = sample[sample.names[1]].values
     is_among_items = heads.values.isin(second).mean()
-    n_cells = np.sum([sample[name].is_filled for name in sample.names], axis=0)[heads.is_filled]
-    if (heads.numbers == n_cells - 1).mean() > MOSTLY:
+    n_cells = np.sum([each.is_filled for each in cells], axis=0)[heads.is_filled]
+    if (np.minimum(heads.numbers + 1, len(cells)) == n_cells).mean() > MOSTLY:  # their lengths
         return "baskets"
     if heads.are_row_numbers or (heads.are_unique and is_among_items == 0):
         return "histories"
@@ -149,13 +146,13 @@ def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
         return False
     if len(names) < MIN_MATRIX_COLUMNS or sum(map(columns.is_usual, names)) > len(names) / 4:
         return False
-    cells = [sample[name] for name in names[:SAMPLE_ROWS]]
+    cells = [sample[name] for name in _outer(names)]
     if label is None and any(each.n_distinct > MIN_ROWS for each in cells):  # a column of IDs
         return False
     values = pd.concat([each.texts for each in cells])
     if values.str.fullmatch(NO_EVENT).mean() <= 0.25:
         return False
-    others = [name for name in names[:SAMPLE_ROWS] if not _holds_marks(sample[name])]
+    others = [each for each in cells if not _holds_marks(each)]
     if 0 < len(others) < len(cells) / 4:
         readings = {"each column of numbers is an item": "--layout matrix"}
         readings["one column holds the items"] = "--item-col NAME"
@@ -166,9 +163,8 @@ def _is_matrix(sample: Sample, given: Mapping[str, str]) -> bool:
 def _is_dense_matrix(sample: Sample) -> bool:
     """Lists are padded with empty cells, and a matrix of numbers alone has a mark for "none"."""
     cells = [sample[name] for name in sample.names[2:MIN_ROWS]]
-    return (
-        all(map(_holds_marks, cells)) and np.mean([c.share(NO_EVENT) for c in cells]).item() > 0.25
-    )
+    is_sparse = sum(each.share(NO_EVENT) for each in cells) > len(cells) / 4
+    return is_sparse and all(map(_holds_marks, cells))
 
 
 def _holds_marks(cells: Cells) -> bool:
@@ -186,18 +182,16 @@ def _matrix_columns(sample: Sample, given: Mapping[str, str]) -> tuple[str | Non
         labels.append(user)
     elif (item := sample.named(given, "item")) and sample[item].are_unique:
         labels.append(item)
-    return (labels[-1] if labels else None), [
-        name
-        for name in sample.names
-        if name not in (*nameless, *labels) and not re.match(TOTAL, name)
-    ]
+    others = [name for name in sample.names if name not in (*nameless, *labels)]
+    return labels[-1] if labels else None, [name for name in others if not re.match(TOTAL, name)]
 
 
 def _from_matrix(
     sample: Sample, given: Mapping[str, str], decimal: str | None, is_later: bool
 ) -> Sample:
     label, names = _matrix_columns(sample, given)
-    if not (names := [name for name in names if _holds_marks(sample[name])]):
+    texts_only = {name for name in _outer(names) if not _holds_marks(sample[name])}
+    if not (names := [name for name in names if name not in texts_only]):
         raise DataError("No column holds the numbers of a matrix; leave out --layout matrix.")
     frame, unreadable = sample.whole()
     if label is not None and is_text(frame[label]):
@@ -210,19 +204,21 @@ def _from_matrix(
     numbers = read_numbers(pa.chunked_array([pa.array(texts)]), "the matrix", decimal)
     is_mark = (numbers == NOT_RATED) & (numbers[numbers > 10] == NOT_RATED).all()
     is_event = np.isfinite(numbers) & (numbers != 0) & ~is_mark
-    cells, n_rows = (
-        coded.spread(is_event, False).reshape(len(names), -1),
-        len(coded.codes) // len(names),
-    )
-    first = numbers[coded.codes[:n_rows]]
-    cells[0] &= not (sample.is_bare and np.array_equal(first, cells[1:].sum(axis=0)))  # a count
-    row, at = np.nonzero(cells.T)
-    heads = pa.chunked_array([names])
-    rows = _row_names(n_rows, at if is_later else None) if label is None else frame[label]
-    across = "user" if label and sample.named(given, "item") == label else "item"
-    events = {label if label and columns.is_usual(label) else "user": rows.take(row)}
-    events[across] = heads.take(at)
-    events["cell"] = pa.chunked_array([numbers[coded.codes[at * n_rows + row]]])
+    codes = coded.codes.reshape(len(names), -1)
+    is_kept = np.append(is_event, False)[codes]
+    if sample.is_bare and np.array_equal(numbers[codes[0]], is_kept[1:].sum(axis=0)):
+        is_kept[0] = False  # each row starts with the number of its items
+    row, at = np.nonzero(is_kept.T)
+    if label is None:
+        label = "user"
+        frame[label] = _row_names(codes.shape[1], row * len(names) + at if is_later else None)
+    is_transposed = label == sample.named(given, "item")
+    own = label if is_transposed or label == sample.named(given, "user") else "user"
+    events = {
+        own: frame[label].take(row),
+        "user" if is_transposed else "item": pa.chunked_array([names]).take(at),
+        "cell": pa.chunked_array([numbers[codes[at, row]]]),
+    }
     return sample_of(events, replace(sample.table, guesses={"rating": "cell"}), unreadable)
 
 
@@ -239,6 +235,8 @@ def _from_lists(sample: Sample, given: Mapping[str, str], layout: str, is_later:
         by_row = np.arange(len(cells)).reshape(width, -1).T.ravel()
         lists = pa.FixedSizeListArray.from_arrays(cells.take(by_row).combine_chunks(), width)
     row, cells = tags.split_tags(lists, "")
+    is_filled = np.asarray(pc.not_equal(cells, "nan"))  # how a frame of numbers is padded
+    row, cells = row[is_filled], cells.filter(is_filled)
     is_item, is_first = np.ones(len(row), bool), np.diff(row, prepend=-1) > 0
     heads, number = cells.filter(is_first), np.cumsum(is_first) - 1  # blank rows have none
     frame = {name: column.take(row) for name, column in frame.items()}
@@ -275,4 +273,6 @@ def _from_blocks(sample: Sample) -> Sample:
 
 def _stacked(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     """The columns as text, one below the other."""
-    return pa.chunked_array([tidy_text(part) for part in parts], pa.large_string())
+    return pa.chunked_array(
+        [as_text(chunk) for part in parts for chunk in part.chunks], pa.large_string()
+    )

@@ -94,7 +94,7 @@ def separator(cells: Cells, name: str, is_sure: bool) -> str | None:
         is_mixed = len(later) >= MIN_ROWS and np.mean(later) > MIN_LISTED_SHARE
         if is_plural or (is_mixed and (len(set(map(len, lists))) > 1 or np.mean(later) > 0.6)):
             return mark
-    return SEPARATORS[2] if is_sure or is_bracketed else None
+    return "," if is_sure else None
 
 
 def split(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:

@@ -136,14 +136,12 @@ class RoleAssigner:
 
     def item(self) -> str | None:
         found = self.candidates("item")
-        if (
-            not found and "user" in self.roles
-        ):  # its description may be all that a log has of an item
+        if not found and "user" in self.roles:  # a log may have only its description
             found = {n: 0 for n in self.candidates("title") if columns.plain(n) != "name"}
         if len(found) > 1 and self.options.items is not None:
             shares = {name: self.listed_share(self.sample[name]) for name in found}
             found = {n: at for n, at in found.items() if shares[n] >= max(shares.values()) / 2}
-        for name in [name for name in found if len(found) > 1]:
+        for name in [n for n in found if len(found) > 1 and not columns.plain(n).endswith("id")]:
             cells, others = self.sample[name], (self.sample[n] for n in found if n != name)
             if cells.are_line_numbers and not any(map(cells.determine, others)):
                 del found[name]
@@ -161,9 +159,8 @@ class RoleAssigner:
     def prefer(self, found: dict[str, float], test: Callable[[Cells], bool]) -> dict[str, float]:
         """Those that pass, if the sample is large enough to tell and any does."""
         passed = {name: at for name, at in found.items() if test(self.sample[name])}
-        return (
-            passed if passed and len(self.sample[next(iter(found))].column) >= MIN_ROWS else found
-        )
+        can_tell = all(len(self.sample[name].column) >= MIN_ROWS for name in found)
+        return passed if passed and can_tell else found
 
     def best_tier(self, found: dict[str, float]) -> dict[str, float]:
         """Those with the most usual names, among the ones that are not far emptier than others."""
@@ -251,7 +248,7 @@ class RoleAssigner:
         found = [n for n in named or self.unnamed if n in self.free()]
         found = [name for name in found if self.sample[name].are_clock_times]
         found = columns.usual(found, "time") or found
-        if len(found) != 1 or self.sample[self.roles["time"]].share(r".*:.*[1-9].*") > 0:
+        if len(found) != 1 or (self.seconds(self.sample[self.roles["time"]]) % DAY > 0).any():
             return None
         return found[0]
 
@@ -265,9 +262,8 @@ class RoleAssigner:
         found = self.candidates("event")
         if self.options.event_weights and not self.unnamed:
             return self.one_of("event", columns.usual(list(found), "event"), lambda *_: False)
-        found |= {
-            name: 1 for name in self.unnamed[1:] if name in self.free() and len(self.unnamed) > 2
-        }
+        if len(self.unnamed) > 2:
+            found |= {name: 1 for name in self.unnamed[1:] if name in self.free()}
         shares = {name: feedback.known_share(self.sample[name]) for name in found}
         known = [name for name, at in found.items() if shares[name] > (0.5 if at >= 1 else 0)]
         return max(known, key=lambda name: shares[name], default=None)

@@ -91,7 +91,7 @@ class Cells:
     @property
     def are_nested(self) -> bool:
         """Lists or records, typed or written out."""
-        return pa.types.is_nested(self.column.type) or self.mostly(r"(?s)\[.*]|\{.*}")
+        return pa.types.is_nested(self.column.type) or self.mostly(r"(?s)\[.*]|\{(.*:.*)?}")
 
     @property
     def are_unique(self) -> bool:

@@ -184,7 +184,7 @@ def named_header(
     """The top row with the most known names: two, or one `alone` in the first full row."""
     wanted = {plain(hint) for hint in hints if not hint.isdecimal()}
     known = [
-        len({cell for cell in row if is_usual(cell) or plain(cell) in wanted})
+        len({cell for cell in set(row) if is_usual(cell) or plain(cell) in wanted})
         for row in rows[:MAX_TITLE_ROWS]
     ]
     best = known.index(max(known))
