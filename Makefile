@@ -34,6 +34,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[deep,rerank,serve,index,text,images,lightning,ray,comet,mlflow,dev]'
+	$(INSTALL) '.[deep,rerank,serve,index,text,images,sql,postgres,delta,lightning,ray,comet,mlflow,dev]'
 	$(COMPILE) .venv/lib || true
 	touch $@ .venv/deep-installed

@@ -1,15 +1,18 @@
 import json
 import os
+import secrets
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from samples import planted_log
+from services import FAKE_AWS, postgres_programs, running_postgres, running_s3
 
 import recsmith as rs
 from recsmith.cli.main import main
+from recsmith.runtime.files import locate
 
 settings.register_profile(
     "seeded",
@@ -20,6 +23,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may ask for real credentials
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +47,43 @@ def real():
         return file
 
     return path
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if postgres_programs() is None:
+        pytest.skip("needs PostgreSQL's initdb, on the PATH or under /usr/lib/postgresql")
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database: its `url`, with the password, and `run(sql)`."""
+    name = f"test_{secrets.token_hex(4)}"
+    postgres_server.run(f"CREATE DATABASE {name}")
+    return replace(postgres_server, database=name)
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    with running_s3() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch, tmp_path):
+    """An empty bucket on a local server, which the environment names as the only one."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in {**FAKE_AWS, "AWS_ENDPOINT_URL": s3_endpoint}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    import boto3
+
+    name = f"test-{secrets.token_hex(4)}"
+    boto3.client("s3", endpoint_url=s3_endpoint).create_bucket(Bucket=name)
+    return locate(f"s3://{name}")
 
 
 @dataclass

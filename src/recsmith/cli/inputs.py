@@ -15,7 +15,9 @@ from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_with
 from recsmith.models.base import Model
 from recsmith.models.registry import model_class, parse_settings
+from recsmith.runtime.files import describe_source, is_database, locate
 from recsmith.runtime.options import Run, log
+from recsmith.runtime.urls import is_url
 
 PROTOCOLS = ("auto", *(name.replace("_", "-") for name in splits.KINDS if name != "given"))
 WITHOUT_SHARE = ("leave-last", "last-basket")
@@ -58,15 +60,20 @@ def _ranges(texts: list[str] | None, model: str | None, spans: bool = True) -> d
     return by_model.get(model, {}) if model else by_model
 
 
-def named_files(texts: list[str] | None) -> dict[str, Path]:
-    """Each is name=FILE, or a file that is named by its stem."""
-    pairs = (
-        ("", text) if Path(text).exists() else text.rpartition("=")[::2] for text in texts or ()
-    )
-    files: dict[str, Path] = {}
-    for given, file in pairs:
-        name = given or Path(file).stem
-        if files.setdefault(name, Path(file)) != Path(file):
+def named_files(texts: list[str] | None) -> dict[str, str]:
+    """Each is name=FILE, or a file that is named by its stem, or a URL by its table."""
+    files: dict[str, str] = {}
+    for text in texts or ():
+        given, _, file = text.partition("=")
+        if is_url(text) or Path(text).exists():
+            given, file = "", text
+        elif not is_url(file):
+            given, _, file = text.rpartition("=")
+        place = locate(file)
+        name = given or (
+            place.get("table") or Path(place.path).stem if is_url(file) else place.stem
+        )
+        if locate(files.setdefault(name, file)) != place:
             raise SettingError(f"Two --lists are named {name!r}; name each, as --lists a=FILE.")
     return files
 
@@ -128,6 +135,8 @@ def _protocol(options: SplitOptions) -> str:
 
 
 def _given(train: Interactions, reading: ReadOptions, options: SplitOptions, run: Run) -> Split:
+    if is_database(options.test) and describe_source(options.test) == train.report.source:
+        raise SettingError("--test names the rows of the log; add ?table=NAME to its URL.")
     # The test file is read like the training file, and is not thinned by its own counts.
     alike = replace(reading, min_per_user=0, min_per_item=0, items=None, users=None, kinds=None)
     test = read_with(options.test, alike, train.report, run.threads)

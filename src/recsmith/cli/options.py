@@ -14,7 +14,9 @@ from typer.models import OptionInfo
 
 from recsmith.errors import SettingError
 from recsmith.io.options import ReadOptions
+from recsmith.runtime.files import locate
 from recsmith.runtime.options import Run, option
+from recsmith.runtime.urls import is_url
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +60,12 @@ class SearchOptions:
 File = Annotated[
     Path,
     typer.Argument(
-        help="The log: CSV and the like, Parquet, xlsx or JSON Lines.", show_default=False
+        help="The log: CSV and the like, Parquet, xlsx, JSON Lines, a Delta table or a quoted "
+        "glob. Also a URL: s3://, postgresql:// or sqlite:///.",
+        show_default=False,
     ),
 ]
-Saved = Annotated[Path, typer.Argument(help="A saved model.", show_default=False)]
+Saved = Annotated[Path, typer.Argument(help="A saved model, here or in s3://.", show_default=False)]
 ModelName = Annotated[str, typer.Option("--model", help="As `recsmith models` lists them.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", help="A setting, as l2=500. Repeat for more.")
@@ -76,6 +80,9 @@ Repeats = Annotated[
     bool, typer.Option("--repeats", help="Items already had may be recommended, and count as hits.")
 ]
 Threads = Annotated[int | None, typer.Option(help="CPU threads; all by default.")]
+TableName = Annotated[
+    str | None, typer.Option("--table", help="The table to replace, where --out is a database.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 PANELS = {SearchOptions: "Search", ReadOptions: "Data", SplitOptions: "Split", Run: "Run"}
@@ -85,6 +92,12 @@ AS_FLAG = {
     Sequence[str] | str | None: list[str] | None,
     Mapping[str, str] | str | None: str | None,
     Mapping[str, float] | str | None: str | None,
+}
+# Typer would make the path s3:/bucket of a URL, so it is shown these as text.
+PATHS_AS_TEXT: dict[Any, Any] = {
+    Path: str,
+    Path | None: str | None,
+    list[Path] | None: list[str] | None,
 }
 FLAG_NAMES = {"day_first": "--day-first/--month-first"}
 
@@ -101,7 +114,9 @@ class GroupedHelp(TyperCommand):
         single = [each for each in probe.params if each.name in texts]
         for each in single:
             each.multiple = True
-        given = probe.make_parser(ctx).parse_args(list(args))[0]
+        given, extra, _ = probe.make_parser(ctx).parse_args(list(args))
+        if urls := [each for each in extra if is_url(each)]:  # Click would print its password
+            raise SettingError(f"{locate(urls[0])} is one argument too many; name its option.")
         for each in single:
             if isinstance(values := given.get(each.name or ""), list) and len(set(values)) > 1:
                 raise SettingError(f"{each.opts[0]} is given more than once; it takes one value.")
@@ -127,6 +142,7 @@ def _is_text_option(parameter: inspect.Parameter) -> bool:
 def expanding(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each dataclass parameter as a flag for each of its fields.
 
+    A `Path` may be given as a URL, which the command then gets as `locate` returns it.
     The whole command keeps to its `--threads`.
     """
     signature = inspect.signature(command)
@@ -135,20 +151,40 @@ def expanding(command: Callable[..., None]) -> Callable[..., None]:
     }
     own = [p for name, p in signature.parameters.items() if name not in groups]
     flags = [_flag(each, PANELS[group]) for group in groups.values() for each in fields(group)]
+    paths = [p.name for p in [*own, *flags] if _kind(p) in PATHS_AS_TEXT]
+    shown = [_as_text(p) if p.name in paths else p for p in [*own, *flags]]
 
     @wraps(command)
     def run(**values: Any) -> None:
         from recsmith.runtime.threads import limit_blas
 
+        values |= {name: _located(values[name]) for name in paths}
         threads = values.get("threads")
         for name, group in groups.items():
             values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
         with limit_blas(threads):
             command(**values)
 
-    run.__signature__ = signature.replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in [*own, *flags]}
+    run.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in shown}
     return run
+
+
+def _kind(parameter: inspect.Parameter) -> Any:
+    return next(iter(get_args(parameter.annotation)), None)
+
+
+def _as_text(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, note = get_args(parameter.annotation)
+    if isinstance(note := copy(note), OptionInfo):
+        note.metavar = note.metavar or "<path>"
+    return parameter.replace(annotation=Annotated[PATHS_AS_TEXT[kind], note])
+
+
+def _located(given: Any) -> Any:
+    if isinstance(given, list):
+        return [*map(_located, given)]
+    return locate(given) if is_url(given) else None if given is None else Path(given)
 
 
 def _flag(declared: Any, panel: str) -> inspect.Parameter:

@@ -12,6 +12,7 @@ import time
 
 from recsmith.runtime.clock import now
 from recsmith.runtime.files import is_writing
+from recsmith.runtime.urls import redact
 
 INTERRUPTED = 128 + signal.SIGINT
 SECONDS_TO_UNWIND = 1.2
@@ -28,6 +29,7 @@ def run() -> None:
     _limit_native_pools()
     _spare_address_space()
     _encode_any_text()
+    sys.argv[1:2] = map(redact, sys.argv[1:2])  # Click repeats a URL that stands for the command
     if sys.argv[1:2] != ["serve"]:  # a server finishes its requests, and must never pause long
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         _end_soon_after_ctrl_c()

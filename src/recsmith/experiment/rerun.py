@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Unpack
 
 from recsmith import split as splits
@@ -20,6 +19,7 @@ from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_with
 from recsmith.report.result import ModelResult
 from recsmith.runtime.executor import running
+from recsmith.runtime.files import as_path
 from recsmith.runtime.options import Run, RunOptions, log
 
 SAME = 5e-4
@@ -40,6 +40,7 @@ def rerun(
     Args:
         results: The folder of the comparison, or its `results.json`.
         data: A path, a frame or the `Split` itself. By default, it is read from where it was.
+            No password is saved, so a database takes it from `PGPASSWORD` or `~/.pgpass`.
         refit: As in `compare`.
         **run: The run options, such as `seed`, `threads` and `device`.
 
@@ -53,7 +54,7 @@ def rerun(
     Example:
         >>> rs.rerun("run")
     """
-    path = Path(results).expanduser()
+    path = as_path(results)
     try:
         saved = json.loads((path / RESULTS if path.is_dir() else path).read_bytes())
         options, ks = replace(Run.of(run), seed=saved["seed"]), tuple(saved["k"])

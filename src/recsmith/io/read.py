@@ -9,24 +9,28 @@ from recsmith.data.catalogue import Catalogue
 from recsmith.data.interactions import Interactions
 from recsmith.data.report import ReadReport
 from recsmith.errors import DataError
+from recsmith.io import databases
 from recsmith.io.catalogue import read_catalogue, without_stray_rows
 from recsmith.io.events import read_events
 from recsmith.io.kinds import described, given_kinds
-from recsmith.io.options import ReadOptions, absolute_path
-from recsmith.io.sources import reading
+from recsmith.io.options import ReadOptions
+from recsmith.io.sources import Selection, reading
+from recsmith.runtime.files import describe_source, is_database, locate
 from recsmith.runtime.options import log, require_count, require_known
 from recsmith.runtime.threads import thread_count
+from recsmith.runtime.urls import redact
 
 
 def read(source: Any, *, threads: int | None = None, **options: Any) -> Interactions:
     """Read a log of interactions, with one row for each event.
 
     Args:
-        source: A path (delimited text, Parquet, a sheet or JSON), a pandas, Polars or Arrow
-            frame, a dict of columns, or a SciPy sparse matrix of users x items.
+        source: A path (delimited text, Parquet, a sheet, JSON, a Delta table or a glob), a URL
+            (`s3://`, `postgresql://` or `sqlite:///`), a pandas, Polars or Arrow frame, a dict
+            of columns, or a SciPy sparse matrix of users x items.
         threads: CPU threads; all by default.
         **options: The fields of `ReadOptions`, such as `user_col`, `basket_col`, `where`,
-            `min_rating` and `items`. Columns with usual names need none.
+            `sql`, `min_rating` and `items`. Columns with usual names need none.
 
     Returns:
         The events and their IDs. Its `report` says which columns were used, and why rows were
@@ -57,6 +61,8 @@ def read_with(
     """The `earlier` report of a first file settles the columns, formats and lowest rating."""
     data = read_rows(source, options, earlier, threads)
     report = data.report
+    if report.rows == 0 and (options.sql or is_database(locate(source))):
+        raise DataError("The table or the query gives no rows; the data needs one for each event.")
     if report.rows == 0:
         raise DataError("No rows are there below the header; the data needs a row for each event.")
     if len(data) == 0:
@@ -73,12 +79,16 @@ def read_rows(
     """The log without its tables, which may turn out to have no event."""
     if threads is not None:
         require_count("threads", threads)
+    if earlier and _is_of_another_source(options.sql, earlier, locate(source)):
+        options = replace(options, sql=None)
     with reading(source):
-        data = read_events(source, options, earlier, thread_count(threads))
+        selected = Selection(source, options) if options.sql else source
+        data = read_events(selected, options, earlier, thread_count(threads))
     pa.default_memory_pool().release_unused()
     if options.min_per_user > 0 or options.min_per_item > 0:
         data = _core(data, options)
-    report = replace(data.report, options=options.given(), source=absolute_path(source))
+    shown = replace(options, sql=options.sql and redact(options.sql))
+    report = replace(data.report, options=shown.given(), source=describe_source(source))
     log.info("Columns: %s.", report.describe_columns())
     if report.dropped and report.kept + len(data.dislikes):
         log.warning(
@@ -88,6 +98,20 @@ def read_rows(
             report.describe_dropped(),
         )
     return replace(data, report=report)
+
+
+def _is_of_another_source(sql: str | None, first: ReadReport, source: Any) -> bool:
+    """A first source's query over the tables of its database says nothing of a later file or table.
+
+    Run again, it would give a test set that is the training log.
+    """
+    names_rows = not is_database(source) or databases.names_rows(source)
+    return bool(
+        sql
+        and redact(sql) == first.options.get("sql")
+        and names_rows
+        and not databases.uses_log(sql)
+    )
 
 
 def _core(data: Interactions, options: ReadOptions) -> Interactions:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from recsmith.errors import SettingError, suggest
+from recsmith.runtime.urls import Url, is_url
 
 log = logging.getLogger("recsmith")
 
@@ -46,6 +47,8 @@ class Run:
             require_count("threads", self.threads)
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(self.device)):
             raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+        if isinstance(self.checkpoints, Url) or is_url(self.checkpoints):
+            raise SettingError("Checkpoints are kept on this machine; name a folder, not a URL.")
         if self.engine not in ENGINES:
             raise SettingError(
                 f"There is no engine {self.engine!r}; {suggest(str(self.engine), ENGINES)}"

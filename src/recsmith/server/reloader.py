@@ -15,17 +15,19 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from recsmith.errors import RecsmithError, StoreError
+from recsmith.errors import RecsmithError
 from recsmith.recommender import Recommender, load
 from recsmith.runtime.executor import SERIAL
+from recsmith.runtime.files import is_remote
 from recsmith.runtime.options import log
 from recsmith.server import answers, schemas
 from recsmith.server.metrics import RELOADS
 from recsmith.server.shutdown import temporary_folder
-from recsmith.store.folder import ARRAYS, MANIFEST
+from recsmith.store.folder import MANIFEST, through_copy
 
 MISSING = "missing"
 POLL_SECONDS = 0.25
+BUCKET_POLL_SECONDS = 2.0  # each look is a request, which is paid for
 MAX_RETRY_SECONDS = 60.0
 QUICK_SECONDS = 0.001
 
@@ -49,9 +51,10 @@ class ModelReloader:
     @contextmanager
     def watching(self) -> Iterator[None]:
         stopped = threading.Event()
+        pause = BUCKET_POLL_SECONDS if is_remote(self.folder) else POLL_SECONDS
 
         def watch() -> None:
-            while not stopped.wait(POLL_SECONDS):
+            while not stopped.wait(pause):
                 self.poll()
 
         threading.Thread(target=watch, name="recsmith-watch", daemon=True).start()
@@ -84,7 +87,7 @@ class ModelReloader:
         """
         earlier = self._fingerprint
         with suppress(OSError):
-            files = map(Path.stat, self.folder.glob("arrays-*/*"))
+            files = map(Path.stat, [] if is_remote(self.folder) else self.folder.glob("arrays-*/*"))
             self._fingerprint = hash(frozenset((s.st_ino, s.st_size, s.st_ctime_ns) for s in files))
         if version != self.refused or self._fingerprint != earlier:
             self._retry, self._pause = 0.0, POLL_SECONDS
@@ -123,7 +126,7 @@ def load_copy(source: Path, shared: Path | None, newest: bool) -> tuple[Recommen
         if shared is not None:
             return _load_shared(source, shared, newest)
         with temporary_folder() as folder:  # the mappings outlive the names of their files
-            return _copy_and_load(source, folder / "model")
+            return through_copy(source, folder / "model", _load)
     except OSError as error:
         loaded = _load(source)
         log.warning(
@@ -145,31 +148,12 @@ def _load_shared(source: Path, shared: Path, newest: bool) -> tuple[Recommender,
         ):
             return _load(kept)
         try:
-            loaded = _copy_and_load(source, draft)
+            loaded = through_copy(source, draft, _load)
             shutil.rmtree(kept, ignore_errors=True)
             draft.rename(kept)
             return loaded
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-
-
-def _copy_and_load(source: Path, copy: Path) -> tuple[Recommender, str]:
-    if not (source / MANIFEST).is_file():
-        load(source)  # for its error, which looks around the folder
-    while True:
-        shutil.rmtree(copy, ignore_errors=True)
-        copy.mkdir()
-        with suppress(FileNotFoundError, NotADirectoryError):  # loading names what is missing
-            shutil.copyfile(source / MANIFEST, copy / MANIFEST)
-            if arrays := ARRAYS.search((copy / MANIFEST).read_text("latin-1")):
-                (copy / arrays[0]).mkdir()
-                for file in filter(Path.is_file, (source / arrays[0]).iterdir()):
-                    shutil.copyfile(file, copy / arrays[0] / file.name)
-        try:
-            return _load(copy)
-        except StoreError as error:
-            if version_of(copy) == version_of(source):  # or else a save has just replaced it
-                raise StoreError(str(error).replace(str(copy), str(source))) from error
 
 
 def _load(folder: Path) -> tuple[Recommender, str]:

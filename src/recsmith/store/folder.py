@@ -4,7 +4,7 @@
     arrays-<token>/    .npy and Arrow files, which are memory-mapped on loading
 
 A save writes a new arrays folder and then replaces the manifest in one step, so a reader, or a
-failure at any moment, finds either the earlier model or the new one.
+failure at any moment, finds either the earlier model or the new one. That holds in a bucket too.
 """
 
 import json
@@ -12,21 +12,32 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from recsmith.errors import StoreError
-from recsmith.runtime.files import replacing, writing
+from recsmith.runtime.buckets import S3Path
+from recsmith.runtime.files import (
+    as_path,
+    is_remote,
+    os_cause,
+    replacing,
+    require_writable,
+    writing,
+)
 from recsmith.runtime.options import log
 from recsmith.store.migrations import FORMAT, read_content
 from recsmith.store.tree import Writer
+
+T = TypeVar("T")
 
 MANIFEST = "model.json"
 LOCK = ".recsmith-lock"
@@ -65,6 +76,8 @@ class Lineage:
 
 def check_target(folder: Path) -> None:
     """Refuse a place that holds anything but a model of ours."""
+    if is_remote(folder := as_path(folder)):
+        require_writable(folder)
     with writing(folder):
         if not folder.exists() or (folder.is_dir() and _is_ours(folder)):
             return
@@ -75,10 +88,16 @@ def check_target(folder: Path) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Wait for any other writer of a model. The thread that holds the lock may take it again."""
+    """Wait for any other writer of a model. The thread that holds the lock may take it again.
+
+    A bucket has no locks.
+    """
     from filelock import FileLock, Timeout
 
     check_target(folder)
+    if is_remote(folder):
+        yield
+        return
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder.resolve() / LOCK, is_singleton=True)
@@ -98,19 +117,85 @@ def save(folder: Path, content: dict[str, Any], lineage: Lineage) -> None:
     with locked(folder), writing(folder):
         lineage.require_current(folder, _version(folder))
         arrays = folder / f"arrays-{secrets.token_hex(8)}"
-        try:
-            _write(arrays, content)
-        finally:
-            _remove_unused(folder, arrays)
+        if isinstance(folder, S3Path):
+            _upload(folder, arrays.name, content, lineage)
+        else:
+            try:
+                _write(arrays, content)
+            finally:
+                _remove_unused(folder, arrays)
         lineage.record(folder, arrays.name)
 
 
 def load(folder: Path) -> dict[str, Any]:
     """What was saved, and its `lineage`."""
+    if not is_remote(folder):
+        return _load_local(folder)
+    # The mappings outlive the names of their files.
+    with tempfile.TemporaryDirectory(prefix="recsmith-", ignore_cleanup_errors=True) as scratch:
+        content = through_copy(folder, Path(scratch, "model"), _load_local)
+    ((_, version),) = content["lineage"].generations[0]
+    return content | {"lineage": Lineage([{(folder.resolve(), version)}])}
+
+
+def through_copy(source: Path, copy: Path, use: Callable[[Path], T]) -> T:
+    """`use(copy)` on a copy of one whole model, even while `source` is being replaced."""
+    with _fetching(source):
+        _require_model(source)
+        while True:
+            manifest = _copy(source, copy)
+            try:
+                return use(copy)
+            except StoreError as error:
+                if manifest == _manifest(source):  # or else a save has just replaced it
+                    raise StoreError(str(error).replace(str(copy), str(source))) from error
+
+
+@contextmanager
+def _fetching(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if not is_remote(source):
+            raise
+        raise StoreError(
+            f"Cannot fetch the model at {source} ({os_cause(error)}); check the URL and the "
+            "credentials."
+        ) from error
+
+
+def _copy(source: Path, copy: Path) -> bytes:
+    """Returns the manifest. What is missing is left out, for loading to name."""
+    shutil.rmtree(copy, ignore_errors=True)
+    copy.mkdir()
+    if manifest := _manifest(source):
+        (copy / MANIFEST).write_bytes(manifest)
+    if arrays := ARRAYS.search(manifest.decode("latin-1")):
+        (copy / arrays[0]).mkdir()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for file in (source / arrays[0]).iterdir():
+                if isinstance(file, S3Path):
+                    file.download(copy / arrays[0] / file.name)
+                elif file.is_file():
+                    shutil.copyfile(file, copy / arrays[0] / file.name)
+    return manifest
+
+
+def _manifest(folder: Path) -> bytes:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return (folder / MANIFEST).read_bytes()
+    return b""
+
+
+def _require_model(folder: Path) -> None:
     if not (folder / MANIFEST).is_file():
         inner = folder / "model"
         way_out = f"use {inner}" if (inner / MANIFEST).is_file() else "make one with fit or compare"
         raise StoreError(f"There is no saved model at {folder} (no {MANIFEST}); {way_out}.")
+
+
+def _load_local(folder: Path) -> dict[str, Any]:
+    _require_model(folder)
     while True:
         text = b""
         try:
@@ -164,6 +249,24 @@ def _write(arrays: Path, content: dict[str, Any]) -> None:
     with replacing(arrays.parent / MANIFEST) as file:
         file.write(json.dumps(manifest, indent=1).encode())
     _sync_folder(arrays.parent)
+
+
+def _upload(folder: Any, name: str, content: dict[str, Any], lineage: Lineage) -> None:
+    """Only the arrays that this save replaces are removed. Any others may be another writer's."""
+    with tempfile.TemporaryDirectory(prefix="recsmith-") as scratch:
+        _write(arrays := Path(scratch, name), content)
+        try:
+            for file in arrays.iterdir():
+                (folder / name / file.name).upload(file)
+            lineage.require_current(folder, replaced := _version(folder))
+        except BaseException:
+            with suppress(OSError):
+                (folder / name).remove_tree()
+            raise
+        (folder / MANIFEST).write_bytes(Path(scratch, MANIFEST).read_bytes())
+    if replaced and ARRAYS.fullmatch(replaced):
+        with suppress(OSError):
+            (folder / replaced).remove_tree()
 
 
 def _sync_folder(folder: Path) -> None:
