@@ -98,6 +98,7 @@ def test_a_join_may_be_to_any_source():
     ("sql", "message"),
     [
         ("SELECT nothing FROM log", "nothing.*has the columns 'user', 'item'"),
+        ("SELECT * FROM log WHERE user > 5", "TRY_CAST"),
         ("SELEC 1", "syntax error"),
         ("SELECT * FROM events", "FROM log"),
         ("COPY log TO 'copy.csv'", "one SELECT"),

@@ -46,7 +46,7 @@ class Url:
 
     def __str__(self) -> str:
         public = tuple((n, redact(value)) for n, value in self.parameters if not _is_secret(n))
-        return replace(self, password="", parameters=public).with_password()
+        return Url(self.scheme, self.path, self.user, public).with_password()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"

@@ -81,10 +81,11 @@ def query_table(log: Table, options: ReadOptions, open_joined: Callable[[str], T
     except duckdb.OutOfMemoryException as error:
         raise MemoryError from error
     except duckdb.Error as error:
-        raise DataError(
-            f"The query failed ({redact(first_line(error))}); the table log has the columns "
-            f"{', '.join(map(repr, log.names))}."
-        ) from None
+        cause = redact(first_line(error))
+        advice = f"the table log has the columns {', '.join(map(repr, log.names))}"
+        if "VARCHAR" in cause:
+            advice = "a column with an ID or a stray cell in it is text, which TRY_CAST converts"
+        raise DataError(f"The query failed ({cause}); {advice}.") from None
     return _as_table(result, log, loaded.unreadable, spellings)
 
 
