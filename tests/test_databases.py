@@ -92,6 +92,7 @@ def test_several_tables_are_listed_and_named(shop):
     [
         ("", "SELECT * FROM events WHERE sku LIKE 'N%'; -- the salt"),
         ("", "WITH e AS (SELECT * FROM events) SELECT * FROM e WHERE sku = 'NA' -- the salt"),
+        ("", "SELECT * FROM log WHERE sku = 'NA'"),
         ("?table=events", "WITH e AS (SELECT * FROM log) SELECT * FROM e WHERE sku = 'NA';"),
     ],
 )

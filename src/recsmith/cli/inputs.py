@@ -70,9 +70,8 @@ def named_files(texts: list[str] | None) -> dict[str, str]:
         elif not is_url(file):
             given, _, file = text.rpartition("=")
         place = locate(file)
-        name = given or (
-            place.get("table") or Path(place.path).stem if is_url(file) else place.stem
-        )
+        usual = (place.get("table") or Path(place.path).stem) if is_url(file) else place.stem
+        name = given or usual
         if locate(files.setdefault(name, file)) != place:
             raise SettingError(f"Two --lists are named {name!r}; name each, as --lists a=FILE.")
     return files

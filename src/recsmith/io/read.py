@@ -105,13 +105,9 @@ def _is_of_another_source(sql: str | None, first: ReadReport, source: Any) -> bo
 
     Run again, it would give a test set that is the training log.
     """
-    names_rows = not is_database(source) or databases.names_rows(source)
-    return bool(
-        sql
-        and redact(sql) == first.options.get("sql")
-        and names_rows
-        and not databases.uses_log(sql)
-    )
+    if not sql or redact(sql) != first.options.get("sql") or databases.uses_log(sql):
+        return False
+    return not is_database(source) or databases.names_rows(source)
 
 
 def _core(data: Interactions, options: ReadOptions) -> Interactions:

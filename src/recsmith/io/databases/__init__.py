@@ -30,11 +30,11 @@ def names_rows(url: Url) -> bool:
 
 
 def read(url: Url, sql: str | None = None) -> pa.Table:
-    """The result of `sql`, in which the URL's own table or query is `log`, or else just that."""
+    """The result of `sql`, in which the URL's own or only table is `log`, or else that table."""
     if url.get("table") is not None and url.get("query") is not None:
         raise SettingError(f"{url} names both a table and a query; leave one out.")
     with _connected(url, write=False) as database:
-        if sql and not names_rows(url):
+        if sql and not names_rows(url) and not (uses_log(sql) and len(database.tables()) == 1):
             return database.select(_bare(sql))
         named = _bare(query) if (query := url.get("query")) else _whole_table(database, url)
         if not sql:
