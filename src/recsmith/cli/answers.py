@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import recsmith as rs
-from recsmith.cli.options import Json, Saved
+from recsmith.cli.options import Json, Saved, TableName
 from recsmith.cli.rules import RuleFlags
 from recsmith.errors import SettingError
 from recsmith.runtime.options import Run, log
@@ -15,7 +15,9 @@ from recsmith.runtime.options import Run, log
 if TYPE_CHECKING:
     import pandas as pd
 
-Out = Annotated[Path | None, typer.Option(help="A .csv, .tsv, .parquet or .jsonl file to write.")]
+Out = Annotated[
+    Path | None, typer.Option(help="A .csv, .tsv, .parquet or .jsonl file, or a database.")
+]
 History = Annotated[
     str | None, typer.Option(help="Items, as a,b,c: someone new, or fresh events of --user.")
 ]
@@ -50,6 +52,7 @@ def recommend(
         bool, typer.Option("--vary", help="Mult-VAE: draw the lists by chance, from --seed.")
     ] = False,
     out: Out = None,
+    table: TableName = None,
     as_json: Json = False,
     rules: RuleFlags,
     run: Run,
@@ -57,7 +60,7 @@ def recommend(
     """Recommend for users, for a history, or for every user."""
     from recsmith.io.lists import read_item_list
 
-    rec = _loaded(model, out)
+    rec, out = _opened(model, out, table)
     rec = rec.drawn(run.seed) if vary else rec
     rec = rec.add_users(users, device=run.device, threads=run.threads) if users else rec
     histories = None if history is None else [_items(history)] * len(user or [None])
@@ -78,6 +81,7 @@ def similar(
     columns: Columns = None,
     wide: Wide = False,
     out: Out = None,
+    table: TableName = None,
     as_json: Json = False,
     rules: RuleFlags,
     run: Run,
@@ -85,7 +89,7 @@ def similar(
     """The items most like a given one."""
     if bool(item) == all_items:
         raise SettingError("Give either --item or --all-items.")
-    rec = _loaded(model, out)
+    rec, out = _opened(model, out, table)
     frame = rec.similar(
         item or _every_item(rec), k, users=user, columns=_names(columns), wide=wide,
         **rules.given(), **vars(run),
@@ -106,6 +110,7 @@ def together(
     columns: Columns = None,
     wide: Wide = False,
     out: Out = None,
+    table: TableName = None,
     as_json: Json = False,
     rules: RuleFlags,
     run: Run,
@@ -113,7 +118,7 @@ def together(
     """What completes a basket, or goes with one item."""
     if bool(basket) == all_items:
         raise SettingError("Give either --basket or --all-items.")
-    rec = _loaded(model, out)
+    rec, out = _opened(model, out, table)
     baskets = [*map(_items, basket)] if basket else {item: [item] for item in _every_item(rec)}
     frame = rec.together(
         baskets, k, users=user, reasons=reasons, columns=_names(columns), wide=wide,
@@ -134,12 +139,14 @@ def audience(
     ] = None,
     wide: Wide = False,
     out: Out = None,
+    table: TableName = None,
     as_json: Json = False,
     rules: RuleFlags,
     run: Run,
 ) -> None:
     """Who is most likely to take an item. Here the rules are about users, and the users table."""
-    frame = _loaded(model, out).audience(
+    rec, out = _opened(model, out, table)
+    frame = rec.audience(
         item, k, columns=_names(columns), wide=wide, **rules.given(of_users=True), **vars(run)
     )
     _emit(frame, out, as_json)
@@ -153,13 +160,15 @@ def explain(
     history: History = None,
     k: Annotated[int | None, typer.Option(min=1, help="Show only so many, the largest.")] = None,
     out: Out = None,
+    table: TableName = None,
     as_json: Json = False,
     run: Run,
 ) -> None:
     """What each item of a history adds to an item's score."""
     from recsmith.cli import output
 
-    frame = _loaded(model, out).explain(user, item, None if history is None else _items(history))
+    rec, out = _opened(model, out, table)
+    frame = rec.explain(user, item, None if history is None else _items(history))
     how = "Each row is what the score would lose without that item."
     if frame.attrs["exact"]:
         how = "Each row is a term of its sum."
@@ -173,11 +182,12 @@ def explain(
     output.emit(frame[:k], out, as_json)
 
 
-def _loaded(model: Path, out: Path | None) -> "rs.Recommender":
+def _opened(model: Path, out: Path | None, table: str | None) -> tuple["rs.Recommender", Any]:
+    """The model, and where its lists go, which is checked first."""
     from recsmith.cli import output
 
-    output.check_format(out)
-    return rs.load(model)
+    out = output.destination(out, table)
+    return rs.load(model), out
 
 
 def _emit(frame: "pd.DataFrame", out: Path | None, as_json: bool, why_fallback: str = "") -> None:

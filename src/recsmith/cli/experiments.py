@@ -26,13 +26,13 @@ from recsmith.cli.rules import RulesFile, Together, read_rules
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.io.options import ReadOptions
 from recsmith.runtime.clock import now
+from recsmith.runtime.files import checkpoint_folder
 from recsmith.runtime.options import Run, log
 
 Results = Annotated[
     Path | None, typer.Option("--out", help="A folder for the report and the winner.")
 ]
 
-CHECKPOINTS = ".recsmith-checkpoints"
 DEMO_BUDGET = "20s"
 DEMO_MODELS = "popular,item-knn,ease,cdae,blend"
 
@@ -110,7 +110,7 @@ def compare(
 
     if out is not None:
         check_target(out)
-        run = replace(run, checkpoints=run.checkpoints or out / CHECKPOINTS)
+        run = replace(run, checkpoints=run.checkpoints or checkpoint_folder(out, inside=True))
     options = inputs.search_arguments(search) | parse_cutoffs(k) | vars(run)
     options |= {
         "folds": folds,
@@ -160,7 +160,7 @@ def _conclude(verdict: "rs.Verdict", out: Path | None, as_json: bool) -> None:
             command = shlex.join(["recsmith", "rerun", str(out), "--out", str(out)])
             log.warning("To finish without searching again, run: %s", command)
         raise
-    shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)  # of trainings that were abandoned
+    shutil.rmtree(checkpoint_folder(out, inside=True), ignore_errors=True)  # of abandoned trainings
     fitted = "as it was tested" if verdict.astray else "refitted on all the data"
     log.info("Wrote %s, and the best model, %s, as %s.", out / "report.html", fitted, out / "model")
 
@@ -190,7 +190,7 @@ def evaluate(
     judged = rs.load(model) if is_saved(model) else inputs.load_model(model, settings)
     cutoffs = parse_cutoffs(k)
     held_out = (
-        read_later(file, judged.data, reading.given(), run.threads)
+        read_later(file, judged.data, reading.changed(), run.threads)
         if isinstance(judged, rs.Recommender) and splitting == SplitOptions()
         else inputs.load_split(file, reading, splitting, run)
     )

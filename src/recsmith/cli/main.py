@@ -9,6 +9,7 @@ from recsmith.cli import answers, experiments, lookups, shipping
 from recsmith.cli.options import GroupedHelp, expanding
 from recsmith.errors import RecsmithError, SettingError
 from recsmith.runtime.options import log
+from recsmith.runtime.urls import redact
 
 COMMANDS = (
     experiments.demo,
@@ -61,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="recsmith")
     except RecsmithError as error:
-        _say(f"Error: {error}")
+        _say(f"Error: {redact(str(error))}")
         sys.exit(2 if isinstance(error, SettingError) else 1)
     except MemoryError:
         _say("Error: Memory ran out; use less data or a smaller model.")

@@ -9,7 +9,9 @@ import typer
 
 from recsmith.cli.options import PANELS
 from recsmith.errors import SettingError, first_line
+from recsmith.runtime.files import as_path
 from recsmith.runtime.options import option
+from recsmith.runtime.urls import is_url
 from recsmith.scoring.rules import RULE_NAMES, Rules
 
 RulesFile = Annotated[
@@ -64,7 +66,7 @@ def read_rules(file: Path | None) -> Rules:
     if file is None:
         return Rules()
     try:
-        rules = tomllib.loads(file.read_text("utf-8-sig"))
+        rules = tomllib.loads(as_path(file).read_bytes().decode("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise SettingError(
             f"Cannot read the rules in {file} ({first_line(error)}); write them as TOML, such as "
@@ -72,7 +74,7 @@ def read_rules(file: Path | None) -> Rules:
         ) from error
     for name in ("allow", "exclude"):
         if isinstance(rules.get(name), str):
-            rules[name] = _listed(file.parent / rules[name])
+            rules[name] = _listed(rules[name] if is_url(rules[name]) else file.parent / rules[name])
     return Rules.of(rules)
 
 

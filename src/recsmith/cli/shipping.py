@@ -13,6 +13,7 @@ from recsmith.cli.options import File, Json, ModelName, Repeats, Saved, Settings
 from recsmith.cli.rules import RuleFlags, RulesFile, Together, read_rules
 from recsmith.errors import SettingError
 from recsmith.io.options import ReadOptions
+from recsmith.runtime.files import as_path, checkpoint_folder
 from recsmith.runtime.options import Run, log
 
 if TYPE_CHECKING:
@@ -44,8 +45,7 @@ def fit(
 
     chosen, given = inputs.load_model(model, settings), read_rules(rules)
     store.check_target(out)
-    beside = out.absolute().parent / f".recsmith-checkpoints-{out.absolute().name}"
-    run = replace(run, checkpoints=run.checkpoints or beside)
+    run = replace(run, checkpoints=run.checkpoints or checkpoint_folder(out, inside=False))
     data = inputs.load_data(file, reading, run.threads)
     options = {"repeats": repeats or None, "index": index, "together": together, "rules": given}
     _save(rs.fit(chosen, data, **options | vars(run)), out, as_json)
@@ -65,7 +65,9 @@ def update(
 ) -> None:
     """Fold new events into a model. They are read as the first ones were, and none counts twice."""
     with _changing(model, out) as recommender:
-        _save(recommender.update(file, epochs=epochs, **reading.given(), **vars(run)), out, as_json)
+        _save(
+            recommender.update(file, epochs=epochs, **reading.changed(), **vars(run)), out, as_json
+        )
 
 
 def add(
@@ -148,7 +150,7 @@ def _changing(model: Path, out: Path) -> Iterator["Recommender"]:
     from recsmith import store
 
     store.check_target(out)
-    in_place = (out / store.MANIFEST).exists() and model.resolve() == out.resolve()
+    in_place = (out / store.MANIFEST).exists() and as_path(model).resolve() == out.resolve()
     with store.locked(out) if in_place else nullcontext():
         yield rs.load(model)
 

@@ -17,6 +17,7 @@ from recsmith.recommender import Recommender, load
 from recsmith.runtime.clock import now
 from recsmith.runtime.executor import Executor, running
 from recsmith.runtime.options import Run, RunOptions, log
+from recsmith.runtime.urls import is_url
 from recsmith.scoring.ranker import Ranker
 
 
@@ -68,7 +69,7 @@ def evaluate(
 def is_saved(model: Any) -> TypeGuard[str | os.PathLike[str]]:
     """A model's name wins over a folder of that name, which ./NAME still reaches."""
     is_path = isinstance(model, str) and Path(model).expanduser().is_dir() and model not in MODELS
-    return is_path or isinstance(model, os.PathLike)
+    return is_path or isinstance(model, os.PathLike) or is_url(model)
 
 
 def fit_and_time(

@@ -14,10 +14,10 @@ from recsmith.errors import DataError, SettingError
 from recsmith.evaluation.evaluator import DEFAULT_K, Evaluation, Evaluator, cutoffs
 from recsmith.evaluation.folds import Folds
 from recsmith.io.lists import read_rankings
-from recsmith.io.options import absolute_path
 from recsmith.models.registry import MODELS
 from recsmith.report.result import ModelResult
 from recsmith.runtime.executor import SERIAL
+from recsmith.runtime.files import describe_source
 from recsmith.runtime.options import log
 from recsmith.scoring.counts import SameForAll
 from recsmith.scoring.ranker import Ranker
@@ -66,7 +66,7 @@ def external_results(
             raise SettingError(f"The lists {name!r} have the name of a model; give them another.")
         sources = _by_fold(str(name), source, test.count)
         items = [read_lists(*pair, ks[-1]) for pair in zip(sources, test.evaluators, strict=True)]
-        paths = [path for each in sources if (path := absolute_path(each))]
+        paths = [path for each in sources if (path := describe_source(each))]
         found = None if len(paths) < test.count else paths[0] if test.count == 1 else paths
         reason = "Made elsewhere, so not validated and not a candidate to ship."
         row = ModelResult(str(name), "external", reason, source=found)

@@ -14,7 +14,7 @@ from recsmith.experiment.last_fit import LastFit
 from recsmith.recommender import Recommender
 from recsmith.report import page
 from recsmith.report.findings import Findings
-from recsmith.runtime.files import replacing, writing
+from recsmith.runtime.files import as_path, replacing, require_writable, writing
 from recsmith.runtime.options import log
 from recsmith.tuning.journal import Journal
 
@@ -100,7 +100,7 @@ class Verdict(Findings):
             >>> verdict.report("report.html")
         """
         html = self.html(samples)
-        with replacing(Path(path).expanduser()) as file:
+        with replacing(as_path(path)) as file:
             file.write(html.encode(errors="replace"))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -119,7 +119,7 @@ class Verdict(Findings):
         Example:
             >>> verdict.save("run")
         """
-        folder = Path(folder).expanduser()
+        folder = as_path(folder)
         check_target(folder)
 
         def write_results(**more: str) -> None:
@@ -152,11 +152,9 @@ class Verdict(Findings):
 
 def check_target(folder: Path) -> None:
     """Refuse, before any work, a folder that cannot be written or holds someone else's files."""
+    require_writable(folder)
     with writing(folder):
-        nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise StoreError(f"Cannot write into {nearest}; choose another place.")
-        names = {entry.name for entry in folder.iterdir()} if nearest == folder else set()
+        names = {entry.name for entry in folder.iterdir()} if folder.exists() else set()
         ours = all(name == MODEL or name.startswith(".recsmith-") for name in names)
         with suppress(OSError, ValueError, TypeError):
             ours = "recsmith" in json.loads((folder / RESULTS).read_bytes())

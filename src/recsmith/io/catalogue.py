@@ -21,8 +21,9 @@ from recsmith.io import columns, tags
 from recsmith.io.cells import encode_ids, id_format, is_text, tidy_text
 from recsmith.io.keys import key_columns, padding
 from recsmith.io.kinds import infer_kind, is_prose, located_images, with_located_images
-from recsmith.io.options import absolute_path, as_sources
+from recsmith.io.options import as_sources
 from recsmith.io.sources import open_table, reading
+from recsmith.runtime.files import locate
 from recsmith.runtime.options import log
 
 TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$"
@@ -126,8 +127,7 @@ def _read_part(
         rows = pa.table(cells if table.typed else {n: tidy_text(c) for n, c in cells.items()})
     listed = np.unique(positions[positions >= 0])  # a dictionary may have values that no row has
     positions = np.where(positions < 0, -1, np.searchsorted(listed, positions)).astype(np.int32)
-    path = absolute_path(source)
-    folder = path and str(Path(path).parent)
+    folder = str(path.absolute().parent) if isinstance(path := locate(source), Path) else None
     return _Part(ids.subset(listed), positions, rows, folder, bool(table.guesses))
 
 

@@ -12,9 +12,10 @@ import pyarrow as pa
 from recsmith.data.report import ColumnFormat
 from recsmith.io import columns
 from recsmith.io.cells import ZERO_DECIMALS, tidy_text
-from recsmith.io.options import absolute_path, as_sources
+from recsmith.io.options import as_sources
 from recsmith.io.sample import MIN_ROWS, Cells, Sample, flag
 from recsmith.io.sources import open_table, reading
+from recsmith.runtime.files import locate
 
 KEY_NAME = re.compile(f"({columns.ID}|sku|handle|slug|ur[il])$")
 # A table that has less of the log's IDs, and whose own IDs are as seldom in the log, is in doubt.
@@ -122,8 +123,8 @@ def padding(ids: pa.Array) -> ColumnFormat:
 
 
 def _can_be_read_only_once(source: Any) -> bool:
-    path = absolute_path(source)
-    return isinstance(source, pa.RecordBatchReader) or bool(path and Path(path).is_fifo())
+    path = locate(source)
+    return isinstance(source, pa.RecordBatchReader) or (isinstance(path, Path) and path.is_fifo())
 
 
 def _ids(column: pa.ChunkedArray) -> "pd.Index[str]":

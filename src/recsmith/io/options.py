@@ -1,23 +1,18 @@
 """The options of `read`. The CLI derives its flags and their help from these fields."""
 
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from recsmith.errors import SettingError, suggest
+from recsmith.runtime.files import describe_source
 from recsmith.runtime.options import option, require_count
+from recsmith.runtime.urls import redact
 
 LAYOUTS = ("events", "orders", "nested", "lists", "baskets", "histories", "matrix", "blocks")
-
-
-def absolute_path(source: Any) -> str | None:
-    is_path = isinstance(source, str | os.PathLike)
-    return str(Path(source).expanduser().absolute()) if is_path else None
 
 
 def as_sources(tables: Any) -> list[Any]:
@@ -117,13 +112,17 @@ class ReadOptions:
         given = {name[:-4]: value for name, value in vars(self).items() if name.endswith("_col")}
         return {role: str(name) for role, name in given.items() if name is not None}
 
+    def changed(self) -> dict[str, Any]:
+        """Those that are not the default, as they are. Unlike `given`, a URL keeps its password."""
+        return {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
+
     def given(self) -> dict[str, Any]:
         """Those that are not the default, as plain values. A table in memory is left out."""
         given = {}
         for each in fields(self):
             value = getattr(self, each.name)
             if each.name in ("items", "users"):
-                paths = [absolute_path(source) for source in as_sources(value)]
+                paths = [describe_source(source) for source in as_sources(value)]
                 value = None if None in paths else paths if len(paths) > 1 else paths[0]
             if value != each.default:
                 given[each.name] = json.loads(json.dumps(value, default=_plain))
@@ -144,6 +143,6 @@ class ReadOptions:
                 flags += [
                     part
                     for v in (value if isinstance(value, list) else [value])
-                    for part in (flag, str(v))
+                    for part in (flag, redact(str(v)))
                 ]
         return flags

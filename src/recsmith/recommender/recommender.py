@@ -5,7 +5,6 @@ Modules that need pandas are imported where they are used, so that a server star
 
 import os
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, Self, Unpack
 
 from recsmith import store
@@ -15,6 +14,7 @@ from recsmith.recommender.indexing import DEFAULT_RECALL, index_of, with_index
 from recsmith.recommender.internals import Internals
 from recsmith.recommender.lists import ListMethods
 from recsmith.runtime.executor import running
+from recsmith.runtime.files import as_path
 from recsmith.runtime.options import Run
 from recsmith.scoring.rules import RuleOptions, Rules
 from recsmith.store.validation import validate
@@ -161,7 +161,7 @@ class Recommender(ListMethods, Internals):
         """Write a self-contained folder. A model already there is replaced in one step.
 
         Args:
-            path: A new folder, an empty one, or that of a saved model.
+            path: A new folder, an empty one, or that of a saved model. It may be in `s3://`.
 
         Raises:
             StoreError: The folder holds something else or cannot be written, the model cannot be
@@ -171,7 +171,7 @@ class Recommender(ListMethods, Internals):
             >>> rec.save("model")
         """
         content = {each.name: getattr(self, each.name) for each in fields(self)}
-        store.save(Path(path).expanduser(), content, content.pop("lineage"))
+        store.save(as_path(path), content, content.pop("lineage"))
 
     def _child(self, changed: Self) -> Self:
         if changed is self:
@@ -184,7 +184,7 @@ def load(path: str | os.PathLike[str]) -> Recommender:
     """Open a saved recommender. Its arrays are verified and memory-mapped.
 
     Args:
-        path: The folder that `save` wrote, in this version or an earlier one.
+        path: The folder or `s3://` URL that `save` wrote, in this version or an earlier one.
 
     Returns:
         The `Recommender`.
@@ -195,10 +195,12 @@ def load(path: str | os.PathLike[str]) -> Recommender:
     Example:
         >>> rec = rs.load("run/model")
     """
-    content = store.load(Path(path).expanduser())
+    content = store.load(as_path(path))
     try:
         model = Recommender(**content)
         validate(model)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise StoreError(f"The model at {path} is damaged ({error}); fit it again.") from error
+        raise StoreError(
+            f"The model at {as_path(path)} is damaged ({error}); fit it again."
+        ) from error
     return model

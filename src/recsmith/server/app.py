@@ -21,6 +21,7 @@ from recsmith.errors import RecsmithError
 from recsmith.recommender import Recommender
 from recsmith.runtime.clock import OutOfTimeError
 from recsmith.runtime.executor import Executor
+from recsmith.runtime.files import as_path
 from recsmith.server import answers, metrics, middleware, schemas
 from recsmith.server.queues import BUSY, OverloadedError, Queues
 from recsmith.server.reloader import ModelReloader
@@ -71,7 +72,7 @@ def create_app(
         >>> client = TestClient(create_app("run/model"), base_url="http://localhost")
         >>> client.post("/recommend", json={"user": "u1", "k": 5}).json()["items"]
     """
-    reloader = ModelReloader(Path(model).expanduser(), shared)
+    reloader = ModelReloader(as_path(model), shared)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

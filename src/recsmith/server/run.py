@@ -16,6 +16,7 @@ from typing import Any
 
 from recsmith.errors import SettingError
 from recsmith.runtime.extras import require_extra
+from recsmith.runtime.files import as_path
 from recsmith.runtime.options import log, require_count
 from recsmith.server import shutdown
 
@@ -99,7 +100,7 @@ def serve(
             uvicorn.Server(uvicorn.Config(app, **UVICORN_OPTIONS)).run([listener])
         else:
             del app.state.reloader.served  # or this mapping would keep a replaced copy on the disk
-            factory = partial(_app_in_worker, Path(model).expanduser(), token, not no_token, shared)
+            factory = partial(_app_in_worker, as_path(model), token, not no_token, shared)
             config = uvicorn.Config(factory, factory=True, workers=workers, **UVICORN_OPTIONS)
             _supervise(config, listener, shared)
 
