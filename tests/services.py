@@ -42,7 +42,9 @@ class Postgres:
 
     @property
     def url(self):
-        return f"postgresql://ann:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/{self.database}"
+        return (
+            f"postgresql://analyst:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/{self.database}"
+        )
 
     def connect(self, **options):
         import psycopg
@@ -72,7 +74,7 @@ def running_postgres():
             subprocess.run(command, cwd=folder, user=user, check=True, capture_output=True)
 
         plain = ["--no-sync", "--no-locale", "--encoding=UTF8"]
-        run("initdb", "--username=ann", "--pwfile=password", "--auth=scram-sha-256", *plain)
+        run("initdb", "--username=analyst", "--pwfile=password", "--auth=scram-sha-256", *plain)
         settings = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off"
         run("pg_ctl", "start", "--wait", "--log=server.log", f"--options={settings}")
         try:

@@ -276,20 +276,20 @@ def test_a_silent_server_is_given_up(monkeypatch):
 def test_any_password_is_found_and_left_out(password, escaped):
     password = f"x{password}".replace("%", "") if not escaped else password
     url = Url.parse(
-        f"postgres://ann:{quote(password, safe='') if escaped else password}@db/a?table=t"
+        f"postgres://analyst:{quote(password, safe='') if escaped else password}@db/a?table=t"
     )
-    assert (url.password, str(url)) == (password, "postgres://ann@db/a?table=t")
+    assert (url.password, str(url)) == (password, "postgres://analyst@db/a?table=t")
 
 
 @pytest.mark.parametrize(
     "form",
     [
-        "postgresql://ann:hush@word@127.0.0.1:{port}/shop",
-        "postgresql+psycopg://ann:hush%2Fword@127.0.0.1:{port}/shop?sslmode=nonsense",
-        "postgres://127.0.0.1:{port}/shop?user=ann&password=hush&word",
+        "postgresql://analyst:hush@word@127.0.0.1:{port}/shop",
+        "postgresql+psycopg://analyst:hush%2Fword@127.0.0.1:{port}/shop?sslmode=nonsense",
+        "postgres://127.0.0.1:{port}/shop?user=analyst&password=hush&word",
         "postgresql://127.0.0.1:{port}/shop?sslpassword=hush&unknown=1",
-        "mysql://ann:hush@127.0.0.1:{port}/shop",
-        "postgresql:/ann:hush@127.0.0.1/shop",
+        "mysql://analyst:hush@127.0.0.1:{port}/shop",
+        "postgresql:/analyst:hush@127.0.0.1/shop",
         "host=127.0.0.1 password=hush",
     ],
 )
@@ -322,7 +322,7 @@ def test_nothing_written_has_the_password_and_rerun_takes_it_from_the_environmen
     assert [each.code for each in outcomes] == [0, 0, 0, 0, 2, 1], outcomes
     assert "PGPASSWORD" in outcomes[-1].err and "hush" not in repr(outcomes)
     assert not [f for f in tmp_path.rglob("*") if f.is_file() and b"hush" in f.read_bytes()]
-    assert "ann@127.0.0.1" in json.dumps(outcomes[1].json)
+    assert "analyst@127.0.0.1" in json.dumps(outcomes[1].json)
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     assert "is as saved" in cli("rerun", "run").err
 

@@ -81,10 +81,17 @@ def test_broken_rows_are_counted():
 
 
 def test_a_join_tells_7_from_007_and_keeps_the_order():
-    write(lines="order_no,item\n7,c\n8,b\n7,a\n", orders="no,user\n007,bob\n7,ann\nA8,cy\n8,ann\n")
+    write(
+        lines="order_no,item\n7,c\n8,b\n7,a\n",
+        orders="no,user\n007,bob\n7,analyst\nA8,cy\n8,analyst\n",
+    )
     sql = "SELECT user, item FROM log JOIN 'orders.csv' o ON o.no = log.order_no"
     frame = rs.read("lines.csv", sql=sql).to_frame()
-    assert frame[["user", "item"]].to_numpy().tolist() == [["ann", "c"], ["ann", "b"], ["ann", "a"]]
+    assert frame[["user", "item"]].to_numpy().tolist() == [
+        ["analyst", "c"],
+        ["analyst", "b"],
+        ["analyst", "a"],
+    ]
 
 
 def test_a_join_may_be_to_any_source():

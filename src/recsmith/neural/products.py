@@ -79,16 +79,17 @@ class _PairProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, users: Tensor, items: Tensor, events: CSR) -> Tensor:
-        ctx.events, ctx.vectors = events, [v.detach().contiguous().numpy() for v in (users, items)]
+        left, right = (each.detach().contiguous().numpy() for each in (users, items))
+        ctx.events, ctx.vectors = events, (left, right)
         found = users.new_empty(len(events.indices))
-        dots_at(*ctx.vectors, events, found.numpy())
+        dots_at(left, right, events, found.numpy())
         return found
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
         (users, items), gradient = ctx.vectors, gradients[0].contiguous().numpy()
         rows = ctx.events._replace(values=gradient).select(gradient != 0)
-        of_items = new_matrix(*items.shape, gradients[0])
+        of_items = new_matrix(len(items), items.shape[1], gradients[0])
         times_dense(rows.transposed(), users, of_items.numpy())
         return torch.from_numpy(times_dense(rows, items)), of_items, None
 

@@ -16,7 +16,7 @@ from recsmith.runtime.urls import Url
 
 MAX_LISTED = 30
 # A table of lists has one of these, and a log does not.
-LIST_COLUMNS = {"rank", "score", "contribution"}
+LIST_COLUMNS = {"rank", "contribution"}
 
 
 def uses_log(sql: str) -> bool:
@@ -58,7 +58,7 @@ def check_target(url: Url) -> None:
     is_log = columns.usual(names, "user") and columns.usual(names, "item")
     if is_log and not LIST_COLUMNS & set(map(str.lower, names)):
         raise StoreError(
-            f"The table {name!r} holds users and items with no rank or score, so it may be a log; "
+            f"The table {name!r} holds users and items with no rank, so it may be a log; "
             "name another table, or empty it first."
         )
 

@@ -130,6 +130,7 @@ class _AtLength(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, None]:
-        (scaled, scales), result = ctx.saved_tensors, new_matrix(*outer[0].shape, outer[0])
+        scaled, scales = ctx.saved_tensors
+        result = new_matrix(len(scaled), scaled.shape[1], scaled)
         along = torch.mul(outer[0], scaled, out=result).sum(1, keepdim=True) / -(ctx.length**2)
         return torch.addcmul(outer[0], scaled, along, out=result).mul_(scales), None
