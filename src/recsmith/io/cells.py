@@ -60,19 +60,38 @@ def encode_ids(
     column: pa.ChunkedArray, name: str, typed: bool, form: ColumnFormat | None = None
 ) -> tuple[Ids, Indices]:
     """The IDs of a column, and the position of every row's ID, or -1 for a gap."""
-    coded, form = encode(column), {} if form is None else form
-    cleaned = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name, form)
-    if typed:
-        form.update(id_format(cleaned))
-    if pa.types.is_integer(column.type):  # cleaning has merged none of these
-        per_value = np.full(len(cleaned), -1, np.int32)
-        ids, per_value[np.asarray(cleaned.is_valid())] = Ids.of(cleaned.drop_null())
-    else:
-        merged = cleaned.dictionary_encode()
-        ids, positions = Ids.of(merged.dictionary)
-        per_value = np.append(positions, np.int32(-1))[merged.indices.fill_null(-1)]
-    look_up(coded.codes, np.append(per_value, np.int32(-1)))
+    coded, cleaned = _cleaned(column, name, typed, {} if form is None else form)
+    ids, positions = Ids.of(cleaned.dictionary)
+    look_up(coded.codes, np.append(np.append(positions, -1)[_codes(cleaned)], -1).astype(np.int32))
     return ids, coded.codes
+
+
+def encode_labels(column: pa.ChunkedArray, name: str, typed: bool, form: ColumnFormat) -> Coded:
+    """As `encode_ids`, for IDs that nobody will look up, and that so need no hashes."""
+    coded, cleaned = _cleaned(column, name, typed, form)
+    look_up(coded.codes, np.append(_codes(cleaned), np.int32(-1)))
+    return Coded(cleaned.dictionary, coded.codes)
+
+
+def _cleaned(
+    column: pa.ChunkedArray, name: str, typed: bool, form: ColumnFormat
+) -> tuple[Coded, pa.DictionaryArray]:
+    """The column's codes, and the ID that each stands for."""
+    coded = encode(column)
+    values = _typed_ids(coded.values, name) if typed else _written_ids(coded.values, name, form)
+    if typed:
+        form.update(id_format(values))
+    is_plain_text = column.type in (pa.string(), pa.large_string())
+    is_same = is_plain_text and values.equals(coded.values.cast(values.type))
+    if not (is_same or pa.types.is_integer(column.type)):
+        return coded, values.dictionary_encode()
+    is_valid = np.asarray(values.is_valid())  # cleaning has merged none of these
+    codes = pa.array(np.cumsum(is_valid, dtype=np.int32) - 1, mask=~is_valid)
+    return coded, pa.DictionaryArray.from_arrays(codes, values.drop_null(), safe=False)
+
+
+def _codes(values: pa.DictionaryArray) -> Indices:
+    return np.asarray(values.indices.fill_null(-1))
 
 
 def id_format(ids: pa.Array) -> ColumnFormat:
@@ -106,8 +125,21 @@ def _any_matches(texts: pa.Array, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
+def without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Polars hands text over as views, which few of Arrow's functions take."""
+    kind = _without_views(column.type)
+    return column if kind == column.type else column.cast(kind)
+
+
 def _without_views(kind: pa.DataType) -> pa.DataType:
-    return pa.large_string() if kind == pa.string_view() else kind
+    if "string_view" not in str(kind):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), pa.large_string())
+    is_list = hasattr(kind, "value_field")
+    return pa.large_list(_without_views(kind.value_type)) if is_list else pa.large_string()
 
 
 def _typed_ids(values: pa.Array, name: str) -> pa.Array:

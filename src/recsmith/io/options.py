@@ -1,20 +1,18 @@
 """The options of `read`. The CLI derives its flags and their help from these fields."""
 
 import json
-import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
-from recsmith.errors import SettingError
+from recsmith.errors import SettingError, suggest
+from recsmith.runtime.files import describe_source
 from recsmith.runtime.options import option, require_count
+from recsmith.runtime.urls import redact
 
-
-def absolute_path(source: Any) -> str | None:
-    is_path = isinstance(source, str | os.PathLike)
-    return str(Path(source).expanduser().absolute()) if is_path else None
+LAYOUTS = ("events", "orders", "nested", "lists", "baskets", "histories", "matrix", "blocks")
 
 
 def as_sources(tables: Any) -> list[Any]:
@@ -36,10 +34,13 @@ class ReadOptions:
     sql: str | None = option(
         None, "A query that selects the events. Over a file, the file is the table 'log'."
     )
-    layout: str | None = option(None, "The shape of the log, where it is not a row for each event.")
+    layout: str | None = option(
+        None, f"The shape of the log, if unclear: {', '.join(LAYOUTS[:-1])} or {LAYOUTS[-1]}."
+    )
     user_col: str | None = option(None, "The column of users: its name, or its number from 1.")
     item_col: str | None = option(None, "The column of items.")
     time_col: str | None = option(None, "The column of times; 'none' ignores it.")
+    clock_col: str | None = option(None, "The column of times of day, beside one of dates.")
     order_col: str | None = option(
         None, "The column that numbers each user's events, where times do not order them."
     )
@@ -52,7 +53,10 @@ class ReadOptions:
     )
     weight_col: str | None = option(None, "Weigh pairs by the sum of this column, not as 1.")
     title_col: str | None = option(None, "The log's column of item titles; 'none' ignores it.")
-    event_col: str | None = option(None, "The column of event types.")
+    event_col: str | None = option(None, "The column of event types; 'none' ignores it.")
+    status_col: str | None = option(
+        None, "Rows that are refunded or cancelled here are dropped; 'none' keeps them."
+    )
     event_weights: Mapping[str, float] | str | None = option(
         None, "Weights by event type, as view=1,cart=3,purchase=5. Other types are dropped."
     )
@@ -62,10 +66,18 @@ class ReadOptions:
     min_rating: float | None = option(
         None, "The lowest rating that is a like; by default, those above the middle of the scale."
     )
+    unrated: str | None = option(
+        None, "The rating that means 'not rated', such as 0, if unclear; 'none' if there is none."
+    )
+    guests: str | None = option(
+        None, "User IDs that stand for many people, as 0,walk-in; 'none' keeps every user."
+    )
     min_per_user: int = option(0, "Drop users with fewer items, until none is left to drop.")
     min_per_item: int = option(0, "Drop items with fewer users, until none is left to drop.")
     items: Any = option(None, "A table of items, with titles and features. Several are joined.")
     users: Any = option(None, "A table of users, with features. Several are joined.")
+    items_key: str | None = option(None, "The column of IDs in the table of items, if unclear.")
+    users_key: str | None = option(None, "The column of IDs in the table of users, if unclear.")
     kinds: Mapping[str, str] | str | None = option(
         None,
         "What columns of those tables hold, as zip=category,url=ignore. Also number, tags, text, "
@@ -84,6 +96,12 @@ class ReadOptions:
     def __post_init__(self) -> None:
         require_count("min_per_user", self.min_per_user, least=0)
         require_count("min_per_item", self.min_per_item, least=0)
+        if self.layout not in (None, *LAYOUTS):
+            raise SettingError(
+                f"There is no layout {self.layout!r}; {suggest(str(self.layout), LAYOUTS)}"
+            )
+        if not re.fullmatch(r"None|none|-?\d+(\.\d+)?", str(self.unrated)):
+            raise SettingError(f"unrated must be a number or 'none', not {self.unrated!r}.")
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if not (self.min_rating is None or isinstance(self.min_rating, Real)):
@@ -94,13 +112,17 @@ class ReadOptions:
         given = {name[:-4]: value for name, value in vars(self).items() if name.endswith("_col")}
         return {role: str(name) for role, name in given.items() if name is not None}
 
+    def changed(self) -> dict[str, Any]:
+        """Those that are not the default, as they are. Unlike `given`, a URL keeps its password."""
+        return {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
+
     def given(self) -> dict[str, Any]:
         """Those that are not the default, as plain values. A table in memory is left out."""
         given = {}
         for each in fields(self):
             value = getattr(self, each.name)
             if each.name in ("items", "users"):
-                paths = [absolute_path(source) for source in as_sources(value)]
+                paths = [describe_source(source) for source in as_sources(value)]
                 value = None if None in paths else paths if len(paths) > 1 else paths[0]
             if value != each.default:
                 given[each.name] = json.loads(json.dumps(value, default=_plain))
@@ -121,6 +143,6 @@ class ReadOptions:
                 flags += [
                     part
                     for v in (value if isinstance(value, list) else [value])
-                    for part in (flag, str(v))
+                    for part in (flag, redact(str(v)))
                 ]
         return flags
