@@ -120,7 +120,7 @@ def test_a_log_that_the_budget_bears_is_not_sampled():
 def test_a_large_log_is_tuned_on_growing_samples_and_tested_whole(monkeypatch, kind):
     monkeypatch.setattr(sampling, "EVENTS_PER_SECOND", 0)
     monkeypatch.setattr(sampling, "MIN_EVENTS", 6000)
-    monkeypatch.setattr(sampling, "MIN_SAMPLE_EVENTS", 1000)
+    monkeypatch.setattr(sampling, "MIN_SAMPLE_EVENTS", 800)
     monkeypatch.setattr(scheduler, "MAX_TRIALS", 3)
     log = random_log(3000, 60, 30_000)
     split = kind(log.assign(time=1_700_000_000 + 1000 * np.arange(len(log))))
@@ -133,8 +133,9 @@ def test_a_large_log_is_tuned_on_growing_samples_and_tested_whole(monkeypatch, k
     monkeypatch.setattr(rs.EASE, "fit", recorded)
     verdict = rs.compare(split, [rs.EASE(l2=100)], budget="1h")
     sizes, penalties = np.array(list(dict.fromkeys(fits))).T
-    assert sizes[:2] == pytest.approx([1200, 6000], rel=0.15)
+    assert sizes[:2] == pytest.approx([1100, 5400], rel=0.15)
     assert sizes[2:].tolist() == [len(split.train), len(split.data)]
     assert penalties[1] / penalties[0] == pytest.approx(5**0.5) and penalties[2] == 100
     assert verdict["ease"].model.l2 == 100
-    assert "of the users" in str(verdict)
+    assert verdict.to_dict()["tuned_on"] == 6000 / len(split.train)
+    assert "% of the users" in str(verdict)

@@ -26,6 +26,7 @@ from recsmith.runtime.options import Run, RunOptions, log, require_count
 from recsmith.runtime.threads import reserve_blas_buffers
 from recsmith.scoring.rules import Rules
 from recsmith.tuning.journal import Journal
+from recsmith.tuning.sampling import with_affordable_validation
 from recsmith.tuning.search import MAX_VALIDATION_USERS, Search, resumed_seconds
 from recsmith.tuning.space import Ranges
 from recsmith.tuning.trial import TrialRunner
@@ -127,7 +128,8 @@ def compare(
         check_rules(rules, split.train)
         objective = objective.with_values(split.train.catalogue, value_col)
         test = Folds.of(split, folds, repeats, objective)
-        split, others = test.split, OtherLists(options, rules, together)
+        split = test.split = with_affordable_validation(test.split, seconds * executor.threads)
+        others = OtherLists(options, rules, together)
         recent = others.fallback_result(test, ks, executor.local())
         log.info("Held out: %s (%s events).", test.protocol, f"{test.n_events:,}")
         contenders = Contenders.of(models, test.latest)

@@ -98,6 +98,12 @@ class Findings:
         return self.folds.repeat_share()
 
     @property
+    def tuned_on(self) -> float:
+        """The share of the users on whom the choices were made."""
+        sample = self.split.shared_validation
+        return sample.user_share if sample else 1.0
+
+    @property
     def stopped_early(self) -> bool:
         is_early = self.seconds + self.seconds_to_come < (1 - EARLY_SHARE) * self.budget < math.inf
         return is_early and all(each.status != "cut short" for each in self.results)
@@ -243,6 +249,7 @@ class Findings:
             "folds": self.folds.count,
             "test_users": self.test_users,
             "test_cases": self.tested[0].tests[0].cases,
+            "tuned_on": self.tuned_on,
             "sampled_from": self.folds.all_cases if self.folds.is_sampled else None,
             "repeat_share": self.repeat_share,
             **other_lists.to_dict(self),

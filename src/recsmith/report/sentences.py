@@ -38,6 +38,7 @@ def conclusions(found: "Findings") -> list[str]:
         *said,
         *_networks(found),
         *other_lists.sentences(found),
+        *_sample(found),
         *_time(found),
         *_stand_in(found),
     ]
@@ -155,6 +156,15 @@ def _open_question(found: "Findings") -> str:
     if any(each.status == "cut short" for each in networks):
         return f"No network finished in time, {question} One would need a larger --budget."
     return f"No network could be tested, {question}"
+
+
+def _sample(found: "Findings") -> list[str]:
+    if found.tuned_on == 1:
+        return []
+    return [
+        f"To keep the budget, the choice was made on {100 * found.tuned_on:.2g}% of the users. "
+        "The test and the last fit have them all."
+    ]
 
 
 def _time(found: "Findings") -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from recsmith.data.interactions import Interactions
 from recsmith.data.split import Split
 from recsmith.evaluation.evaluator import Evaluator
 from recsmith.models.portfolio import Prior
@@ -28,21 +29,24 @@ SAMPLE_TIME_SHARE = 0.25
 
 def with_affordable_validation(split: Split, thread_seconds: float) -> Split:
     """The split, with a sample as its validation if the budget does not bear all of that."""
-    n_events = len(split.validation.train)
+    shared = split.shared_validation
+    data, make = (shared.data, shared.split_again) if shared else (split.train, split.split_again)
     affordable = max(EVENTS_PER_SECOND * thread_seconds, MIN_EVENTS)
-    if n_events <= MAX_EXCESS * affordable:
+    if len(data) <= MAX_EXCESS * affordable:
         return split
-    return replace(split, shared_validation=_sample(split.validation, affordable / n_events))
+    share = affordable / len(data)
+    return replace(split, shared_validation=replace(make(_sample(data, share)), user_share=share))
 
 
 def search_samples(searches: Sequence[Search], runner: TrialRunner, executor: Executor) -> None:
     """Give each new search of a simple model its prior from a smaller sample, if that pays."""
-    evaluator, run = runner.evaluator, runner.context.run
+    evaluator, split, run = runner.evaluator, runner.evaluator.split, runner.context.run
     searches = [s for s in searches if s.space.start.simple and s.space.is_open and not s.started]
-    if not searches or len(evaluator.split.train) < SAMPLE_GROWTH * MIN_SAMPLE_EVENTS:
+    if not searches or len(split.train) < SAMPLE_GROWTH * MIN_SAMPLE_EVENTS:
         return
     executor = executor.within(SAMPLE_TIME_SHARE * executor.seconds_left())
-    sample = _sample(evaluator.split, 1 / SAMPLE_GROWTH)
+    sample = split.split_again(_sample(split.data, 1 / SAMPLE_GROWTH))
+    sample = replace(sample, user_share=split.user_share / SAMPLE_GROWTH)
     smaller = Evaluator(sample, evaluator.repeats, len(evaluator), evaluator.objective)
     runner = TrialRunner(smaller, runner.k, run, runner.shape)
     earlier = [Search(search.space, run.seed, Journal(runner, None)) for search in searches]
@@ -57,8 +61,6 @@ def search_samples(searches: Sequence[Search], runner: TrialRunner, executor: Ex
             search.start_from(Prior(found.quality / lead, seconds, settings))
 
 
-def _sample(validation: Split, share: float) -> Split:
-    data = validation.data
-    users = data.users.subset(np.arange(round(share * len(data.users))))  # they are in random order
-    sample = validation.split_again(data.of_users(users))
-    return replace(sample, user_share=share * validation.user_share)
+def _sample(data: Interactions, share: float) -> Interactions:
+    """Users are in random order, so the first ones are a fair sample."""
+    return data.of_users(data.users.subset(np.arange(round(share * len(data.users)))))
