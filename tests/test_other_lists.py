@@ -148,7 +148,7 @@ def test_new_items_take_their_places_under_any_model(described, model, tmp_path)
 
 def test_an_item_is_added_by_the_logs_own_titles_and_survives_an_update(caplog):
     titles = planted_items().set_index("item")["title"]
-    log = shop_log().assign(title=lambda log: log["item"].map(titles))
+    log = shop_log().assign(title=lambda log: log["item"].map(titles) + " " + log["item"])
     low = log.tail(1).assign(user="u1", item="lead", rating=1, title=None)
     rec = rs.fit(rs.EASE, pd.concat([log, low]))
     rec = rec.add_items({"item": ["lead", "odd"], "title": ["dog lead", "zither"]})

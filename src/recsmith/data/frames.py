@@ -16,7 +16,7 @@ TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 def text_column(texts: pa.Array, positions: Array) -> Any:
     """`pd.array(texts.take(positions))`, in a quarter of its time for a short list."""
-    return pd.arrays.ArrowStringArray(taken(texts, positions), dtype=TEXT)  # type: ignore[call-arg]
+    return pd.arrays.ArrowStringArray(taken(texts, positions, gaps=False), dtype=TEXT)  # type: ignore[call-arg]
 
 
 def frame_of(table: dict[str, Any]) -> pd.DataFrame:

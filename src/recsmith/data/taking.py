@@ -18,10 +18,10 @@ def _take_from_array() -> Any:
     return pc.get_function("array_take").call
 
 
-def taken(values: Any, positions: Array) -> Any:
-    """Of an array or a table. The position -1 gives a null."""
+def taken(values: Any, positions: Array, gaps: bool = True) -> Any:
+    """Of an array or a table. The position -1 gives a null; without `gaps` there is none."""
     positions = np.ascontiguousarray(positions, np.int32)
-    missing = np.count_nonzero(positions < 0)
+    missing = gaps and np.count_nonzero(positions < 0)
     valid = pa.py_buffer(np.packbits(positions >= 0, bitorder="little")) if missing else None
     indices = pa.Array.from_buffers(pa.int32(), len(positions), [valid, pa.py_buffer(positions)])
     return (

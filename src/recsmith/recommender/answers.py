@@ -54,7 +54,7 @@ def recommended(
 
 
 def source_of(rec: RecommenderState, ranker: Ranker) -> Source:
-    is_whole = len(ranker.popularity) == len(rec.all_items)
+    is_whole = rec.new_items is None or len(ranker.popularity) == len(rec.all_items)
     return Source(ranker, rec.repeats, None if is_whole else lambda: rec.placing(ranker))
 
 

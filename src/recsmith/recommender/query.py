@@ -142,7 +142,7 @@ class Query(Question):
 
 def _labels(users: Ids, names: list[Any] | None, positions: Indices, rows: Array) -> Any:
     """Who each of `rows` is for: a known user by their ID, others as the caller named them."""
-    if names is None or not np.count_nonzero(positions < 0):
+    if names is None or -1 not in positions.tolist():
         return users.labels(positions[rows])
     import pandas as pd
 

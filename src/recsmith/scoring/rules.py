@@ -83,7 +83,7 @@ class Rules:
             require_count("new_items", self.new_items, least=0)
 
     def __bool__(self) -> bool:
-        return [*vars(self).values()].count(None) < len(RULE_NAMES)
+        return self is not NO_RULES and [*vars(self).values()].count(None) < len(RULE_NAMES)
 
     def __repr__(self) -> str:
         return f"Rules({', '.join(f'{name}={rule!r}' for name, rule in self.to_dict().items())})"

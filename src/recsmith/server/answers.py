@@ -28,8 +28,9 @@ def lists(
 ) -> Json:
     answer = answers.recommended(model, users, histories, shape.k, shape.rules(), executor)
     found = _lists(model, answer, shape)
-    for row in np.flatnonzero(answer.asked.request.users < 0) if users else ():
-        found[row]["unknown_user"] = True
+    for each, position in zip(found, answer.asked.request.users.tolist(), strict=True):
+        if users and position < 0:
+            each["unknown_user"] = True
     return {"lists": found, "unknown_items": answer.asked.unknown}
 
 
@@ -117,18 +118,18 @@ def _lists(model: Recommender, answer: Answer, shape: schemas.Explained) -> list
             for at, item in enumerate(items):
                 item["reasons"] = _contributions(model, asked.items, why, at, shape.reasons)
         made.append({"items": items, "fallback": fallback})
-    if fallbacks := int(np.count_nonzero(found.fallback)):
-        FALLBACKS.inc(fallbacks)
+        if fallback:
+            FALLBACKS.inc()
     return made
 
 
 def _entries(
     attributes: Attributes, answer: Answer, row: int, shape: schemas.Shaping
 ) -> list[Json]:
-    items, scores, _ = answer.lists
-    length = np.count_nonzero(items[row] >= 0)
-    positions = items[row, :length]
-    entries = _named(attributes, answer.asked.items, positions, "score", scores[row, :length])
+    positions, scores = answer.lists.items[row], answer.lists.scores[row]
+    if positions[-1] < 0:
+        positions, scores = positions[positions >= 0], scores[positions >= 0]
+    entries = _named(attributes, answer.asked.items, positions, "score", scores)
     for name in shape.columns or ():
         for entry, cell in zip(entries, listed(attributes.column(name), positions), strict=True):
             entry.setdefault("columns", {})[name] = cell
