@@ -56,7 +56,8 @@ def emit(frame: pd.DataFrame, out: Path | None, as_json: bool) -> None:
     )
     if as_json:
         # A row a line. Indenting would take Python's slow encoder.
-        print("[" + ",\n ".join(map(json.dumps, table.to_pylist())) + "]")
+        rows = (json.dumps(row, default=str) for row in table.to_pylist())
+        print("[" + ",\n ".join(rows) + "]")
     else:
         if "fallback" in frame and not frame["fallback"].any():
             table = table.drop_columns("fallback")

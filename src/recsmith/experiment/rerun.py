@@ -13,7 +13,8 @@ from recsmith.errors import DataError, StoreError
 from recsmith.evaluation.folds import MAX_TEST_CASES, Folds
 from recsmith.evaluation.objective import Objective
 from recsmith.experiment.final import Final
-from recsmith.experiment.outside_lists import external_results, recent_popularity_result
+from recsmith.experiment.other_lists import OtherLists
+from recsmith.experiment.outside_lists import external_results
 from recsmith.experiment.verdict import RESULTS, Verdict
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_with
@@ -21,6 +22,7 @@ from recsmith.report.result import ModelResult
 from recsmith.runtime.executor import running
 from recsmith.runtime.files import as_path
 from recsmith.runtime.options import Run, RunOptions, log
+from recsmith.scoring.rules import Rules
 
 SAME = 5e-4
 
@@ -78,12 +80,24 @@ def rerun(
         objective = objective.with_values(split.train.catalogue, saved.get("value_col"))
         max_cases = MAX_TEST_CASES if saved.get("sampled_from") else None
         test = Folds([*earlier, split], saved["repeats"], objective, max_cases)
-        final, seeds = Final(test, ks, options, executor), {r["name"]: r["seeds"] for r in rows}
+        others = OtherLists(options, Rules.of(saved.get("rules")), saved.get("fits_together", True))
+        others.prepare(split, executor.local())
+        final = Final(test, ks, options, executor, others)
+        seeds = {row["name"]: row["seeds"] for row in rows}
         models = [final.with_seeds(result, seeds[result.name]) for result in models]
         lists = {row["name"]: row["source"] for row in rows if row["source"]}
         models += external_results(lists, test, ks)
-        recent = recent_popularity_result(test, ks)
-        verdict = Verdict(models, test, recent, ks, options.seed, saved["seconds"], final.last_fit)
+        recent = others.fallback_result(test, ks, executor.local())
+        verdict = Verdict(
+            models,
+            test,
+            recent,
+            ks,
+            options.seed,
+            saved["seconds"],
+            final.last_fit,
+            **final.findings(),
+        )
     before = {row["name"]: row["metrics"].get(verdict.objective, 0) for row in rows}
     moved = [
         e.name for e in verdict.tested if abs(e.metrics[verdict.objective] - before[e.name]) > SAME

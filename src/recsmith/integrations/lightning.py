@@ -30,7 +30,9 @@ from recsmith.neural.network import Network, Table
 from recsmith.neural.optimiser import adamw_groups
 from recsmith.neural.trainer import new_average, update_average
 from recsmith.recommender import Recommender
+from recsmith.recommender.fitting import equipped
 from recsmith.runtime.executor import Executor
+from recsmith.scoring.rules import NO_RULES
 from recsmith.store.migrations import with_renamed_layers
 
 LOGGED = ("precision", "recall", "ndcg")
@@ -206,7 +208,8 @@ class Module(LightningModule):
             network.scorer(), found={"epochs": max(1, int(self.epochs))}, state=network.state()
         )
         training = FitContext(self.data.data, repeats=self.data.repeats)
-        return Recommender.assembled(self.model, training, fitted)
+        made = Recommender.assembled(self.model, training, fitted)
+        return equipped(made, True, NO_RULES, training.run, training.executor)
 
     def _trained(self) -> Network:
         return (self.served if self.epochs else self.network).eval()

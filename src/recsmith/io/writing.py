@@ -42,10 +42,12 @@ def write_lists(frame: pd.DataFrame, out: Any) -> None:
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:
-    """With its reasons as text."""
-    if "reasons" not in frame:
-        return frame
-    return frame.assign(reasons=["|".join(map(str, items)) for items in frame["reasons"]])
+    """With its lists, such as reasons and tags, as text."""
+
+    def joined(cell: object) -> object:
+        return "|".join(str(e) for e in cell if e is not None) if isinstance(cell, list) else cell
+
+    return frame.assign(**{str(n): frame[n].map(joined) for n in frame if frame[n].dtype == object})
 
 
 def _write(table: pa.Table, file: BinaryIO, suffix: str) -> None:
@@ -55,7 +57,9 @@ def _write(table: pa.Table, file: BinaryIO, suffix: str) -> None:
         parquet.write_table(table, file)
     elif suffix == ".jsonl":
         for batch in table.to_batches(1 << 16):
-            file.writelines(json.dumps(row).encode() + b"\n" for row in batch.to_pylist())
+            file.writelines(
+                json.dumps(row, default=str).encode() + b"\n" for row in batch.to_pylist()
+            )
     else:
         delimiter = "," if suffix == ".csv" else "\t"
         safe = pa.table({name: _defused(table[name], name) for name in table.column_names})

@@ -22,6 +22,7 @@ from recsmith.runtime.files import is_remote
 from recsmith.runtime.options import log
 from recsmith.server import answers, schemas
 from recsmith.server.metrics import RELOADS
+from recsmith.server.restocking import restocked
 from recsmith.server.shutdown import temporary_folder
 from recsmith.store.folder import MANIFEST, through_copy
 
@@ -45,7 +46,7 @@ class ModelReloader:
 
     def __init__(self, folder: Path, shared: Path | None = None) -> None:
         self.folder, self.shared, self.refused = folder, shared, ""
-        self.served = self._open(newest=False)
+        self.served: Served = self._open(newest=False)
         self._retry, self._pause, self._fingerprint = 0.0, POLL_SECONDS, 0
 
     @contextmanager
@@ -96,7 +97,8 @@ class ModelReloader:
 
     def _open(self, newest: bool) -> Served:
         """It has to answer once before it is served, which also loads its kernels."""
-        model, version = load_copy(self.folder, self.shared, newest)
+        changed = newest and restocked(self.served.model, self.folder)
+        model, version = changed or load_copy(self.folder, self.shared, newest)
         (user,) = model.users.listed(model.history.indptr.searchsorted([1]) - 1)
         asked = schemas.Recommend.model_construct(user=user)
         answers.one_list(model, asked, SERIAL)
