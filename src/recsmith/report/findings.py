@@ -64,7 +64,7 @@ class Findings:
 
     @property
     def split(self) -> Split:
-        return self.evaluator.split
+        return self.folds.split
 
     @property
     def repeats(self) -> bool:
