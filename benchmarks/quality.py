@@ -40,12 +40,15 @@ def measure(name: str, budget: str, options: argparse.Namespace) -> str:
             print(verdict, flush=True)
 
     def figures(result_of) -> str:
-        rows = [[result_of(v).metrics[metric] for metric in task.metrics] for v, _ in runs]
-        names = dict.fromkeys(result_of(verdict).name for verdict, _ in runs)
+        results = [result_of(verdict) for verdict, _ in runs]
+        if None in results:
+            return f"none in {results.count(None)} of {len(runs)} runs"
+        rows = [[each.metrics[metric] for metric in task.metrics] for each in results]
+        names = dict.fromkeys(each.name for each in results)
         return f"{' / '.join(f'{m:.4f}' for m in np.median(rows, axis=0))} ({', '.join(names)})"
 
-    cells = [name, " / ".join(task.metrics), budget, f"{np.median([s for _, s in runs]):.0f} s"]
-    cells += [figures(lambda v: v[v.winner]), figures(lambda v: v.baseline)]
+    cells = [name, " / ".join(task.metrics), budget, f"{max(s for _, s in runs):.0f} s"]
+    cells += map(figures, (lambda v: v[v.winner], lambda v: v.baseline, lambda v: v.network))
     return f"| {' | '.join(cells)} |"
 
 
@@ -57,7 +60,8 @@ def main() -> None:
     parser.add_argument("--without-own", action="store_true")
     parser.add_argument("--verbose", action="store_true", help="print each verdict too")
     options = parser.parse_args()
-    print("| Data | Metric | Budget | Taken | Winner | Best simple model |\n" + "|---" * 6 + "|")
+    print("| Data | Metric | Budget | Longest | Winner | Best simple model | Best network |")
+    print("|---" * 7 + "|")
     for run in options.runs:
         print(measure(*run.split("="), options), flush=True)
 

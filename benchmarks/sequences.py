@@ -47,7 +47,7 @@ def our_curve(split, ladder):
     rs.fit(rs.SequenceTower(epochs=1), split.train.to_frame().head(1000))  # imports and compiles
     for epochs in ladder:
         started = time.perf_counter()
-        fitted = rs.fit(rs.SequenceTower(epochs=epochs), replace(split.train))
+        fitted = rs.fit(rs.SequenceTower(epochs=epochs), replace(split.train), together=False)
         seconds = time.perf_counter() - started
         yield seconds, ndcg(fitted.recommend(split.test.users.to_list(), k=K), split)
 

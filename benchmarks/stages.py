@@ -22,7 +22,7 @@ MEMBERS = [rs.EASE(l2=500), rs.ItemKNN(neighbours=100), rs.Popular(days=14)]
 
 def report(title: str, model: rs.Model, data: rs.Interactions, repeats: bool) -> rs.Recommender:
     """The better of two fits, so that no compiling is counted."""
-    fits = [timed(lambda: rs.fit(model, data, repeats=repeats)) for _ in range(2)]
+    fits = [timed(lambda: rs.fit(model, data, repeats=repeats, together=False)) for _ in range(2)]
     rec, users = fits[0][0], data.users.to_list()[:300]
     single = [timed(lambda user=user: rec.recommend([user]))[1] for user in users]
     print(
