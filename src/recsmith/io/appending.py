@@ -14,7 +14,7 @@ from recsmith.data.interactions import Interactions
 from recsmith.errors import DataError, SettingError
 from recsmith.io.catalogue import merged, read_more
 from recsmith.io.columns import IGNORE
-from recsmith.io.feedback import overruled
+from recsmith.io.feedback import DISLIKED, SEEN, overruled
 from recsmith.io.options import ReadOptions
 from recsmith.io.read import read_rows
 from recsmith.runtime.options import require_known
@@ -33,8 +33,8 @@ def appended(
     _refuse_unused(data, source, ReadOptions(**given))
     fresh = source
     if not isinstance(source, Interactions):
-        fresh = read_rows(source, options_like(data, given), data.report, threads)
-    log = _with_room_for(data, fresh)
+        fresh, _ = read_rows(source, options_like(data, given), data.report, threads)
+    log = _with_room_for(_with_opinions(data) if len(fresh.dislikes) else data, fresh)
     new = _new_rows(fresh, log if log.pruned is None else log.joined(log.pruned))
     if len(new.events) or len(new.dislikes):
         data = _without_overruled(_with_pruned(log, new).joined(new))
@@ -79,11 +79,27 @@ def _without_overruled(data: Interactions) -> Interactions:
     items = data.items.extended(data.disliked_items)
     both = concatenate([data.events, data.dislikes_among(items)])
     low, every = np.arange(len(both)) >= len(data), np.ones(len(both), bool)
-    rated = every if "rating" in data.report.columns else low
+    rated = both.rating != SEEN if _is_rated_by_types(data) else every
     stale = overruled(both, low, rated, every)
     is_left = np.bincount(both.item[~stale & ~low], minlength=len(items)) > 0
     events, dislikes = np.split(~stale | (~low & ~is_left[both.item]), [len(data)])
     return replace(data, events=data.events.select(events), dislikes=data.dislikes.select(dislikes))
+
+
+def _is_rated_by_types(data: Interactions) -> bool:
+    return "event" in data.report.columns and "rating" not in data.report.columns
+
+
+def _with_opinions(data: Interactions) -> Interactions:
+    """With the ratings that types of event get from the log's first dislike on."""
+    if data.events.rating is not None or not _is_rated_by_types(data):
+        return data
+    pruned = (
+        None if data.pruned is None else _with_opinions(replace(data.pruned, report=data.report))
+    )
+    rated = replace(data, pruned=pruned, report=replace(data.report, min_rating=SEEN))
+    ratings = np.repeat(np.float32([SEEN, DISLIKED]), [len(data), len(data.dislikes)])
+    return _with_column(rated, "rating", ratings)
 
 
 def _with_baskets(new: Interactions, log: Interactions) -> Interactions:
@@ -176,7 +192,8 @@ def _with_columns_of(data: Interactions, fresh: Events, users: Indices) -> Event
     for name in ("time", "rating"):
         known, own = getattr(log, name), getattr(fresh, name)
         if known is not None and own is None:
-            own = np.full(len(fresh), known.max())
+            is_by_types = name == "rating" and _is_rated_by_types(data)
+            own = np.full(len(fresh), SEEN if is_by_types else known.max(), known.dtype)
             if name == "time" and data.timeline is not None:
                 latest = np.full(len(data.users) + 1, data.timeline.now())  # the last: a new user's
                 np.maximum.at(latest, log.user, known)
@@ -187,7 +204,7 @@ def _with_columns_of(data: Interactions, fresh: Events, users: Indices) -> Event
 
 def _unseen(fresh: Interactions, log: Interactions) -> Interactions:
     """By the columns that both have. A row that is there n times is new from its n + 1st on."""
-    names = ["time", "weight", "rating"]
+    names = ["time", "weight"] if _is_rated_by_types(log) else ["time", "weight", "rating"]
     shared = [
         n for n in names if not (vars(fresh.events)[n] is None or vars(log.events)[n] is None)
     ]

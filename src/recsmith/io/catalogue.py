@@ -19,10 +19,10 @@ from recsmith.data.taking import taken
 from recsmith.errors import DataError
 from recsmith.io import columns, tags
 from recsmith.io.cells import encode_ids, id_format, is_text, tidy_text
-from recsmith.io.keys import key_columns, padding
+from recsmith.io.keys import Listing, key_columns, padding
 from recsmith.io.kinds import infer_kind, is_prose, located_images, with_located_images
 from recsmith.io.options import as_sources
-from recsmith.io.sources import open_table, reading
+from recsmith.io.sources import reading
 from recsmith.runtime.files import locate
 from recsmith.runtime.options import log
 
@@ -111,23 +111,18 @@ def _read_part(
     source: Any, role: str, id_column: str, form: ColumnFormat, attributes: Collection[str]
 ) -> _Part:
     """What an earlier table had among its `attributes` is not the column of IDs."""
-    with reading(source):
-        table = open_table(source, hints=[id_column, "id"])
-        keys = key_columns(table.names, role, id_column)
-        key = id_column if id_column in form.get("keys", ()) and id_column in table.names else None
-        key = key or next((name for name in keys if name not in attributes), keys[0])
-        loaded = table.load(table.names)
-        if broken := sum(loaded.unreadable.values()):
-            raise DataError(
-                f"{broken:,} rows of the {role}s table have more cells than it has columns; "
-                "put quotes around titles that hold the delimiter."
-            )
-        ids, positions = encode_ids(_padded(loaded.pop(key), form), key, table.typed, form)
-        cells = {name: loaded.pop(name) for name in table.names if name != key}
+    listing = source if isinstance(source, Listing) else Listing(source, role, [id_column])
+    table, cells = listing.table, dict(listing.cells)
+    keys = key_columns(table.names, role, id_column)
+    key = id_column if id_column in form.get("keys", ()) and id_column in table.names else None
+    key = key or next((name for name in keys if name not in attributes), keys[0])
+    with reading(listing.source):
+        ids, positions = encode_ids(_padded(cells.pop(key), form), key, table.typed, form)
         rows = pa.table(cells if table.typed else {n: tidy_text(c) for n, c in cells.items()})
     listed = np.unique(positions[positions >= 0])  # a dictionary may have values that no row has
     positions = np.where(positions < 0, -1, np.searchsorted(listed, positions)).astype(np.int32)
-    folder = str(path.absolute().parent) if isinstance(path := locate(source), Path) else None
+    path = locate(listing.source)
+    folder = str(path.absolute().parent) if isinstance(path, Path) else None
     return _Part(ids.subset(listed), positions, rows, folder, bool(table.guesses))
 
 

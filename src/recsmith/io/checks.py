@@ -1,5 +1,7 @@
 """Whether the users and items that were read look like those of a log."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,7 +9,7 @@ import pyarrow as pa
 from recsmith.arrays import Indices
 from recsmith.data.ids import Ids
 from recsmith.io import columns
-from recsmith.io.sample import MIN_ROWS, Sample, flag
+from recsmith.io.sample import MIN_ROWS, Cells, Sample, flag
 from recsmith.runtime.options import log
 
 # What exports write where a cell has no value, and what shops call customers whom they do not know.
@@ -21,6 +23,10 @@ GUEST_FACTOR = 3
 # Any other user is in doubt with this share of the rows, and this many times those of the next.
 MAX_USER_SHARE, MAX_USER_FACTOR = 0.15, 5
 MIN_UNIQUE_ROWS = 50
+COUNTED_ROWS = 100_000
+# More rows of a header come first, and totals last.
+OUTER_ROWS = (0, 1, -3, -2, -1)
+ID_FORMS = (r"\d+", r".*\d.*")
 
 
 def nulls(ids: Ids) -> list[str]:
@@ -38,23 +44,38 @@ def guests(ids: Ids, user: Indices, sample: Sample, name: str) -> list[str]:
     """The IDs that stand for many people. If one may do so and has no such name, this asks."""
     if len(ids) < MIN_ROWS / 2:
         return []
-    some = user[:: len(user) // 200_000 + 1]
-    counts = np.bincount(some[some >= 0], minlength=len(ids))
-    top = np.argsort(-counts)[:MIN_ROWS]
-    texts = pd.Series(ids.values.take(top).cast(pa.large_string()), dtype="str")
-    is_mark = (texts.str.fullmatch(GUESTS) | texts.isin(NULLS)).to_numpy(bool)
+    some = user[:: len(user) // COUNTED_ROWS + 1]
+    counts = np.bincount(some + 1, minlength=len(ids) + 1)[1:]
+    top = np.argpartition(-counts, min(MIN_ROWS, len(ids) - 1))[:MIN_ROWS]
+    top = top[np.argsort(-counts[top])]
+    texts = np.array([str(each) for each in ids.listed(top)])
+    is_mark = np.array([text in NULLS or bool(re.fullmatch(GUESTS, text)) for text in texts])
     others = np.append(counts[top[~is_mark]], [0, 0])
-    bar = np.where(texts.str.fullmatch("0"), others[0], counts[counts > 0].mean())
+    bar = np.where(texts == "0", others[0], counts.sum() / max(np.count_nonzero(counts), 1))
     found = is_mark & (counts[top] > GUEST_FACTOR * bar) & (counts[top] >= MIN_ROWS / 2)
-    (first, second), total = counts[top[~found]][:2], counts.sum()
+    (first, second), total = np.append(counts[top[~found]], [0, 0])[:2], counts.sum()
     if first > max(MAX_USER_SHARE * total, MAX_USER_FACTOR * second, MIN_ROWS):
-        who = texts[~found].iloc[0]
+        who = str(texts[~found][0])
         doubt = f"The user {who!r} has {first / total:.0%} of all rows"
         readings = {"it stands for many people": flag("guests", who), "it is one": "--guests none"}
         if name != "user":  # which is a name that someone chose for the column
             raise sample.question(doubt, readings, [name])
         log.warning("%s; if it stands for many people, pass %s.", doubt, flag("guests", who))
-    return list(texts[found])
+    return [str(text) for text in texts[found]]
+
+
+def labels(*sides: tuple[Ids, Indices, Cells]) -> list[int]:
+    """The rows at either end whose user and item are both unlike the others, and occur once."""
+    rows = list(OUTER_ROWS) if len(sides[0][1]) >= MIN_ROWS else []
+    for ids, positions, cells in sides:
+        rows = [row for row in rows if positions[row] >= 0]
+        rows = [
+            row
+            for row, text in zip(rows, map(str, ids.listed(positions[rows])), strict=True)
+            if any(not re.fullmatch(form, text) and cells.mostly(form) for form in ID_FORMS)
+            and np.count_nonzero(positions == positions[row]) == 1
+        ]
+    return rows
 
 
 def require_plausible(ids: Ids, n_rows: int, sample: Sample, name: str, role: str) -> None:

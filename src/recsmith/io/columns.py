@@ -19,7 +19,12 @@ ITEM = (
 ORDER = "(order|purchase|transaction|invoice|sale)"
 WHEN = "(date|time|datetime|timestamp|tstamp|ts|dt)"
 LINE = "(lineitems?|line|orderline|orderitem|variant)"
-UNDONE = "(refunded|returned|cancell?ed|voided)"
+# Flags that speak against a row where they are set.
+UNDONE = (
+    "(is|was)?(refund(ed)?|return(ed)?|cancell?ed|void(ed)?|skip(ped)?)(at|flag|shipment|qty)?"
+    "|(qty|quantity)(refunded|returned|cancell?ed)"
+)
+DISLIKED = "(is)?(disliked?|hated?|thumbs?down|notinterested)"
 
 # Patterns for the usual names of each role, in tiers. An earlier tier is the surer sign.
 USUAL_NAMES = {
@@ -56,20 +61,20 @@ USUAL_NAMES = {
         "cartid",
     ),
     "rating": (
-        "(star|book|user|my|review)?rating|ratings|stars|overall|(review|my|user)score",
+        "(star|book|user|my|review|overall)?rating(val|value|score)?|ratings|(review)?(stars|overall)"
+        "|(review|my|user)score",
         "score|label|target|thumbs?(up)?|vote|votedup|feedback|(is)?(click|clicked|recommended)"
-        "|rate|grade|preference|sentiment|nota|bewertung",
-        "(is)?(liked?|purchased|bought|converted)",
-        "value|interaction|response|relevance",
+        f"|rate|grade|preference|sentiment|nota|bewertung|({ITEM}|{USER})rating",
+        f"(is)?(liked?|purchased|bought|converted)|{DISLIKED}",
+        "(event)?value|interaction|response|relevance",
     ),
     "quantity": (f"({LINE}|item|product)?(quantity|qty)(ordered|refund)?|units|menge",),
     "event": (
-        "(event|action|behaviou?r|feedback|interaction|activity)(type|name)?|reaction",
+        f"(event|action|behaviou?r|feedback|interaction|activity)(type|name)?|reaction|{LINE}type",
         f"({ORDER}|operation)?type",
     ),
     "status": (
-        f"(order|financial|payment|transaction|{LINE}|item)?status|(order|payment)state"
-        f"|(is)?{UNDONE}(at)?",
+        f"(order|financial|payment|transaction|{LINE}|item)?status|(order|payment)state|{UNDONE}",
     ),
     "title": (
         f"{ITEM}?title",
@@ -109,6 +114,7 @@ OTHER_DATES = re.compile(
 )
 
 
+@lru_cache(1 << 14)
 def plain(name: str) -> str:
     """A column name without case, spacing, punctuation or a RecBole type."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().casefold())
@@ -137,6 +143,7 @@ def without_prefix(name: str) -> list[str]:
     return ends if is_id and not OTHER_OWNERS.search(plain(name)) else []
 
 
+@lru_cache(1 << 14)
 def is_usual(name: str) -> bool:
     """Whether it is a sign of a header. Words such as "like" and "books" are as likely data."""
     word = plain(name)

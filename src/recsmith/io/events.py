@@ -27,15 +27,15 @@ from recsmith.io.rows import ID_ROLES, FeedbackReader
 from recsmith.io.sample import Sample
 from recsmith.io.sources import open_table
 from recsmith.io.table import without_numbering
-from recsmith.io.times import read_clock, read_times
+from recsmith.io.times import joined_dates, read_clock, read_times
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import log
 
 
 def read_events(
     source: Any, options: ReadOptions, earlier: ReadReport | None, threads: int
-) -> Interactions:
-    """`earlier` is the report of a first file, which settles what this one leaves open."""
+) -> tuple[Interactions, dict[str, Keys]]:
+    """The log, and its tables by role. The report of an `earlier` file settles what is open."""
     first = earlier or ReadReport()
     hints = [*options.named_columns().values(), *first.columns.values()]
     table = open_table(source, header_for(options, first), hints, threads)
@@ -61,7 +61,7 @@ def read_events(
             formats[role] = formats.get(role, {}) | form
     layout = "lists" if separator else layout
     report = replace(data.report, formats=formats, layout=layout, separator=separator)
-    return replace(data, report=report)
+    return replace(data, report=report), keys
 
 
 class EventReader(FeedbackReader):
@@ -75,6 +75,12 @@ class EventReader(FeedbackReader):
             head = users.find([self.roles.get("user")]), items.find([self.roles["item"]])
             if np.min(head) >= 0:
                 self.drop("repeating the header", (user == head[0]) & (item == head[1]))
+        if "user" in self.roles:
+            cells = (self.sample[self.roles[role]] for role in ID_ROLES)
+            if found := checks.labels(*zip((users, items), (user, item), cells, strict=True)):
+                self.drop(
+                    "of headings or totals", np.isin(np.arange(len(user)), np.mod(found, len(user)))
+                )
         self.drop_placeholders("user", users, user)
         self.drop_placeholders("item", items, item)
         if min(user.min(initial=0), item.min(initial=0)) < 0:
@@ -174,6 +180,8 @@ class EventReader(FeedbackReader):
         return None
 
     def read_times(self, column: pa.ChunkedArray, name: str) -> Doubles:
+        if "month" in self.roles and "day" in self.roles:
+            column = joined_dates(column, *(self.column(self.roles[r]) for r in ("month", "day")))
         times = read_times(column, name, self.options.day_first, self.forms[name])
         if clock := self.roles.get("clock"):
             times += np.nan_to_num(read_clock(self.column(clock), clock))

@@ -1,6 +1,7 @@
 """Which rows speak for an item: scales of ratings, and the words for events and statuses."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,20 +18,27 @@ from recsmith.io.sample import DATE, MIN_ROWS, MOSTLY, Cells, Sample, flag
 SCALES = ((1, 0.5), (5, 3.0), (10, 5.5), (100, 50.0))
 FAR_MARKS = (99, -99, 999, -999)
 # Likes that are rarer than this may be a mark on a few rows, and the other rows no dislikes.
-MIN_LIKED_SHARE = 0.2
+MIN_LIKED_SHARE = 0.5
+# The ratings of a log in which only the types of events tell dislikes.
+DISLIKED, SEEN, LIKED = 0, 1, 2
 
 # These are matched in lower case, and without spaces or punctuation.
-LIKE = r"(super)?liked?|loved?|(thumbs?)?up|upvoted?|positive|favou?rited?|fav|recommended|👍"
+DEGREE = "(super|strongly|really|very|somewhat)?"
+LIKE = (
+    rf"{DEGREE}(liked?|loved?|positive)(it)?|(thumbs?)?up|upvoted?|favou?rited?|fav|recommended"
+    r"|swiped?right|👍"
+)
 DISLIKE = (
-    r"(dis|not)liked?|hated?|(thumbs?)?down|downvoted?|negative|hide|hidden|not(interested"
-    r"|recommended)|👎"
+    rf"{DEGREE}((dis|not|didnot)liked?|hated?|negative)(it)?|(thumbs?)?down|downvoted?|hide|hidden"
+    r"|not(interested|recommended)|swiped?left|👎"
 )
 YES, NO = "true|t|yes|y|good", "false|f|no|n|bad"
-# Events that undo another, or that only say what was shown.
+STARS = r"(?i)^(\d+(?:[.,]\d+)?) ?(?:stars?|(?:/|out of) ?\d+(?: stars)?)$"
+# Events that undo another or only say what was shown, and lines of an order that are no goods.
 NO_INTEREST = (
-    r".*(remov|refund|cancel|impression|dismiss).*|(product|item|order)?(return(ed)?|skip(ped)?)"
+    r".*(remove|refund|cancel|impression|dismiss).*|(order)?(return(ed)?|skip(ped)?)"
     r"|un(like|favou?rite|follow|save|subscribe)d?|void(ed)?|deleted?.*|view(itemlist|promotion)"
-    r"|productlistviewed"
+    r"|listviewed|shipping(line)?|tax|fee|coupon"
 )
 INTEREST = (
     r".*(view|click|cart|purchas|order|checkout|wish|watch|play|payment|transaction).*"
@@ -39,12 +47,15 @@ INTEREST = (
 UNDONE = (
     r"(wc|order|fully|payment)?(refund(ed)?|returned|void(ed)?|cancell?ed|failed|declined|denied"
     r"|rejected|expired|fraud|chargeback|trash|(checkout)?draft|incomplete|unavailable)"
+    r"|storniert|erstattet|annul(e|ad[oa])?|rembours(e)?|cancelad[oa]|reembolsad[oa]"
 )
+# A flag of another name, such as is_mobile, is no opinion.
+OPINION = re.compile("like|love|good|happy|enjoy|satisf|recommend|again|positive|interest|^y$")
 
 
 def known_share(cells: Cells) -> float:
     """Of the cells, those that are a usual word for a type of event."""
-    words = _words(cells.values)
+    words = _verbs(cells.values)
     known = words.str.fullmatch(f"{LIKE}|{DISLIKE}|{NO_INTEREST}|{INTEREST}")
     return float(known.mean()) if len(words) else 0.0
 
@@ -52,7 +63,7 @@ def known_share(cells: Cells) -> float:
 def event_kinds(column: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
     """The rows whose type is a like, a dislike, or no sign of interest."""
     coded = encode(column)
-    words = _words(distinct_texts(coded))
+    words = _verbs(distinct_texts(coded))
     like, dislike, other = (
         coded.spread(words.str.fullmatch(kind).to_numpy(bool), False)
         for kind in (LIKE, DISLIKE, NO_INTEREST)
@@ -68,18 +79,21 @@ def are_undone(column: pa.ChunkedArray, name: str) -> Mask:
         return coded.spread(texts.str.match(r"\D*[-(].*[1-9]").to_numpy(bool), False)
     undone = _words(texts).str.fullmatch(UNDONE)
     if re.search(columns.UNDONE, columns.plain(name)):
-        undone |= _words(texts).str.fullmatch(YES) | texts.str.fullmatch(rf"{DATE}|1")
+        undone |= _words(texts).str.fullmatch(YES) | texts.str.fullmatch(rf"{DATE}|[1-9]\d*([.,]0+)?")
     return coded.spread(undone.to_numpy(bool), False)
 
 
 def from_words(column: pa.ChunkedArray) -> Doubles | None:
-    """Ratings such as "up" and "down" as 1 and 0, if that is what they are."""
+    """Ratings such as "4 stars" as 4, and "up" and "down" as 1 and 0, if that is what they are."""
     if not _are_words(Cells(column[:: len(column) // 1000 + 1])):
         return None
     coded = encode(column)
-    words = _words(distinct_texts(coded))
-    kinds = [words.str.fullmatch(kind) for kind in (f"{LIKE}|{YES}", f"{DISLIKE}|{NO}")]
-    return coded.spread(np.select(kinds, [1.0, 0.0], np.nan), np.nan)
+    return coded.spread(_spelled(distinct_texts(coded)), np.nan)
+
+
+def tells_dislikes(name: str) -> bool:
+    """Whether 1 in this column is the low rating."""
+    return bool(re.fullmatch(columns.DISLIKED, columns.plain(name)))
 
 
 def is_scale(sample: Sample, name: str) -> bool:
@@ -92,13 +106,16 @@ def is_scale(sample: Sample, name: str) -> bool:
     return len(numbers) > 0 and fits.mean() > 0.995 and (is_named or cells.n_distinct > 1)
 
 
-def look_like_opinions(cells: Cells) -> bool:
-    """Yes and no, or five stars of which most are high."""
-    if len(cells.values) < MIN_ROWS or cells.n_distinct < 2:
+def look_like_opinions(cells: Cells, name: str) -> bool:
+    """Five stars of which most are high, thumbs, or yes and no under a name that suggests it."""
+    if len(cells.column) < MIN_ROWS or len(numbers := cells.numbers) == 0:
         return False
-    values = set(np.unique(cells.numbers))
-    are_stars = len(values) > 2 and values <= {1, 2, 3, 4, 5} and (cells.numbers > 3).mean() > 0.55
-    return _are_words(cells) or values in ({0, 1}, {-1, 1}) or are_stars
+    values = set(np.unique(numbers))
+    if len(values) > 2 and values <= {1, 2, 3, 4, 5}:
+        return bool((numbers > 3).mean() > 0.55)
+    if values == {0, 1} or cells.mostly(f"(?i){YES}|{NO}"):
+        return cells.n_distinct > 1 and bool(OPINION.search(columns.plain(name)))
+    return values == {-1, 1} or (_are_words(cells) and cells.n_distinct > 1)
 
 
 def rating_question(sample: Sample, name: str, doubt: str) -> DataError:
@@ -109,26 +126,28 @@ def rating_question(sample: Sample, name: str, doubt: str) -> DataError:
     return sample.question(doubt, readings, [name])
 
 
-def are_ratings(sample: Sample, name: str, item: str | None) -> bool:
-    """Rather than counts, which are mostly 1, or each item's average."""
+def are_ratings(sample: Sample, name: str, owners: Sequence[Cells]) -> bool:
+    """Rather than counts, which are mostly 1, or a property of the `owners`: users and items."""
     cells, tier = sample[name], columns.tier(name, "rating")
-    if len(cells.column) < MIN_ROWS:
+    if len(cells.column) < MIN_ROWS or tells_dislikes(name):
         return True
-    if item and (cells.numbers * 2 % 1 > 0).any() and sample[item].determine(cells):
+    numbers = cells.numbers
+    may_be_property = (numbers * 2 % 1 > 0).any() or (tier != 0 and cells.n_distinct > 2)
+    if may_be_property and any(each.determine(cells, exactly=True) for each in owners):
         return False
-    if tier == 0 or len(numbers := cells.numbers) == 0:
+    if tier == 0 or len(numbers) == 0:
         return True
     if tier == 2:
         liked = (numbers == 1) | _words(cells.values).str.fullmatch(f"{LIKE}|{YES}")
         if liked.mean() < MIN_LIKED_SHARE:
-            raise rating_question(sample, name, f"Few rows are liked by {name!r}")
+            raise rating_question(sample, name, f"Under half of the rows are liked by {name!r}")
     values, counts = np.unique(numbers, return_counts=True)
     if values[0] == 1 and counts.argmax() == 0 and not (values % 1).any():
         if len(values) == 1 or (counts[0] > len(numbers) / 2 and (np.diff(counts[:3]) < 0).all()):
             return False
         is_clear = values[1] > 2 or counts[1] < counts[-1]  # many love or hate it, and few neither
     else:
-        is_clear = not values[-1] > (1 if tier == 3 else 10)
+        is_clear = not values[-1] > (1 if tier == 3 else 10) or look_like_opinions(cells, name)
     if is_clear:
         return True
     raise rating_question(sample, name, f"The numbers in {name!r} could be ratings or counts")
@@ -149,7 +168,7 @@ def unrated_value(ratings: Doubles, sample: Sample, name: str) -> float | None:
         return mark if rest.min() >= 0 else None
     if mark == 0:  # as a rating, it would be about as rare as the next ones
         n_marks, n_low = len(ratings) - len(rest), np.count_nonzero(rest <= 0.4 * most)
-        if n_marks <= 1.5 * n_low or n_marks < MIN_ROWS / 2:
+        if n_marks < 1.5 * np.count_nonzero(rest <= 1) + MIN_ROWS / 2:
             return None
         if n_low and n_marks > 3 * n_low:
             return mark
@@ -203,11 +222,23 @@ def overruled(events: Events, low: Mask, rated: Mask, kept: Mask) -> Mask:
 
 
 def _are_words(cells: Cells) -> bool:
-    if cells.share(r"[-+\d.,eE ]+") > 0.5 or len(cells.values) == 0:
+    if len(cells.numbers) == 0 or np.isfinite(cells.numbers).mean() > 0.5:
         return False
-    return bool(
-        _words(cells.values).str.fullmatch(f"{LIKE}|{DISLIKE}|{YES}|{NO}|neutral").mean() > MOSTLY
-    )
+    is_known = np.isfinite(_spelled(cells.values)) | (_words(cells.values) == "neutral")
+    return bool(is_known.mean() > MOSTLY)
+
+
+def _spelled(texts: "pd.Series[str]") -> Doubles:
+    words = _words(texts)
+    stars = pd.to_numeric(texts.str.extract(STARS)[0].str.replace(",", "."))
+    kinds = [words.str.fullmatch(kind) for kind in (f"{LIKE}|{YES}", f"{DISLIKE}|{NO}")]
+    drawn = texts.str.count("[★⭐]").to_numpy(float)
+    return np.select([*kinds, drawn > 0], [1.0, 0.0, drawn], stars.to_numpy(float))
+
+
+def _verbs(texts: "pd.Series[str]") -> "pd.Series[str]":
+    """Types of event without their object, as "liked" of video_liked."""
+    return _words(texts).str.replace(f"^{columns.ITEM}|{columns.ITEM}$", "", regex=True)
 
 
 def _words(texts: "pd.Series[str]") -> "pd.Series[str]":

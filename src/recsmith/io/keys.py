@@ -1,21 +1,21 @@
 """Which column of a table of items or users holds the IDs of the log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from recsmith.data.report import ColumnFormat
+from recsmith.errors import DataError
 from recsmith.io import columns
 from recsmith.io.cells import ZERO_DECIMALS, tidy_text
 from recsmith.io.options import as_sources
 from recsmith.io.sample import MIN_ROWS, Cells, Sample, flag
 from recsmith.io.sources import open_table, reading
-from recsmith.runtime.files import locate
+from recsmith.io.table import Table, by_column
 
 KEY_NAME = re.compile(f"({columns.ID}|sku|handle|slug|ur[il])$")
 # A table that has less of the log's IDs, and whose own IDs are as seldom in the log, is in doubt.
@@ -36,31 +36,52 @@ def key_columns(names: Sequence[str], role: str, id_column: str) -> list[str]:
     )
 
 
+class Listing:
+    """A table of items or users. It is loaded once, since it may be a pipe or a query."""
+
+    def __init__(self, source: Any, role: str, hints: Sequence[str]) -> None:
+        with reading(source):
+            table = open_table(source, hints=[*hints, "id"])
+            loaded = table.load(table.names)
+            self.cells = {name: loaded.pop(name) for name in table.names}
+        if broken := sum(loaded.unreadable.values()):
+            raise DataError(
+                f"{broken:,} rows of the {role}s table have more cells than it has columns; "
+                "put quotes around titles that hold the delimiter."
+            )
+        self.source = source
+        self.table = Table(
+            table.names, by_column(self.cells.__getitem__), table.typed, table.guesses
+        )
+
+    def ids(self, names: Iterable[str]) -> dict[str, "pd.Index[str]"]:
+        """The distinct values of those columns that could hold IDs."""
+        return {n: _ids(self.cells[n]) for n in names if not pa.types.is_nested(self.cells[n].type)}
+
+
 class Keys:
     """The tables that are given for a role, and how well their columns match one of the log."""
 
     def __init__(self, tables: Any, role: str, given: str | None, hints: Sequence[str]) -> None:
         """`hints` are the names of the log's columns."""
-        self.hints = [columns.plain(name.rpartition(".")[2]) for name in hints]
+        self.hints = [columns.plain(name.rpartition(".")[2]) for name in (*hints, given or role)]
         self.sources = [] if tables is None else as_sources(tables)
         self.role, self.given = role, given
 
     @cached_property
+    def listings(self) -> list[Listing]:
+        return [Listing(source, self.role, self.hints) for source in self.sources]
+
+    @cached_property
     def tables(self) -> list[tuple[Sample, dict[str, "pd.Index[str]"]]]:
         """With the IDs in each column that could hold them."""
-        if any(map(_can_be_read_only_once, self.sources)):
-            return []
-        return [self.opened(source) for source in self.sources]
-
-    def opened(self, source: Any) -> tuple[Sample, dict[str, "pd.Index[str]"]]:
-        with reading(source):
-            table = open_table(source, hints=[*self.hints, "id"])
-            names = key_columns(table.names, self.role, self.given or self.role)
-            names += [n for n in table.names if n not in names and columns.plain(n) in self.hints]
-            loaded = table.load(names)
-            cells = {name: loaded.pop(name) for name in names}
-            flat = {n: _ids(c) for n, c in cells.items() if not pa.types.is_nested(c.type)}
-            return Sample(table), flat
+        found = []
+        for each in self.listings:
+            names = key_columns(each.table.names, self.role, self.given or self.role)
+            names += [n for n in each.cells if n not in names and columns.plain(n) in self.hints]
+            with reading(each.source):
+                found.append((Sample(each.table), each.ids(names)))
+        return found
 
     def listed_share(self, cells: Cells) -> float:
         ids = pd.Index(cells.values.drop_duplicates())
@@ -69,8 +90,8 @@ class Keys:
 
     def format(self, ids: pa.Array, name: str) -> ColumnFormat:
         """What `read_catalogue` needs to know to match these IDs of the column `name`."""
-        if not self.tables:
-            return {"keys": (self.given,) * len(self.sources)} if self.given else {}
+        if not self.sources:
+            return {}
         wanted = _ids(pa.chunked_array([ids]))
         keys = tuple(self.key(sample, table, wanted, name) for sample, table in self.tables)
         form = ColumnFormat()
@@ -120,11 +141,6 @@ def padding(ids: pa.Array) -> ColumnFormat:
     texts = pd.Series(ids.cast(pa.large_string()), dtype="str")
     lengths = texts.str.len().unique()
     return {"width": int(lengths[0])} if len(lengths) == 1 and texts.str.match(r"0\d").any() else {}
-
-
-def _can_be_read_only_once(source: Any) -> bool:
-    path = locate(source)
-    return isinstance(source, pa.RecordBatchReader) or (isinstance(path, Path) and path.is_fifo())
 
 
 def _ids(column: pa.ChunkedArray) -> "pd.Index[str]":

@@ -12,6 +12,7 @@ from recsmith.errors import DataError
 from recsmith.io import databases
 from recsmith.io.catalogue import read_catalogue, without_stray_rows
 from recsmith.io.events import read_events
+from recsmith.io.keys import Keys
 from recsmith.io.kinds import described, given_kinds
 from recsmith.io.options import ReadOptions
 from recsmith.io.sources import Selection, reading
@@ -59,7 +60,7 @@ def read_with(
     source: Any, options: ReadOptions, earlier: ReadReport | None = None, threads: int | None = None
 ) -> Interactions:
     """The `earlier` report of a first file settles the columns, formats and lowest rating."""
-    data = read_rows(source, options, earlier, threads)
+    data, keys = read_rows(source, options, earlier, threads)
     report = data.report
     if report.rows == 0 and (options.sql or is_database(locate(source))):
         raise DataError("The table or the query gives no rows; the data needs one for each event.")
@@ -70,20 +71,20 @@ def read_with(
             f"No rows are left: all {report.rows:,} were dropped ({report.describe_dropped()}); "
             "relax the filters or check the data."
         )
-    return _with_tables(data, options)
+    return _with_tables(data, keys, options)
 
 
 def read_rows(
     source: Any, options: ReadOptions, earlier: ReadReport | None, threads: int | None = None
-) -> Interactions:
-    """The log without its tables, which may turn out to have no event."""
+) -> tuple[Interactions, dict[str, Keys]]:
+    """The log, which may turn out to have no event, and the tables that it is yet to get."""
     if threads is not None:
         require_count("threads", threads)
     if earlier and _is_of_another_source(options.sql, earlier, locate(source)):
         options = replace(options, sql=None)
     with reading(source):
         selected = Selection(source, options) if options.sql else source
-        data = read_events(selected, options, earlier, thread_count(threads))
+        data, keys = read_events(selected, options, earlier, thread_count(threads))
     pa.default_memory_pool().release_unused()
     if options.min_per_user > 0 or options.min_per_item > 0:
         data = _core(data, options)
@@ -97,7 +98,7 @@ def read_rows(
             f"{report.rows:,}",
             report.describe_dropped(),
         )
-    return replace(data, report=report)
+    return replace(data, report=report), keys
 
 
 def _is_of_another_source(sql: str | None, first: ReadReport, source: Any) -> bool:
@@ -121,11 +122,13 @@ def _core(data: Interactions, options: ReadOptions) -> Interactions:
     return replace(core, report=replace(data.report, dropped=dropped))
 
 
-def _with_tables(data: Interactions, options: ReadOptions) -> Interactions:
+def _with_tables(data: Interactions, keys: dict[str, Keys], options: ReadOptions) -> Interactions:
     kinds = given_kinds(options.kinds)
-    items = None if options.items is None else _table(data, options.items, "item", kinds)
-    users = None if options.users is None else _table(data, options.users, "user", kinds)
-    items, users = described({"item": items, "user": users}, options)
+    tables = {
+        role: _table(data, each.listings, role, kinds) if each.sources else None
+        for role, each in keys.items()
+    }
+    items, users = described(tables, options)
     # The log's own titles are no features: a split's models would learn the test's items from them.
     return replace(data, catalogue=items or data.catalogue, people=users)
 

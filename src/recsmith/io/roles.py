@@ -14,6 +14,7 @@ from recsmith.data.timeline import DAY
 from recsmith.errors import DataError
 from recsmith.io import columns, feedback
 from recsmith.io.conditions import parse_conditions
+from recsmith.io.keys import MIN_SHARED
 from recsmith.io.options import ReadOptions
 from recsmith.io.orders import order_key
 from recsmith.io.sample import MIN_ROWS, MOSTLY, Cells, Sample, flag
@@ -22,10 +23,11 @@ from recsmith.runtime.options import log
 
 # In the order in which they are printed. There may be several statuses: "status 2" and so on.
 ROLES = (
-    *("user", "item", "time", "clock", "rating", "quantity", "order", "basket", "event"),
-    *("status", "weight", "title"),
+    *("user", "item", "time", "month", "day", "clock", "rating", "quantity", "order", "basket"),
+    *("event", "status", "weight", "title"),
 )
 UNIX_TIME = r"\d{8,19}([.,]\d+)?|\d[.,]\d+[eE]\+\d+"
+EMAIL, ASIN = r"\S+@\S+\.\w+", r"B0[0-9A-Z]{8}|\d{9}[\dX]"
 TIME_HINT = re.compile(r"(?i:date|time|stamp|when|day|[\W_](at|on|ts|dt)$)|[a-z](At|On)$")
 # Columns that a log has beside its users and items, and that no elimination should leave as those.
 OTHER_NAMES = re.compile(
@@ -78,6 +80,7 @@ class RoleAssigner:
         }
         self.fill(finders)
         self.fill({role: partial(self.left_over, role) for role in ("user", "item")})
+        self.date_parts()
         self.fill({"rating": self.rating, "title": self.title})
         if "status" not in self.given:
             for at, name in enumerate(self.statuses(), 1):
@@ -138,7 +141,7 @@ class RoleAssigner:
         found = self.candidates("item")
         if not found and "user" in self.roles:  # a log may have only its description
             found = {n: 0 for n in self.candidates("title") if columns.plain(n) != "name"}
-        if len(found) > 1 and self.options.items is not None:
+        if len(found) > 1 and self.options.items is not None and self.earlier is None:
             shares = {name: self.listed_share(self.sample[name]) for name in found}
             found = {n: at for n, at in found.items() if shares[n] >= max(shares.values()) / 2}
         for name in [n for n in found if len(found) > 1 and not columns.plain(n).endswith("id")]:
@@ -196,13 +199,34 @@ class RoleAssigner:
         wanted = "order" not in self.given if self.earlier is None else "time" in self.before
         if not found and wanted:
             found = dict.fromkeys(filter(self.holds_times, self.free()), 0)
-            for owner in [self.roles[role] for role in ("user", "item") if role in self.roles]:
+            for owner in self.owners():
                 if len(found) > 1:  # rather than the day on which a user joined
-                    own = [n for n in found if not self.sample[owner].determine(self.sample[n])]
+                    own = [n for n in found if not owner.determine(self.sample[n])]
                     found = dict.fromkeys(own, 0) or found
         if self.unnamed:
             return next(iter(found), None)
         return self.one_of("time", list(self.best_tier(found)), self.are_close)
+
+    def date_parts(self) -> None:
+        """A year, a month and a day are the time, unless they go with the user or the item."""
+        if (
+            self.earlier is not None
+            or self.roles.keys() & {"time", "order"}
+            or "time" in self.given
+        ):
+            return
+        own = {columns.plain(name): name for name in self.free()}
+        for start in [word.removesuffix("year") for word in own if word.endswith("year")]:
+            parts = [own.get(start + part, "") for part in ("year", "month", "day")]
+            if all(parts) and not columns.OTHER_DATES.search(start):
+                day = self.sample[parts[2]]
+                is_own = not any(each.determine(day, exactly=True) for each in self.owners())
+                if is_own and day.share(r"[0-3]?\d") > MOSTLY:
+                    self.roles |= zip(("time", "month", "day"), parts, strict=True)
+                    return
+
+    def owners(self) -> list[Cells]:
+        return [self.sample[self.roles[role]] for role in ("user", "item") if role in self.roles]
 
     def holds_times(self, name: str) -> bool:
         word, table = columns.plain(name), self.sample.table
@@ -270,18 +294,24 @@ class RoleAssigner:
 
     def statuses(self) -> list[str]:
         """A state or an amount is one only if it shows refunds. A condition keeps its column."""
-        found = list(self.candidates("status"))
+        named, found = self.candidates("status"), []
+        has_signs = bool(self.roles.keys() & {"quantity", "weight"})
         for name in self.unconditioned():
-            word = columns.plain(name)
-            is_amount = columns.AMOUNT.fullmatch(word) and not self.roles.keys() & {
-                "quantity",
-                "weight",
-            }
-            if (word == "state" or is_amount) and feedback.are_undone(
-                self.sample[name].column, name
-            ).any():
-                found.append(name)
-        return sorted(name for name in found if name in self.unconditioned())
+            is_amount = bool(columns.AMOUNT.fullmatch(columns.plain(name))) and not has_signs
+            if not (name in named or is_amount or columns.plain(name) == "state"):
+                continue
+            undone = feedback.are_undone(self.sample[name].column, name)
+            is_most = undone.sum() > len(undone) / 2 and name not in self.before.values()
+            if is_most and not is_amount and self.earlier is None and len(undone) >= MIN_ROWS:
+                readings = {
+                    "those rows are to be dropped": flag("status-col", name),
+                    "every row counts": "--status-col none",
+                }
+                doubt = f"By {name!r}, {undone.mean():.0%} of the rows were undone"
+                raise self.sample.question(doubt, readings, [name])
+            if name in named or (undone.any() and not (is_most and is_amount)):
+                found.append(name)  # spending is often written below 0 throughout
+        return sorted(found)
 
     def unconditioned(self) -> list[str]:
         conditions = parse_conditions(self.options.where)
@@ -321,6 +351,8 @@ class RoleAssigner:
             for name, at in self.candidates("rating").items()
             if at < 1 or (name in others and not self.before and feedback.is_scale(sample, name))
         }
+        if "quantity" in self.roles:  # on an invoice, the rate is the price
+            found = {name: at for name, at in found.items() if columns.plain(name) != "rate"}
         found = found or {
             n: 0 for n in self.unnamed if n in others and feedback.is_scale(sample, n)
         }
@@ -330,18 +362,17 @@ class RoleAssigner:
         name = self.one_of("rating", best, lambda a, b: a.texts.equals(b.texts))
         if name is None or is_asked:
             return name
-        return name if feedback.are_ratings(sample, name, self.roles.get("item")) else None
+        return name if feedback.are_ratings(sample, name, self.owners()) else None
 
     def refuse_unknown_scale(self, others: Sequence[str]) -> None:
         """The one other column of a log may tell likes from dislikes under any name."""
         if len(others) != 1 or OTHER_NAMES.search(columns.plain(others[0])):
             return
         name, cells = others[0], self.sample[others[0]]
-        owners = [self.sample[self.roles[role]] for role in ("user", "item") if role in self.roles]
-        if feedback.look_like_opinions(cells) and not any(c.determine(cells) for c in owners):
-            raise feedback.rating_question(
-                self.sample, name, f"{name!r} may tell likes from dislikes"
-            )
+        are_opinions = feedback.look_like_opinions(cells, name)
+        if are_opinions and not any(each.determine(cells) for each in self.owners()):
+            doubt = f"{name!r} may tell likes from dislikes"
+            raise feedback.rating_question(self.sample, name, doubt)
 
     def title(self) -> str | None:
         """Not a plain "name", which is as likely the customer's, nor the title of a review."""
@@ -373,6 +404,9 @@ class RoleAssigner:
         if role == "user" and len(free) > 2 and sample[free[0]].are_row_numbers:
             is_item = sample[free[2]].could_be_ids and not feedback.is_scale(sample, free[2])
             return free[1] if is_item else free[0]  # else each user has one row
+        if role == "user" and len(free) > 1 and not other and self.are_swapped(*free[:2]):
+            readings = {f"it is column {name}": flag("user-col", name) for name in free[1::-1]}
+            raise sample.question("The item seems to come before the user", readings)
         if role == "item" and other in self.unnamed and "user" not in self.given:
             free = [name for name in free if self.unnamed.index(name) > self.unnamed.index(other)]
         if role == "item" and free:  # as with an artist, and then a track
@@ -383,6 +417,18 @@ class RoleAssigner:
             ]
             return self.one_of("item", [free[0], *finer[:1]], lambda *_: False)
         return next(iter(free), None)
+
+    def are_swapped(self, *names: str) -> bool:
+        """Whether only the first column looks like items, or only the second like users."""
+        first, second = (self.sample[name] for name in names)
+        if self.earlier is not None or len(first.column) < MIN_ROWS:
+            return False
+        if self.options.items is not None and self.listed_share(second) < MIN_SHARED:
+            return self.listed_share(first) > MOSTLY
+        are_products = (
+            first.mostly(ASIN) and first.share(r"\d+") < MOSTLY and not second.mostly(ASIN)
+        )
+        return are_products or (second.mostly(EMAIL) and not first.mostly(EMAIL))
 
     def require(self) -> None:
         names = self.sample.names

@@ -12,6 +12,7 @@ from recsmith.data.report import ColumnFormat, ReadReport
 from recsmith.io import columns, feedback
 from recsmith.io.cells import is_text, read_numbers
 from recsmith.io.conditions import Condition
+from recsmith.io.feedback import DISLIKED, LIKED, SEEN
 from recsmith.io.options import ReadOptions
 from recsmith.io.sample import Sample
 from recsmith.io.weights import checked_weights, event_weights
@@ -129,7 +130,8 @@ class FeedbackReader(RowReader):
             is_return = quantity < 0 if "event" in self.roles else quantity <= 0
             self.drop("with a quantity of zero or less", is_return)
         for name in [name for role, name in self.roles.items() if role.startswith("status")]:
-            self.drop("refunded or cancelled", feedback.are_undone(self.column(name), name))
+            reason = "skipped" if "skip" in name.lower() else "refunded or cancelled"
+            self.drop(reason, feedback.are_undone(self.column(name), name))
 
     def read_event_types(self) -> None:
         """Notes the likes and dislikes among them, and drops what shows no interest."""
@@ -148,10 +150,15 @@ class FeedbackReader(RowReader):
             self.drop("of an event type that shows no interest", others)
 
     def with_opinions(self, rating: Floats | None) -> Floats | None:
-        """Where only the types of events tell dislikes, those are rated 0 and the others 1."""
-        if rating is None and (self.disliked & self.keep).any():
+        """Where only the types of events tell dislikes, they give the ratings."""
+        is_as_before = self.earlier.min_rating is not None and "rating" not in self.earlier.columns
+        if (
+            rating is None
+            and (self.keep & (self.disliked | self.liked if is_as_before else self.disliked)).any()
+        ):
             self.rated = self.liked | self.disliked
-            return (~self.disliked).astype(np.float32)
+            kinds = np.select([self.disliked, self.liked], [DISLIKED, LIKED], SEEN)
+            return kinds.astype(np.float32)
         return rating
 
     def dislikes(self, events: Events) -> tuple[float | None, Mask]:
@@ -162,7 +169,7 @@ class FeedbackReader(RowReader):
         if threshold is None:
             threshold = self.earlier.min_rating
         if "rating" not in self.roles:
-            threshold, low = threshold or 1, self.disliked
+            threshold, low = threshold or SEEN, self.disliked
         else:
             if threshold is None:
                 known = events.rating[self.keep if self.rated is None else self.keep & self.rated]
@@ -190,9 +197,9 @@ class FeedbackReader(RowReader):
         return disliked & ~stale
 
     def read_ratings(self, column: pa.ChunkedArray, name: str) -> Doubles:
-        if is_text(column) and (words := feedback.from_words(column)) is not None:
-            return words
-        return self.numbers(column, name)
+        rating = feedback.from_words(column) if is_text(column) else None
+        rating = self.numbers(column, name) if rating is None else rating
+        return 1 - rating if feedback.tells_dislikes(name) else rating
 
     def ratings(self) -> Floats | None:
         rating = self.optional("rating", self.with_unrated)
@@ -201,11 +208,8 @@ class FeedbackReader(RowReader):
 
     def with_unrated(self, column: pa.ChunkedArray, name: str) -> Doubles:
         """The ratings. The events that have none are left out of `rated`."""
-        rating, form, given = (
-            self.read_ratings(column, name),
-            self.forms[name],
-            self.options.unrated,
-        )
+        rating = self.read_ratings(column, name)
+        form, given = self.forms[name], self.options.unrated
         gaps = np.isnan(rating)
         if given == columns.IGNORE:
             form.pop("unrated", None)

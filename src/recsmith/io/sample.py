@@ -1,5 +1,6 @@
 """Some rows from all over a table, by which its shape and the roles of its columns are judged."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ import pyarrow as pa
 from recsmith.arrays import Doubles, Mask
 from recsmith.errors import DataError
 from recsmith.io import columns
-from recsmith.io.cells import GAP_MARKS, ZERO_DECIMALS, as_text, without_views
+from recsmith.io.cells import GAP_MARKS, ZERO_DECIMALS, as_text, plain_numbers, without_views
 from recsmith.io.table import RUN_ROWS, RUNS, Columns, Table, by_column
 
 Frame = dict[str, pa.ChunkedArray]
@@ -21,6 +22,7 @@ Frame = dict[str, pa.ChunkedArray]
 # Fewer rows than this are no evidence for or against a reading.
 MIN_ROWS = 20
 MOSTLY = 0.95
+FEW_ROWS = 16
 SHOWN_ROWS, SHOWN_COLUMNS, SHOWN_WIDTH = 3, 8, 24
 DATE = (
     r"(?i)([a-z]{3,9},? )?([12]\d{3}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d){1,2}"
@@ -48,7 +50,14 @@ class Cells:
         return texts.mask(texts.str.lower().isin(GAP_MARKS), "")
 
     @cached_property
+    def _plain(self) -> Doubles | None:
+        """Most columns hold only numbers, and need not be looked at as text."""
+        return None if pa.types.is_boolean(self.column.type) else plain_numbers(self.column)
+
+    @cached_property
     def is_filled(self) -> Mask:
+        if self._plain is not None:
+            return ~np.isnan(self._plain)
         if pa.types.is_primitive(self.column.type):
             return ~np.asarray(self.column.is_null(nan_is_null=True))
         return (self.texts != "").to_numpy(bool)
@@ -68,6 +77,8 @@ class Cells:
     @cached_property
     def numbers(self) -> Doubles:
         """Of the filled cells, with NaN for those that are no number."""
+        if self._plain is not None:
+            return self._plain[self.is_filled]
         return np.asarray(pd.to_numeric(self.values.str.replace(",", "."), "coerce"), float)
 
     def share(self, pattern: str) -> float:
@@ -75,23 +86,28 @@ class Cells:
         return float(self.values.str.fullmatch(pattern).mean()) if len(self.values) else 0.0
 
     def mostly(self, pattern: str) -> bool:
-        """For patterns of text, which no typed number matches."""
-        kind = self.column.type
-        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
-        return not is_number and self.share(pattern) > MOSTLY
+        """Whether nearly all cells match. A few of them settle most columns."""
+        few = self.column.take(np.arange(0, len(self.column), len(self.column) // FEW_ROWS + 1))
+        texts = [str(cell).strip() for cell in few.to_pylist() if cell is not None]
+        texts = [text for text in texts if text.lower() not in GAP_MARKS]
+        if len(texts) > FEW_ROWS / 2 and not any(re.fullmatch(pattern, text) for text in texts):
+            return False
+        return self.share(pattern) > MOSTLY
 
     @property
     def are_dates(self) -> bool:
-        return self.mostly(DATE)
+        is_typed = pa.types.is_timestamp(self.column.type)
+        return is_typed or (self._plain is None and self.mostly(DATE))
 
     @property
     def are_clock_times(self) -> bool:
-        return self.mostly(CLOCK)
+        return self._plain is None and self.mostly(CLOCK)
 
     @property
     def are_nested(self) -> bool:
         """Lists or records, typed or written out."""
-        return pa.types.is_nested(self.column.type) or self.mostly(r"(?s)\[.*]|\{(.*:.*)?}")
+        is_typed = pa.types.is_nested(self.column.type)
+        return is_typed or (self._plain is None and self.mostly(r"(?s)\[.*]|\{(.*:.*)?}"))
 
     @property
     def are_unique(self) -> bool:
@@ -123,12 +139,15 @@ class Cells:
             return self.column.cast(kind) is not None
         return False
 
-    def determine(self, other: "Cells") -> bool:
+    def determine(self, other: "Cells", exactly: bool = False) -> bool:
         """Whether rows that agree here also agree in `other`, as an ID determines a title."""
         both = self.is_filled & other.is_filled
         pairs = pd.DataFrame({"own": self.texts[both], "other": other.texts[both]})
         repeats = int(pairs["own"].duplicated().sum())
-        return repeats >= MIN_ROWS / 2 and pairs.duplicated().sum() > MOSTLY * repeats
+        alike = int(pairs.duplicated().sum())
+        return repeats >= MIN_ROWS / 2 and (
+            alike == repeats if exactly else alike > MOSTLY * repeats
+        )
 
 
 class Sample:
@@ -172,6 +191,8 @@ class Sample:
         self, doubt: str, readings: Mapping[str, str], about: Sequence[str] = ()
     ) -> DataError:
         """`readings` gives the option for each reading. The rows show the columns `about` first."""
+        from recsmith.runtime.terminal import aligned
+
         shown = list(dict.fromkeys([*about, *self.names]))[:SHOWN_COLUMNS]
         cells = {}
         for name in sorted(shown, key=self.names.index):
@@ -179,8 +200,7 @@ class Sample:
                 cells[name] = self[name].texts[:SHOWN_ROWS].str.slice(0, SHOWN_WIDTH)
         rows = [list(cells), *zip(*cells.values(), strict=True)]
         options = ", or ".join(f"{option} if {reading}" for reading, option in readings.items())
-        first = " ".join(f"[{' | '.join(row)}]" for row in rows)
-        return DataError(f"{doubt}; pass {options}. The first rows are {first}.")
+        return DataError(f"{doubt}; pass {options}. The first rows are:\n\n{aligned(rows)}")
 
 
 def sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:

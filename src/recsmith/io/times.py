@@ -7,17 +7,20 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsmith.arrays import Array, Doubles, Mask
 from recsmith.data.report import ColumnFormat
 from recsmith.data.timeline import DAY, MAX_STRAY_SHARE
 from recsmith.errors import DataError
 from recsmith.io.cells import (
+    ZERO_DECIMALS,
     distinct_texts,
     encode,
     parse_numbers,
     plain_numbers,
     refuse_unreadable,
+    tidy_text,
 )
 from recsmith.io.columns import plain
 
@@ -80,6 +83,12 @@ def read_clock(column: pa.ChunkedArray, name: str) -> Doubles:
     return coded.spread(seconds, np.nan)
 
 
+def joined_dates(*parts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Columns of years, months and days as one of written dates."""
+    texts = (pc.replace_substring_regex(tidy_text(part), ZERO_DECIMALS, r"\1") for part in parts)
+    return pa.chunked_array([pc.binary_join_element_wise(*texts, pa.scalar("-", "large_string"))])
+
+
 def parse_time(value: object, form: ColumnFormat | None = None) -> float:
     """One time, given as a date, a text or a number. `form` is that of the column it is for."""
     form = {} if form is None else form.copy()
@@ -106,7 +115,9 @@ def _from_texts(
     texts = _year_first(texts, name, day_first, form)
     times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     # Without a year, the lenient parser would make one up.
-    rest = times.isna() & texts.str.contains(r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d\d")
+    rest = times.isna() & texts.str.contains(
+        r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d\d|[A-Za-z]{3}-\d\d-\d\d"
+    )
     seconds = _seconds(pa.chunked_array([pa.array(times)]))
     zoned = [split_zone(text, name) for text in texts[rest]]
     local = pd.Series([text for text, _ in zoned], dtype="str")
