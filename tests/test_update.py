@@ -93,7 +93,7 @@ def test_a_network_goes_on_from_its_weights(kind, log):
 
 def test_new_rows_are_read_as_the_first_were(log, tmp_path):
     first = log.rename(columns={"user": "who"}).assign(
-        rating=np.resize([5, 4, 1], len(log)), shop="a"
+        rating=np.resize([5, 4, 1], len(log))[log.groupby(["user", "item"]).ngroup()], shop="a"
     )
     fitted = rs.fit(rs.EASE, rs.read(first, user_col="who", where="shop=a", min_per_user=3))
     best = fitted.recommend("u1", k=2)["item"].tolist()

@@ -51,8 +51,11 @@ def guests(ids: Ids, user: Indices, sample: Sample, name: str) -> list[str]:
     texts = np.array([str(each) for each in ids.listed(top)])
     is_mark = np.array([text in NULLS or bool(re.fullmatch(GUESTS, text)) for text in texts])
     others = np.append(counts[top[~is_mark]], [0, 0])
-    bar = np.where(texts == "0", others[0], counts.sum() / max(np.count_nonzero(counts), 1))
-    found = is_mark & (counts[top] > GUEST_FACTOR * bar) & (counts[top] >= MIN_ROWS / 2)
+    # Where users are numbered from 0, that one may well be the busiest.
+    for_zero = (MAX_USER_FACTOR if ids.find(["1"])[0] >= 0 else GUEST_FACTOR) * others[0]
+    for_words = GUEST_FACTOR * counts.sum() / max(np.count_nonzero(counts), 1)
+    bar = np.where(texts == "0", for_zero, for_words)
+    found = is_mark & (counts[top] > bar) & (counts[top] >= MIN_ROWS / 2)
     (first, second), total = np.append(counts[top[~found]], [0, 0])[:2], counts.sum()
     if first > max(MAX_USER_SHARE * total, MAX_USER_FACTOR * second, MIN_ROWS):
         who = str(texts[~found][0])
@@ -78,12 +81,16 @@ def labels(*sides: tuple[Ids, Indices, Cells]) -> list[int]:
     return rows
 
 
-def require_plausible(ids: Ids, n_rows: int, sample: Sample, name: str, role: str) -> None:
+def require_plausible(
+    ids: Ids, n_rows: int, sample: Sample, roles: dict[str, str], role: str
+) -> None:
     """For a column that was not named by an option, and that is not just called user or item."""
-    cells = sample[name]
+    cells = sample[name := roles[role]]
     if name == role or len(cells.column) < MIN_ROWS:
         return
     is_scale = len(ids) <= 6 and n_rows >= MIN_UNIQUE_ROWS and cells.share(r"-?\d") == 1
+    others = (sample[each] for each in sample.names if each not in roles.values())
+    is_scale = is_scale and any(each.could_be_ids for each in others)
     if cells.are_dates or cells.are_clock_times:
         doubt = "holds dates or times"
     elif (

@@ -184,11 +184,12 @@ def named(names: Sequence[str], wanted: str) -> str:
 def respelled(names: Sequence[str], known: Mapping[str, str]) -> list[str]:
     """`names`, each as what `known` maps it to in any letter case or spacing, if that is free."""
     loose = {plain(name): target for name, target in known.items() if plain(name)}
-    result = list(names)
+    result, used = list(names), set(names)
     for at, name in enumerate(names):
         target = known.get(name) or loose.get(plain(name), name)
-        if target not in result:
+        if target not in used:
             result[at] = target
+            used ^= {name, target}
     return result
 
 

@@ -134,7 +134,7 @@ class EventReader(FeedbackReader):
             return
         form, given = self.forms[name], self.options.guests if role == "user" else None
         if self.is_first and role not in self.options.named_columns():
-            checks.require_plausible(ids, len(positions), self.sample, name, role)
+            checks.require_plausible(ids, len(positions), self.sample, self.roles, role)
         if given is not None:
             gaps = [] if given == columns.IGNORE else str(given).split(",")
         elif self.is_first:

@@ -79,7 +79,9 @@ def are_undone(column: pa.ChunkedArray, name: str) -> Mask:
         return coded.spread(texts.str.match(r"\D*[-(].*[1-9]").to_numpy(bool), False)
     undone = _words(texts).str.fullmatch(UNDONE)
     if re.search(columns.UNDONE, columns.plain(name)):
-        undone |= _words(texts).str.fullmatch(YES) | texts.str.fullmatch(rf"{DATE}|[1-9]\d*([.,]0+)?")
+        undone |= _words(texts).str.fullmatch(YES) | texts.str.fullmatch(
+            rf"{DATE}|[1-9]\d*([.,]0+)?"
+        )
     return coded.spread(undone.to_numpy(bool), False)
 
 
@@ -145,7 +147,7 @@ def are_ratings(sample: Sample, name: str, owners: Sequence[Cells]) -> bool:
     if values[0] == 1 and counts.argmax() == 0 and not (values % 1).any():
         if len(values) == 1 or (counts[0] > len(numbers) / 2 and (np.diff(counts[:3]) < 0).all()):
             return False
-        is_clear = values[1] > 2 or counts[1] < counts[-1]  # many love or hate it, and few neither
+        is_clear = values[1] > 2 or counts[-1] > min(counts[1], counts[0] / 2)  # counts tail off
     else:
         is_clear = not values[-1] > (1 if tier == 3 else 10) or look_like_opinions(cells, name)
     if is_clear:

@@ -26,9 +26,15 @@ ROLES = (
     *("user", "item", "time", "month", "day", "clock", "rating", "quantity", "order", "basket"),
     *("event", "status", "weight", "title"),
 )
+# A weight may be taken from the rating or the quantity, and a basket from the time.
+SHARING_ROLES = ("basket", "weight")
+# Past this many, a column gets a role only by a usual name or an option.
+MAX_COLUMNS = 300
 UNIX_TIME = r"\d{8,19}([.,]\d+)?|\d[.,]\d+[eE]\+\d+"
 EMAIL, ASIN = r"\S+@\S+\.\w+", r"B0[0-9A-Z]{8}|\d{9}[\dX]"
-TIME_HINT = re.compile(r"(?i:date|time|stamp|when|day|[\W_](at|on|ts|dt)$)|[a-z](At|On)$")
+TIME_HINT = re.compile(
+    r"(?i:date|time|stamp|when|day|created|datum|fecha|[\W_](at|on|ts|dt)$)|[a-z](At|On)$"
+)
 # Columns that a log has beside its users and items, and that no elimination should leave as those.
 OTHER_NAMES = re.compile(
     "^(column\\d*|unnamed\\d*|index|row.*|id)$|price|amount|total|cost|revenue|value|count|weight"
@@ -63,7 +69,10 @@ class RoleAssigner:
             for role, name in self.given.items()
             if name != columns.IGNORE or name in names
         }
-        self.unnamed = [n for n in names if guesses and (n.isdecimal() or n in guesses.values())]
+        self.names = names[:MAX_COLUMNS] + [n for n in names[MAX_COLUMNS:] if columns.is_usual(n)]
+        self.unnamed = [
+            n for n in self.names if guesses and (n.isdecimal() or n in guesses.values())
+        ]
 
     def assign(self) -> dict[str, str]:
         if not self.follow_earlier():
@@ -96,22 +105,23 @@ class RoleAssigner:
     def follow_earlier(self) -> bool:
         """Takes the first file's columns. Returns whether those without a name are still open."""
         names, before = self.sample.names, self.before
+        if not before:
+            return True
         by_position = self.earlier is not None and self.earlier.is_headerless
         if by_position and not (self.unnamed and set(before.values()) <= set(names)):
             return True  # positions mean the same only among as many columns
         own = dict(
             zip(columns.respelled(names, {n: n for n in before.values()}), names, strict=True)
         )
-        free = self.free()
+        free = set(names) - {n for r, n in self.roles.items() if r not in SHARING_ROLES}
         for role, name in before.items():
             if role not in self.given and role.split()[0] != "status" and own.get(name) in free:
                 self.roles[role] = own[name]
-        return not (before and self.unnamed and {"user", "item"} <= self.roles.keys())
+        return not (self.unnamed and {"user", "item"} <= self.roles.keys())
 
     def free(self) -> list[str]:
-        """A weight may be taken from the rating or the quantity, and a basket from the time."""
-        taken = {name for role, name in self.roles.items() if role not in ("basket", "weight")}
-        return [name for name in self.sample.names if name not in taken]
+        taken = {name for role, name in self.roles.items() if role not in SHARING_ROLES}
+        return [name for name in self.names if name not in taken]
 
     def candidates(self, role: str) -> dict[str, float]:
         """The free columns with a usual name, and their tiers. IDs may also have a prefix."""

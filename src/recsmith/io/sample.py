@@ -200,7 +200,7 @@ class Sample:
                 cells[name] = self[name].texts[:SHOWN_ROWS].str.slice(0, SHOWN_WIDTH)
         rows = [list(cells), *zip(*cells.values(), strict=True)]
         options = ", or ".join(f"{option} if {reading}" for reading, option in readings.items())
-        return DataError(f"{doubt}; pass {options}. The first rows are:\n\n{aligned(rows)}")
+        return DataError(f"{doubt}; pass {options}.\nThe first rows are:\n{aligned(rows)}")
 
 
 def sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:
