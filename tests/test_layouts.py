@@ -138,6 +138,19 @@ TABLES = {
     .groupby(LOG["user"])
     .agg("|".join)
     .reset_index(name="products"),
+    "stars in words": picked(
+        ALL, user="user", item="item", rating=ALL["stars"].map("{} stars".format)
+    ),
+    "drawn stars": picked(
+        ALL, user="user", item="item", rating_value=ALL["stars"].map("★".__mul__)
+    ),
+    "a flag of dislikes": picked(ALL, user="user", item="item", is_disliked=either(0, 1)),
+    "a flag of returns": picked(ALL, user="user", item="item", is_return=either("N", "Y")),
+    "types with an object": picked(
+        ALL, user="user", item="item", event=either("video_liked", "video_disliked")
+    ),
+    "no item as 0": picked(ALL, user="user", item_id=ALL["item"].where(ALL["good"], 0)),
+    "spending below 0": picked(user="user", item="item", amount=-LOG["item"] / 8),
     "items by users": pd.crosstab(LOG["item"], LOG["user"]).reset_index(),
 }
 SAVERS = {
@@ -208,6 +221,10 @@ TEXTS = {
     .set_axis(range(4), axis=1)
     .to_csv(),
     "aligned": "".join(f"  {user}   {item} \n" for user, item in pairs_in(LOG)),
+    "two rows of header": "Customer,,Product,\nID,Order,ID,Name\n"
+    + bare("user", "order", "item", "name"),
+    "a line and a total": "user,item\n----,----\n" + bare("user", "item") + "Total,230\n",
+    "a category of five": bare("user", "item", "kind", log=LOG.eval("kind = item % 5 + 1")),
     "histories": HISTORIES,
     "blocks": BLOCKS,
     "a matrix with no names": pd.crosstab(LOG["user"], LOG["item"]).rename_axis(None).to_csv(),
@@ -319,6 +336,15 @@ QUESTIONS = {
         picked(ALL, user="user", item="item", again="good"),
         "--rating-col again",
     ),
+    "the item first": (
+        bare("item", "mail", log=LOG.assign(mail=LOG["user"].map("{}@example.com".format))),
+        "--user-col 2",
+    ),
+    "loans": (picked(user="user", item="item", returned="date"), "--status-col none"),
+    "refunded amounts": (
+        picked(ALL, user="user", item="item", amount_refunded=either(0, 0.5)),
+        "--status-col amount_refunded",
+    ),
     "a finer column": (
         bare("user", "artist", "item", log=LOG.eval("artist = item // 2")),
         "--item-col 3",
@@ -329,7 +355,9 @@ QUESTIONS = {
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_a_question_shows_rows_and_the_option_that_answers_it(name, saved):
     content, answer = QUESTIONS[name]
-    with pytest.raises(rs.DataError, match=re.escape(answer) + r" if .*\nThe first rows are:\n.*\n *1000"):
+    with pytest.raises(
+        rs.DataError, match=re.escape(answer) + r" if .*\nThe first rows are:\n.*\n.*1000"
+    ):
         rs.read(saved(content))
     option, value = shlex.split(answer)
     assert pairs(rs.read(saved(content), **{option[2:].replace("-", "_"): value})) == pairs_in(LOG)
@@ -355,8 +383,9 @@ def test_an_item_column_that_no_log_has(column, doubt):
         picked(
             user="user", item="item", status=np.resize(["partially_refunded", "open"], len(LOG))
         ),
+        picked(user="user", item="item", is_mobile=LOG.index % 2),
     ],
-    ids=["commas in titles", "a user 0 and durations", "flags", "other statuses"],
+    ids=["commas in titles", "a user 0 and durations", "flags", "other statuses", "one flag"],
 )
 def test_a_plain_log_stays_plain(frame):
     data = rs.read(frame)
@@ -402,6 +431,43 @@ def test_the_latest_rating_counts(columns, is_liked):
     rows = data.to_frame().query("user == 'u'")
     assert (rows["rating"] >= data.report.min_rating).tolist() == [is_liked]
     assert data.report.dropped["overruled by the latest rating"] == 1
+
+
+@pytest.mark.parametrize(
+    ("types", "is_liked"),
+    [
+        (["dislike", "like"], True),
+        (["dislike", "view"], False),
+        (["view", "dislike"], False),
+        (["view", "dislike", "view"], False),
+        (["view", "dislike", "like"], True),
+    ],
+)
+def test_types_of_event_overrule_across_updates(types, is_liked):
+    first, *later = (
+        picked(LOG[:1], user=7, item="item", time=LOG["time"].max() + at).assign(event=kind)
+        for at, kind in enumerate(types)
+    )
+    log = picked(user="user", item="item", time="time").assign(event="view")
+    model = rs.fit(rs.Popular(), pd.concat([log, first]))
+    for rows in later:
+        model = model.update(rows)
+    pair = 7, LOG["item"][0]
+    assert (pair in pairs(model.data), pair in pairs(model.data, True)) == (is_liked, not is_liked)
+    assert model.update(log) is model
+
+
+@pytest.mark.parametrize("month", [LOG["date"].dt.month, LOG["date"].dt.month_name()])
+def test_a_date_in_three_columns(month, saved):
+    dates = LOG["date"].dt
+    frame = picked(user="user", item="item", year=dates.year, month=month, day=dates.day)
+    for source in (frame, saved(frame)):
+        assert rs.read(source).events.time.tolist() == (LOG["time"] // 86400 * 86400).tolist()
+
+
+def test_the_busiest_user_may_be_0():
+    users = np.repeat(np.arange(30), [40, *[10] * 29])
+    assert len(rs.read({"user_id": users, "item_id": np.arange(330) % 50})) == 330
 
 
 def test_an_update_that_rates_again_is_as_a_new_fit():
@@ -460,6 +526,12 @@ def titles(data):
 def test_the_table_of_items_is_matched_by_its_values(log, items):
     data = rs.read(picked(user="user", **log), items=picked(ITEMS, **items))
     assert titles(data) == [f"Thing {str(item)[-3:]}" for item in data.items.to_list()]
+
+
+def test_a_table_that_can_be_read_only_once_is_matched_too():
+    items = picked(ITEMS, book_id=ITEMS["item"] + 25, id="item", title="name")
+    data = rs.read(picked(user="user", book_id="item"), items=pa.table(items).to_reader())
+    assert titles(data) == [f"Thing {item}" for item in data.items.to_list()]
 
 
 def test_added_items_have_the_same_key():

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsmith.arrays import Indices
+from recsmith.arrays import Array, Indices, Mask
 from recsmith.data.ids import Ids
 from recsmith.io import columns
-from recsmith.io.sample import MIN_ROWS, Cells, Sample, flag
+from recsmith.io.catalogue import TOTAL
+from recsmith.io.sample import MIN_ROWS, Sample, flag
 from recsmith.runtime.options import log
 
 # What exports write where a cell has no value, and what shops call customers whom they do not know.
@@ -24,9 +25,9 @@ GUEST_FACTOR = 3
 MAX_USER_SHARE, MAX_USER_FACTOR = 0.15, 5
 MIN_UNIQUE_ROWS = 50
 COUNTED_ROWS = 100_000
-# More rows of a header come first, and totals last.
 OUTER_ROWS = (0, 1, -3, -2, -1)
-ID_FORMS = (r"\d+", r".*\d.*")
+# What a second row of a header says: the rest of a name, a type, or just a line.
+LABEL = r"(?i)id|name|no\.?|[-=]{2,}|(u|big)?int(eger|\d*)|str(ing)?|text|object|varchar.*"
 
 
 def nulls(ids: Ids) -> list[str]:
@@ -40,12 +41,22 @@ def nulls(ids: Ids) -> list[str]:
     return found if words.sum() == len(found) else []
 
 
+def no_items(ids: Ids, item: Indices) -> list[str]:
+    """0 or -1, if it lies apart from the other IDs and has far more rows than any."""
+    *marks, one = ids.find(["-1", "0", "1"])
+    marks = [at for at in (marks if one < 0 else marks[:1]) if at >= 0]
+    if not marks or len(ids) < MIN_ROWS / 2:
+        return []
+    counts = _counts(ids, item)
+    bar = max(GUEST_FACTOR * np.delete(counts, marks).max(), MIN_ROWS)
+    return [str(ids.values[at]) for at in marks if counts[at] > bar]
+
+
 def guests(ids: Ids, user: Indices, sample: Sample, name: str) -> list[str]:
     """The IDs that stand for many people. If one may do so and has no such name, this asks."""
     if len(ids) < MIN_ROWS / 2:
         return []
-    some = user[:: len(user) // COUNTED_ROWS + 1]
-    counts = np.bincount(some + 1, minlength=len(ids) + 1)[1:]
+    counts = _counts(ids, user)
     top = np.argpartition(-counts, min(MIN_ROWS, len(ids) - 1))[:MIN_ROWS]
     top = top[np.argsort(-counts[top])]
     texts = np.array([str(each) for each in ids.listed(top)])
@@ -67,18 +78,14 @@ def guests(ids: Ids, user: Indices, sample: Sample, name: str) -> list[str]:
     return [str(text) for text in texts[found]]
 
 
-def labels(*sides: tuple[Ids, Indices, Cells]) -> list[int]:
-    """The rows at either end whose user and item are both unlike the others, and occur once."""
-    rows = list(OUTER_ROWS) if len(sides[0][1]) >= MIN_ROWS else []
-    for ids, positions, cells in sides:
-        rows = [row for row in rows if positions[row] >= 0]
-        rows = [
-            row
-            for row, text in zip(rows, map(str, ids.listed(positions[rows])), strict=True)
-            if any(not re.fullmatch(form, text) and cells.mostly(form) for form in ID_FORMS)
-            and np.count_nonzero(positions == positions[row]) == 1
-        ]
-    return rows
+def label_rows(users: Ids, user: Indices, item: Indices) -> Mask:
+    """More rows of a header, and totals: at either end, with a user and an item of their own."""
+    found = np.zeros(len(user), bool)
+    for row in OUTER_ROWS if len(user) >= MIN_ROWS else ():
+        text = str(users.values[user[row]]) if min(user[row], item[row]) >= 0 else ""
+        if re.fullmatch(LABEL, text) or re.match(TOTAL, text) or columns.is_usual(text):
+            found[row] = all(np.count_nonzero(each == each[row]) == 1 for each in (user, item))
+    return found
 
 
 def require_plausible(
@@ -112,3 +119,9 @@ def require_plausible(
     raise sample.question(
         f"The {role} would be the column {name!r}, which {doubt}", readings, [name]
     )
+
+
+def _counts(ids: Ids, positions: Indices) -> Array:
+    """The rows of each ID, among evenly spaced ones."""
+    some = positions[:: len(positions) // COUNTED_ROWS + 1]
+    return np.bincount(some + 1, minlength=len(ids) + 1)[1:]

@@ -21,7 +21,7 @@ WHEN = "(date|time|datetime|timestamp|tstamp|ts|dt)"
 LINE = "(lineitems?|line|orderline|orderitem|variant)"
 # Flags that speak against a row where they are set.
 UNDONE = (
-    "(is|was)?(refund(ed)?|return(ed)?|cancell?ed|void(ed)?|skip(ped)?)(at|flag|shipment|qty)?"
+    "(is|was)?(refund(ed)?|return(ed)?|cancell?ed|void(ed)?|deleted|skip(ped)?)(at|flag|shipment|qty)?"
     "|(qty|quantity)(refunded|returned|cancell?ed)"
 )
 DISLIKED = "(is)?(disliked?|hated?|thumbs?down|notinterested)"
@@ -105,6 +105,13 @@ OTHER_OWNERS = re.compile(
     "(order|line|cart|basket|invoice|sales?|transaction)item|seller|staff|employee|cashier|admin"
     "|author|owner|created|updated|related|referr|previous|next|^last|^first|parent|bank|utm"
 )
+# Columns that a log has beside its users and items, and that no elimination should leave as those.
+OTHER_NAMES = re.compile(
+    "^(column\\d*|unnamed\\d*|index|row.*|id)$|price|amount|total|cost|revenue|value|count|weight"
+    "|categor|brand|store|shop|channel|country|city|region|page|campaign|order|line|event|payment"
+    "|transaction|genre|tag|age$|gender|sex|type|group|segment|rank|score|year|month|week|day"
+    "|test|train|split|fold|promo|sale|gift"
+)
 # Dates of a user, an item or the export, and of what later became of an event.
 OTHER_DATES = re.compile(
     "birth|bday|dob$|^dob|born|signup|signedup|regist|join|enrol|since|first(seen|order|purchase)"
@@ -125,7 +132,7 @@ def tier(name: str, role: str) -> float | None:
     """How usual a name is for a role, from 0. A nested field, a.b.c, may also go by b.c or c."""
     if not re.search("[A-Za-z]", name):
         return None
-    path = name.split(".")
+    path = re.split("[./]", re.sub(r"\.\$\w+$", "", name))  # MongoDB wraps values, as in id.$oid
     ends = [plain("".join(path[at:])) for at in range(len(path))]
     if len(path) > 1:
         ends.insert(1, plain(path[-2]).removesuffix("s") + ends[-1])  # items.id, as item_id

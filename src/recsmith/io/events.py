@@ -22,7 +22,8 @@ from recsmith.io.conditions import parse_conditions
 from recsmith.io.keys import Keys
 from recsmith.io.layouts import WITHOUT_ITEM_COLUMN, header_for, reshaped, with_single_items
 from recsmith.io.options import ReadOptions
-from recsmith.io.roles import RoleAssigner
+from recsmith.io.roles import find_roles
+from recsmith.io.roles.base import Assignment
 from recsmith.io.rows import ID_ROLES, FeedbackReader
 from recsmith.io.sample import Sample
 from recsmith.io.sources import open_table
@@ -46,7 +47,7 @@ def read_events(
         "item": Keys(options.items, "item", options.items_key, sample.names),
         "user": Keys(options.users, "user", options.users_key, sample.names),
     }
-    roles = RoleAssigner(sample, options, earlier, keys["item"].listed_share).assign()
+    roles = find_roles(Assignment(sample, options, earlier, keys["item"].listed_share))
     separator = None
     if layout not in WITHOUT_ITEM_COLUMN:
         separator, sample = with_single_items(sample, roles, options, first)
@@ -75,12 +76,8 @@ class EventReader(FeedbackReader):
             head = users.find([self.roles.get("user")]), items.find([self.roles["item"]])
             if np.min(head) >= 0:
                 self.drop("repeating the header", (user == head[0]) & (item == head[1]))
-        if "user" in self.roles:
-            cells = (self.sample[self.roles[role]] for role in ID_ROLES)
-            if found := checks.labels(*zip((users, items), (user, item), cells, strict=True)):
-                self.drop(
-                    "of headings or totals", np.isin(np.arange(len(user)), np.mod(found, len(user)))
-                )
+        if (labels := checks.label_rows(users, user, item)).any():
+            self.drop("of headings or totals", labels)
         self.drop_placeholders("user", users, user)
         self.drop_placeholders("item", items, item)
         if min(user.min(initial=0), item.min(initial=0)) < 0:
@@ -137,12 +134,12 @@ class EventReader(FeedbackReader):
             checks.require_plausible(ids, len(positions), self.sample, self.roles, role)
         if given is not None:
             gaps = [] if given == columns.IGNORE else str(given).split(",")
-        elif self.is_first:
-            is_open = role == "user" and all(each.column != name for each in self.conditions)
-            found = checks.guests(ids, positions, self.sample, name) if is_open else []
-            gaps = [*found, *checks.nulls(ids)]
-        else:
+        elif not self.is_first or any(each.column == name for each in self.conditions):
             gaps = [*form.get("gaps", ()), *checks.nulls(ids)]
+        elif role == "user":
+            gaps = [*checks.guests(ids, positions, self.sample, name), *checks.nulls(ids)]
+        else:
+            gaps = [*checks.no_items(ids, positions), *checks.nulls(ids)]
         if gaps:
             form["gaps"] = tuple(sorted({gap.strip() for gap in gaps}))
             positions[np.isin(positions, ids.find(form["gaps"]))] = -1
@@ -180,7 +177,7 @@ class EventReader(FeedbackReader):
         return None
 
     def read_times(self, column: pa.ChunkedArray, name: str) -> Doubles:
-        if "month" in self.roles and "day" in self.roles:
+        if {"month", "day"} <= self.roles.keys() and columns.plain(name).endswith("year"):
             column = joined_dates(column, *(self.column(self.roles[r]) for r in ("month", "day")))
         times = read_times(column, name, self.options.day_first, self.forms[name])
         if clock := self.roles.get("clock"):

@@ -12,7 +12,7 @@ from recsmith.data.history import Events
 from recsmith.errors import DataError
 from recsmith.io import columns
 from recsmith.io.cells import distinct_texts, encode
-from recsmith.io.sample import DATE, MIN_ROWS, MOSTLY, Cells, Sample, flag
+from recsmith.io.sample import MIN_ROWS, MOSTLY, Cells, Sample, flag
 
 # The top and the middle of the usual scales: thumbs, stars, points and per cent.
 SCALES = ((1, 0.5), (5, 3.0), (10, 5.5), (100, 50.0))
@@ -33,7 +33,7 @@ DISLIKE = (
     r"|not(interested|recommended)|swiped?left|👎"
 )
 YES, NO = "true|t|yes|y|good", "false|f|no|n|bad"
-STARS = r"(?i)^(\d+(?:[.,]\d+)?) ?(?:stars?|(?:/|out of) ?\d+(?: stars)?)$"
+STARS = r"(?i)^(\d+(?:[.,]\d+)?) ?(?:stars?|%|(?:/|out of) ?\d+(?: stars)?)$"
 # Events that undo another or only say what was shown, and lines of an order that are no goods.
 NO_INTEREST = (
     r".*(remove|refund|cancel|impression|dismiss).*|(order)?(return(ed)?|skip(ped)?)"
@@ -46,7 +46,7 @@ INTEREST = (
 )
 UNDONE = (
     r"(wc|order|fully|payment)?(refund(ed)?|returned|void(ed)?|cancell?ed|failed|declined|denied"
-    r"|rejected|expired|fraud|chargeback|trash|(checkout)?draft|incomplete|unavailable)"
+    r"|abandoned|rejected|expired|fraud|chargeback|trash|(checkout)?draft|incomplete|unavailable)"
     r"|storniert|erstattet|annul(e|ad[oa])?|rembours(e)?|cancelad[oa]|reembolsad[oa]"
 )
 # A flag of another name, such as is_mobile, is no opinion.
@@ -72,16 +72,15 @@ def event_kinds(column: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
 
 
 def are_undone(column: pa.ChunkedArray, name: str) -> Mask:
-    """By a status such as "refunded", a yes or a date under "cancelled", or an amount below 0."""
+    """By a status such as "refunded", a column such as "cancelled" that is set, or an amount below 0."""
     coded = encode(column)
     texts = distinct_texts(coded)
     if columns.AMOUNT.fullmatch(columns.plain(name)):
         return coded.spread(texts.str.match(r"\D*[-(].*[1-9]").to_numpy(bool), False)
     undone = _words(texts).str.fullmatch(UNDONE)
     if re.search(columns.UNDONE, columns.plain(name)):
-        undone |= _words(texts).str.fullmatch(YES) | texts.str.fullmatch(
-            rf"{DATE}|[1-9]\d*([.,]0+)?"
-        )
+        is_set = texts.str.contains("[1-9]") & ~texts.str.match("-|0001-")  # or Go's empty date
+        undone |= is_set | _words(texts).str.fullmatch(YES)
     return coded.spread(undone.to_numpy(bool), False)
 
 
