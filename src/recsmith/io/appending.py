@@ -79,7 +79,7 @@ def _without_overruled(data: Interactions) -> Interactions:
     items = data.items.extended(data.disliked_items)
     both = concatenate([data.events, data.dislikes_among(items)])
     low, every = np.arange(len(both)) >= len(data), np.ones(len(both), bool)
-    rated = both.rating != SEEN if _is_rated_by_types(data) else every
+    rated = np.asarray(both.rating != SEEN) if _is_rated_by_types(data) else every
     stale = overruled(both, low, rated, every)
     is_left = np.bincount(both.item[~stale & ~low], minlength=len(items)) > 0
     events, dislikes = np.split(~stale | (~low & ~is_left[both.item]), [len(data)])
@@ -98,7 +98,7 @@ def _with_opinions(data: Interactions) -> Interactions:
         None if data.pruned is None else _with_opinions(replace(data.pruned, report=data.report))
     )
     rated = replace(data, pruned=pruned, report=replace(data.report, min_rating=SEEN))
-    ratings = np.repeat(np.float32([SEEN, DISLIKED]), [len(data), len(data.dislikes)])
+    ratings = np.repeat(np.array([SEEN, DISLIKED], np.float32), [len(data), len(data.dislikes)])
     return _with_column(rated, "rating", ratings)
 
 

@@ -72,7 +72,7 @@ def event_kinds(column: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
 
 
 def are_undone(column: pa.ChunkedArray, name: str) -> Mask:
-    """By a status such as "refunded", a column such as "cancelled" that is set, or an amount below 0."""
+    """By a status such as "refunded", a flag such as "cancelled", or an amount below 0."""
     coded = encode(column)
     texts = distinct_texts(coded)
     if columns.AMOUNT.fullmatch(columns.plain(name)):
