@@ -103,8 +103,10 @@ def _runs(body: pa.Buffer, run_bytes: int) -> pa.Buffer:
     if len(body) <= RUNS * run_bytes:
         return body
     starts = np.linspace(0, len(body) - run_bytes, RUNS).astype(int)
-    runs = [body[at : at + run_bytes].to_pybytes().splitlines()[bool(at) : -1] for at in starts]
-    return pa.py_buffer(b"".join(line + b"\n" for run in runs for line in run))
+    runs = [body[at : at + run_bytes].to_pybytes() for at in starts]
+    end = b"\n" if any(b"\n" in run for run in runs) else b"\r"
+    runs = [run[run.find(end) + 1 if at else 0 : run.rfind(end) + 1] for at, run in enumerate(runs)]
+    return pa.py_buffer(b"".join(runs))
 
 
 def _sample_rows(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -132,7 +134,8 @@ def _sample_rows(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]],
 
 def _fit(lines: Sequence[str], hints: Collection[str], delimiter: str) -> tuple[float, ...]:
     """How well a delimiter explains the lines: by a header of known names, then by even rows."""
-    rows = [row for row in _sample_rows(lines, delimiter)[0] if row]
+    is_used = delimiter in "".join(lines).replace("::", UNIT_SEPARATOR)
+    rows = [row for row in _sample_rows(lines, delimiter)[0] if row] if is_used else []
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0, 0, -(delimiter != ",")

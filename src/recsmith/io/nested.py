@@ -74,7 +74,7 @@ def separator(cells: Cells, name: str, is_sure: bool) -> str | None:
 
     Titles have commas too, but their parts keep their places: "Tea, large" and "Jam, large".
     """
-    if not is_text(cells.column):
+    if not is_text(cells.column) or (cells.as_numbers is not None and not is_sure):
         return None
     labels = re.findall(LABEL, cells.values.iloc[0]) if len(cells.values) else []
     if len(labels) > 1 and (known := columns.usual(labels, "item")):

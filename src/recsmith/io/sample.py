@@ -50,14 +50,14 @@ class Cells:
         return texts.mask(texts.str.lower().isin(GAP_MARKS), "")
 
     @cached_property
-    def _plain(self) -> Doubles | None:
-        """Most columns hold only numbers, and need not be looked at as text."""
+    def as_numbers(self) -> Doubles | None:
+        """Every cell, if all are plain numbers. Such a column need not be looked at as text."""
         return None if pa.types.is_boolean(self.column.type) else plain_numbers(self.column)
 
     @cached_property
     def is_filled(self) -> Mask:
-        if self._plain is not None:
-            return ~np.isnan(self._plain)
+        if self.as_numbers is not None:
+            return ~np.isnan(self.as_numbers)
         if pa.types.is_primitive(self.column.type):
             return ~np.asarray(self.column.is_null(nan_is_null=True))
         return (self.texts != "").to_numpy(bool)
@@ -77,8 +77,8 @@ class Cells:
     @cached_property
     def numbers(self) -> Doubles:
         """Of the filled cells, with NaN for those that are no number."""
-        if self._plain is not None:
-            return self._plain[self.is_filled]
+        if self.as_numbers is not None:
+            return self.as_numbers[self.is_filled]
         return np.asarray(pd.to_numeric(self.values.str.replace(",", "."), "coerce"), float)
 
     def share(self, pattern: str) -> float:
@@ -97,17 +97,17 @@ class Cells:
     @property
     def are_dates(self) -> bool:
         is_typed = pa.types.is_timestamp(self.column.type)
-        return is_typed or (self._plain is None and self.mostly(DATE))
+        return is_typed or (self.as_numbers is None and self.mostly(DATE))
 
     @property
     def are_clock_times(self) -> bool:
-        return self._plain is None and self.mostly(CLOCK)
+        return self.as_numbers is None and self.mostly(CLOCK)
 
     @property
     def are_nested(self) -> bool:
         """Lists or records, typed or written out."""
         is_typed = pa.types.is_nested(self.column.type)
-        return is_typed or (self._plain is None and self.mostly(r"(?s)\[.*]|\{(.*:.*)?}"))
+        return is_typed or (self.as_numbers is None and self.mostly(r"(?s)\[.*]|\{(.*:.*)?}"))
 
     @property
     def are_unique(self) -> bool:
