@@ -18,7 +18,7 @@ ZERO_DECIMALS = r"^(-?(?:0|[1-9]\d*))[.,]00?$"
 
 GAP_MARKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"]
 MAX_UNREADABLE = 0.05
-SAMPLE_SIZE = 50_000
+SAMPLE_SIZE, PROBED_ROWS = 50_000, 64
 
 
 @dataclass(frozen=True)
@@ -233,6 +233,7 @@ def plain_numbers(column: pa.ChunkedArray) -> Doubles | None:
     """The column as floats, if it holds nothing but numbers as programs write them."""
     numbers, start = np.empty(len(column)), 0
     try:
+        pc.cast(column[:PROBED_ROWS], pa.float64(), safe=False)  # a cast fails slowly
         for chunk in column.chunks:
             floats = pc.cast(chunk, pa.float64(), safe=False)
             numbers[start : start + len(chunk)] = floats.to_numpy(zero_copy_only=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsmith.data.report import ColumnFormat
 from recsmith.errors import DataError
@@ -54,7 +55,7 @@ class Listing:
             table.names, by_column(self.cells.__getitem__), table.typed, table.guesses
         )
 
-    def ids(self, names: Iterable[str]) -> dict[str, "pd.Index[str]"]:
+    def ids(self, names: Iterable[str]) -> dict[str, pa.Array]:
         """The distinct values of those columns that could hold IDs."""
         return {n: _ids(self.cells[n]) for n in names if not pa.types.is_nested(self.cells[n].type)}
 
@@ -73,7 +74,7 @@ class Keys:
         return [Listing(source, self.role, self.hints) for source in self.sources]
 
     @cached_property
-    def tables(self) -> list[tuple[Sample, dict[str, "pd.Index[str]"]]]:
+    def tables(self) -> list[tuple[Sample, dict[str, pa.Array]]]:
         """With the IDs in each column that could hold them."""
         found = []
         for each in self.listings:
@@ -84,7 +85,7 @@ class Keys:
         return found
 
     def listed_share(self, cells: Cells) -> float:
-        ids = pd.Index(cells.values.drop_duplicates())
+        ids = pa.array(cells.values.unique(), pa.large_string())
         shares = [_share(ids, keys) for _, table in self.tables for keys in table.values()]
         return max(shares, default=0)
 
@@ -99,14 +100,13 @@ class Keys:
             if key != key_columns(sample.names, self.role, name)[0]:
                 form["keys"] = keys
             listed = table.get(key, wanted)
-            are_distinct = _bare(listed).is_unique and _bare(wanted).is_unique
-            if are_distinct and wanted.isin(listed).mean() < _share(wanted, listed):
+            if _share(wanted, listed, exactly=True) < _share(wanted, listed) and all(
+                len(_bare(each).unique()) == len(each) for each in (listed, wanted)
+            ):
                 form |= padding(ids) or ({"width": 0} if wanted.equals(_bare(wanted)) else {})
         return form
 
-    def key(
-        self, sample: Sample, table: dict[str, "pd.Index[str]"], ids: "pd.Index[str]", name: str
-    ) -> str:
+    def key(self, sample: Sample, table: dict[str, pa.Array], ids: pa.Array, name: str) -> str:
         if self.given:
             return columns.named(sample.names, self.given)
         names = key_columns(sample.names, self.role, name)
@@ -143,14 +143,18 @@ def padding(ids: pa.Array) -> ColumnFormat:
     return {"width": int(lengths[0])} if len(lengths) == 1 and texts.str.match(r"0\d").any() else {}
 
 
-def _ids(column: pa.ChunkedArray) -> "pd.Index[str]":
-    texts = pd.Series(tidy_text(column).drop_null().unique(), dtype="str")
-    return pd.Index(texts.str.replace(ZERO_DECIMALS, r"\1", regex=True))
+def _ids(column: pa.ChunkedArray) -> pa.Array:
+    texts = tidy_text(column).drop_null().unique()
+    is_plain = pc.all(pc.ascii_is_alnum(texts)).as_py()
+    return texts if is_plain else pc.replace_substring_regex(texts, ZERO_DECIMALS, r"\1")
 
 
-def _bare(ids: "pd.Index[str]") -> "pd.Index[str]":
-    return ids.str.replace(r"^0+(\d+)$", r"\1", regex=True)
+def _bare(ids: pa.Array) -> pa.Array:
+    is_padded = pc.any(pc.starts_with(ids, "0")).as_py()
+    return pc.replace_substring_regex(ids, r"^0+(\d+)$", r"\1") if is_padded else ids
 
 
-def _share(ids: "pd.Index[str]", among: "pd.Index[str]") -> float:
-    return float(_bare(ids).isin(_bare(among)).mean()) if len(ids) else 0.0
+def _share(ids: pa.Array, among: pa.Array, exactly: bool = False) -> float:
+    """Of `ids`, those that are `among` the others, by default without regard to leading zeros."""
+    ids, among = (ids, among) if exactly else (_bare(ids), _bare(among))
+    return float(pc.mean(pc.is_in(ids, among)).as_py() or 0)

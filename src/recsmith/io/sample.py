@@ -136,7 +136,7 @@ class Cells:
     def are_plain(self, kind: pa.DataType) -> bool:
         """Whether the text parses as that type of number."""
         with suppress(pa.ArrowInvalid):
-            return self.column.cast(kind) is not None
+            return self.as_numbers is not None and self.column.cast(kind) is not None
         return False
 
     def determine(self, other: "Cells", exactly: bool = False) -> bool:
