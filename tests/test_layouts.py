@@ -355,9 +355,7 @@ QUESTIONS = {
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_a_question_shows_rows_and_the_option_that_answers_it(name, saved):
     content, answer = QUESTIONS[name]
-    with pytest.raises(
-        rs.DataError, match=re.escape(answer) + r" if .*\nThe first rows are:\n.*\n.*1000"
-    ):
+    with pytest.raises(rs.DataError, match=re.escape(answer) + r" if .*The first rows are .*1000"):
         rs.read(saved(content))
     option, value = shlex.split(answer)
     assert pairs(rs.read(saved(content), **{option[2:].replace("-", "_"): value})) == pairs_in(LOG)

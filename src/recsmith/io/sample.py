@@ -191,8 +191,6 @@ class Sample:
         self, doubt: str, readings: Mapping[str, str], about: Sequence[str] = ()
     ) -> DataError:
         """`readings` gives the option for each reading. The rows show the columns `about` first."""
-        from recsmith.runtime.terminal import aligned
-
         shown = list(dict.fromkeys([*about, *self.names]))[:SHOWN_COLUMNS]
         cells = {}
         for name in sorted(shown, key=self.names.index):
@@ -200,7 +198,8 @@ class Sample:
                 cells[name] = self[name].texts[:SHOWN_ROWS].str.slice(0, SHOWN_WIDTH)
         rows = [list(cells), *zip(*cells.values(), strict=True)]
         options = ", or ".join(f"{option} if {reading}" for reading, option in readings.items())
-        return DataError(f"{doubt}; pass {options}.\nThe first rows are:\n{aligned(rows)}")
+        first = " ".join(f"[{' | '.join(' '.join(c.split()) for c in row)}]" for row in rows)
+        return DataError(f"{doubt}; pass {options}. The first rows are {first}.")
 
 
 def sample_of(frame: Frame, like: Table, unreadable: dict[str, int]) -> Sample:
