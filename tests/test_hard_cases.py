@@ -47,7 +47,7 @@ def test_extreme_files_are_read_or_refused_within_caps_on_memory_and_time():
         "long-cell.csv": "longer than 4,096 KB",
         "quotes.csv": "unclosed quote",
         "one-line.csv": "No row ends",
-        "nested.jsonl": "not single values",
+        "nested.jsonl": "no user column among 'user.a'",
     }.items():
         assert cause in endings[name]
 
