@@ -19,7 +19,12 @@ ITEM = (
 ORDER = "(order|purchase|transaction|invoice|sale)"
 WHEN = "(date|time|datetime|timestamp|tstamp|ts|dt)"
 LINE = "(lineitems?|line|orderline|orderitem|variant)"
-UNDONE = "(refunded|returned|cancell?ed|voided)"
+# Flags that speak against a row where they are set.
+UNDONE = (
+    "(is|was)?(refund(ed)?|return(ed)?|cancell?ed|void(ed)?|deleted|skip(ped)?)(at|flag|shipment|qty)?"
+    "|(qty|quantity)(refunded|returned|cancell?ed)"
+)
+DISLIKED = "(is)?(disliked?|hated?|thumbs?down|notinterested)"
 
 # Patterns for the usual names of each role, in tiers. An earlier tier is the surer sign.
 USUAL_NAMES = {
@@ -56,20 +61,20 @@ USUAL_NAMES = {
         "cartid",
     ),
     "rating": (
-        "(star|book|user|my|review)?rating|ratings|stars|overall|(review|my|user)score",
+        "(star|book|user|my|review|overall)?rating(val|value|score)?|ratings|(review)?(stars|overall)"
+        "|(review|my|user)score",
         "score|label|target|thumbs?(up)?|vote|votedup|feedback|(is)?(click|clicked|recommended)"
-        "|rate|grade|preference|sentiment|nota|bewertung",
-        "(is)?(liked?|purchased|bought|converted)",
-        "value|interaction|response|relevance",
+        f"|rate|grade|preference|sentiment|nota|bewertung|({ITEM}|{USER})rating",
+        f"(is)?(liked?|purchased|bought|converted)|{DISLIKED}",
+        "(event)?value|interaction|response|relevance",
     ),
     "quantity": (f"({LINE}|item|product)?(quantity|qty)(ordered|refund)?|units|menge",),
     "event": (
-        "(event|action|behaviou?r|feedback|interaction|activity)(type|name)?|reaction",
+        f"(event|action|behaviou?r|feedback|interaction|activity)(type|name)?|reaction|{LINE}type",
         f"({ORDER}|operation)?type",
     ),
     "status": (
-        f"(order|financial|payment|transaction|{LINE}|item)?status|(order|payment)state"
-        f"|(is)?{UNDONE}(at)?",
+        f"(order|financial|payment|transaction|{LINE}|item)?status|(order|payment)state|{UNDONE}",
     ),
     "title": (
         f"{ITEM}?title",
@@ -100,6 +105,13 @@ OTHER_OWNERS = re.compile(
     "(order|line|cart|basket|invoice|sales?|transaction)item|seller|staff|employee|cashier|admin"
     "|author|owner|created|updated|related|referr|previous|next|^last|^first|parent|bank|utm"
 )
+# Columns that a log has beside its users and items, and that no elimination should leave as those.
+OTHER_NAMES = re.compile(
+    "^(column\\d*|unnamed\\d*|index|row.*|id)$|price|amount|total|cost|revenue|value|count|weight"
+    "|categor|brand|store|shop|channel|country|city|region|page|campaign|order|line|event|payment"
+    "|transaction|genre|tag|age$|gender|sex|type|group|segment|rank|score|year|month|week|day"
+    "|test|train|split|fold|promo|sale|gift"
+)
 # Dates of a user, an item or the export, and of what later became of an event.
 OTHER_DATES = re.compile(
     "birth|bday|dob$|^dob|born|signup|signedup|regist|join|enrol|since|first(seen|order|purchase)"
@@ -109,6 +121,7 @@ OTHER_DATES = re.compile(
 )
 
 
+@lru_cache(1 << 14)
 def plain(name: str) -> str:
     """A column name without case, spacing, punctuation or a RecBole type."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().casefold())
@@ -119,7 +132,7 @@ def tier(name: str, role: str) -> float | None:
     """How usual a name is for a role, from 0. A nested field, a.b.c, may also go by b.c or c."""
     if not re.search("[A-Za-z]", name):
         return None
-    path = name.split(".")
+    path = re.split("[./]", re.sub(r"\.\$\w+$", "", name))  # MongoDB wraps values, as in id.$oid
     ends = [plain("".join(path[at:])) for at in range(len(path))]
     if len(path) > 1:
         ends.insert(1, plain(path[-2]).removesuffix("s") + ends[-1])  # items.id, as item_id
@@ -137,6 +150,7 @@ def without_prefix(name: str) -> list[str]:
     return ends if is_id and not OTHER_OWNERS.search(plain(name)) else []
 
 
+@lru_cache(1 << 14)
 def is_usual(name: str) -> bool:
     """Whether it is a sign of a header. Words such as "like" and "books" are as likely data."""
     word = plain(name)
@@ -177,11 +191,12 @@ def named(names: Sequence[str], wanted: str) -> str:
 def respelled(names: Sequence[str], known: Mapping[str, str]) -> list[str]:
     """`names`, each as what `known` maps it to in any letter case or spacing, if that is free."""
     loose = {plain(name): target for name, target in known.items() if plain(name)}
-    result = list(names)
+    result, used = list(names), set(names)
     for at, name in enumerate(names):
         target = known.get(name) or loose.get(plain(name), name)
-        if target not in result:
+        if target not in used:
             result[at] = target
+            used ^= {name, target}
     return result
 
 

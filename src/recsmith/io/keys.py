@@ -1,21 +1,22 @@
 """Which column of a table of items or users holds the IDs of the log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsmith.data.report import ColumnFormat
+from recsmith.errors import DataError
 from recsmith.io import columns
 from recsmith.io.cells import ZERO_DECIMALS, tidy_text
 from recsmith.io.options import as_sources
 from recsmith.io.sample import MIN_ROWS, Cells, Sample, flag
 from recsmith.io.sources import open_table, reading
-from recsmith.runtime.files import locate
+from recsmith.io.table import Table, by_column
 
 KEY_NAME = re.compile(f"({columns.ID}|sku|handle|slug|ur[il])$")
 # A table that has less of the log's IDs, and whose own IDs are as seldom in the log, is in doubt.
@@ -36,41 +37,62 @@ def key_columns(names: Sequence[str], role: str, id_column: str) -> list[str]:
     )
 
 
+class Listing:
+    """A table of items or users. It is loaded once, since it may be a pipe or a query."""
+
+    def __init__(self, source: Any, role: str, hints: Sequence[str]) -> None:
+        with reading(source):
+            table = open_table(source, hints=[*hints, "id"])
+            loaded = table.load(table.names)
+            self.cells = {name: loaded.pop(name) for name in table.names}
+        if broken := sum(loaded.unreadable.values()):
+            raise DataError(
+                f"{broken:,} rows of the {role}s table have more cells than it has columns; "
+                "put quotes around titles that hold the delimiter."
+            )
+        self.source = source
+        self.table = Table(
+            table.names, by_column(self.cells.__getitem__), table.typed, table.guesses
+        )
+
+    def ids(self, names: Iterable[str]) -> dict[str, pa.Array]:
+        """The distinct values of those columns that could hold IDs."""
+        return {n: _ids(self.cells[n]) for n in names if not pa.types.is_nested(self.cells[n].type)}
+
+
 class Keys:
     """The tables that are given for a role, and how well their columns match one of the log."""
 
     def __init__(self, tables: Any, role: str, given: str | None, hints: Sequence[str]) -> None:
         """`hints` are the names of the log's columns."""
-        self.hints = [columns.plain(name.rpartition(".")[2]) for name in hints]
+        self.hints = [columns.plain(name.rpartition(".")[2]) for name in (*hints, given or role)]
         self.sources = [] if tables is None else as_sources(tables)
         self.role, self.given = role, given
 
     @cached_property
-    def tables(self) -> list[tuple[Sample, dict[str, "pd.Index[str]"]]]:
-        """With the IDs in each column that could hold them."""
-        if any(map(_can_be_read_only_once, self.sources)):
-            return []
-        return [self.opened(source) for source in self.sources]
+    def listings(self) -> list[Listing]:
+        return [Listing(source, self.role, self.hints) for source in self.sources]
 
-    def opened(self, source: Any) -> tuple[Sample, dict[str, "pd.Index[str]"]]:
-        with reading(source):
-            table = open_table(source, hints=[*self.hints, "id"])
-            names = key_columns(table.names, self.role, self.given or self.role)
-            names += [n for n in table.names if n not in names and columns.plain(n) in self.hints]
-            loaded = table.load(names)
-            cells = {name: loaded.pop(name) for name in names}
-            flat = {n: _ids(c) for n, c in cells.items() if not pa.types.is_nested(c.type)}
-            return Sample(table), flat
+    @cached_property
+    def tables(self) -> list[tuple[Sample, dict[str, pa.Array]]]:
+        """With the IDs in each column that could hold them."""
+        found = []
+        for each in self.listings:
+            names = key_columns(each.table.names, self.role, self.given or self.role)
+            names += [n for n in each.cells if n not in names and columns.plain(n) in self.hints]
+            with reading(each.source):
+                found.append((Sample(each.table), each.ids(names)))
+        return found
 
     def listed_share(self, cells: Cells) -> float:
-        ids = pd.Index(cells.values.drop_duplicates())
+        ids = pa.array(cells.values.unique(), pa.large_string())
         shares = [_share(ids, keys) for _, table in self.tables for keys in table.values()]
         return max(shares, default=0)
 
     def format(self, ids: pa.Array, name: str) -> ColumnFormat:
         """What `read_catalogue` needs to know to match these IDs of the column `name`."""
-        if not self.tables:
-            return {"keys": (self.given,) * len(self.sources)} if self.given else {}
+        if not self.sources:
+            return {}
         wanted = _ids(pa.chunked_array([ids]))
         keys = tuple(self.key(sample, table, wanted, name) for sample, table in self.tables)
         form = ColumnFormat()
@@ -78,14 +100,13 @@ class Keys:
             if key != key_columns(sample.names, self.role, name)[0]:
                 form["keys"] = keys
             listed = table.get(key, wanted)
-            are_distinct = _bare(listed).is_unique and _bare(wanted).is_unique
-            if are_distinct and wanted.isin(listed).mean() < _share(wanted, listed):
+            if _share(wanted, listed, exactly=True) < _share(wanted, listed) and all(
+                len(_bare(each).unique()) == len(each) for each in (listed, wanted)
+            ):
                 form |= padding(ids) or ({"width": 0} if wanted.equals(_bare(wanted)) else {})
         return form
 
-    def key(
-        self, sample: Sample, table: dict[str, "pd.Index[str]"], ids: "pd.Index[str]", name: str
-    ) -> str:
+    def key(self, sample: Sample, table: dict[str, pa.Array], ids: pa.Array, name: str) -> str:
         if self.given:
             return columns.named(sample.names, self.given)
         names = key_columns(sample.names, self.role, name)
@@ -122,19 +143,18 @@ def padding(ids: pa.Array) -> ColumnFormat:
     return {"width": int(lengths[0])} if len(lengths) == 1 and texts.str.match(r"0\d").any() else {}
 
 
-def _can_be_read_only_once(source: Any) -> bool:
-    path = locate(source)
-    return isinstance(source, pa.RecordBatchReader) or (isinstance(path, Path) and path.is_fifo())
+def _ids(column: pa.ChunkedArray) -> pa.Array:
+    texts = tidy_text(column).drop_null().unique()
+    is_plain = pc.all(pc.ascii_is_alnum(texts)).as_py()
+    return texts if is_plain else pc.replace_substring_regex(texts, ZERO_DECIMALS, r"\1")
 
 
-def _ids(column: pa.ChunkedArray) -> "pd.Index[str]":
-    texts = pd.Series(tidy_text(column).drop_null().unique(), dtype="str")
-    return pd.Index(texts.str.replace(ZERO_DECIMALS, r"\1", regex=True))
+def _bare(ids: pa.Array) -> pa.Array:
+    is_padded = pc.any(pc.starts_with(ids, "0")).as_py()
+    return pc.replace_substring_regex(ids, r"^0+(\d+)$", r"\1") if is_padded else ids
 
 
-def _bare(ids: "pd.Index[str]") -> "pd.Index[str]":
-    return ids.str.replace(r"^0+(\d+)$", r"\1", regex=True)
-
-
-def _share(ids: "pd.Index[str]", among: "pd.Index[str]") -> float:
-    return float(_bare(ids).isin(_bare(among)).mean()) if len(ids) else 0.0
+def _share(ids: pa.Array, among: pa.Array, exactly: bool = False) -> float:
+    """Of `ids`, those that are `among` the others, by default without regard to leading zeros."""
+    ids, among = (ids, among) if exactly else (_bare(ids), _bare(among))
+    return float(pc.mean(pc.is_in(ids, among)).as_py() or 0)
