@@ -183,12 +183,12 @@ def test_inspect_names_what_is_odd_and_suggests_a_command_that_runs(cli, log):
         {"user": ["U1", *["guest"] * 400, None], "item": "i1", "time": 1_700_000_000}
     )
     pd.concat([log, odd]).rename(columns={"user": "who"}).to_csv("my log.csv", index=False)
-    found = cli("inspect", "my log.csv", "--user-col", "who", "--json").json
+    found = cli("inspect", "my log.csv", "--user-col", "who", "--guests", "none", "--json").json
     assert (found["users"], found["items"], found["dropped"]) == (242, 60, {"with no user": 1})
     assert found["repeat_share"] == pytest.approx(
         pd.concat([log, odd]).dropna().duplicated(["user", "item"]).mean()
     )
-    text = cli("inspect", "my log.csv", "--user-col", "who").out
+    text = cli("inspect", "my log.csv", "--user-col", "who", "--guests", "none").out
     for expected in (
         "'U1' and 'u1'",
         "placeholder",

@@ -6,6 +6,7 @@ from dataclasses import fields
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given
@@ -141,6 +142,41 @@ def test_a_wrong_rule_is_refused_with_the_way_out(shop, data, rules, words):
     ):
         with pytest.raises(rs.RecsmithError, match=words):
             use()
+
+
+@pytest.mark.parametrize("saved", [True, False, "only"])
+@pytest.mark.parametrize("asked", [True, False, "only"])
+def test_a_call_cannot_loosen_saved_repeats(shop, saved, asked):
+    def listed(rec, repeats):
+        return set(rec.recommend("u1", k=60, repeats=repeats)["item"])
+
+    both = listed(shop, saved) & listed(shop, asked)
+    assert listed(shop.with_rules(repeats=saved), asked) == both
+
+
+def test_saved_lists_by_user_hold_for_histories_that_are_named(shop):
+    best = shop.recommend(histories=[["i1"]])["item"][0]
+    ruled = shop.with_rules(exclude={"u1": [best], 0: [best]})
+    events = pd.DataFrame({"user": ["u1"], "item": ["i1"]})
+    for named in ({"u1": ["i1"]}, events):
+        assert best not in set(ruled.recommend(histories=named)["item"])
+    for numbered in ([["i1"]], events[["item"]]):
+        assert ruled.recommend(histories=numbered)["item"][0] == best
+
+
+@pytest.mark.parametrize("places", [0, 1])
+def test_similar_finds_new_items_whatever_places_are_saved(shop, places):
+    found = shop.with_rules(new_items=places).similar("i1", 68)
+    assert_frame_equal(found, shop.similar("i1", 68))
+    assert set(found["item"]) >= NEW
+
+
+def test_a_frame_of_baskets_gets_a_list_for_each(shop):
+    events = pd.DataFrame({"basket": ["x", "x", "y"], "item": ["i1", "i5", "i2"]})
+    expected = shop.together({"x": ["i1", "i5"], "y": ["i2"]})
+    assert_frame_equal(shop.together(events), expected)
+    assert_frame_equal(shop.together(pa.table(events)), expected)
+    assert set(shop.together(events.assign(user="u1"))["user"]) == {"u1"}
 
 
 def test_saved_rules_are_plain_data_which_a_call_can_only_narrow(shop, tmp_path):

@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperCommand
 from typer.models import OptionInfo
 
+from recsmith.cli.rules import RuleFlags
 from recsmith.errors import SettingError
 from recsmith.io.options import ReadOptions
 from recsmith.runtime.files import locate
@@ -85,7 +86,13 @@ TableName = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-PANELS = {SearchOptions: "Search", ReadOptions: "Data", SplitOptions: "Split", Run: "Run"}
+PANELS = {
+    SearchOptions: "Search",
+    ReadOptions: "Data",
+    SplitOptions: "Split",
+    RuleFlags: "Rules",
+    Run: "Run",
+}
 # Where the command line takes less than Python does.
 AS_FLAG = {
     Any: list[Path] | None,

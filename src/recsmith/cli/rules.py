@@ -1,18 +1,17 @@
 """The rules of a list as flags, and as a TOML file."""
 
 import tomllib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from recsmith.cli.options import PANELS
 from recsmith.errors import SettingError, first_line
 from recsmith.runtime.files import as_path
 from recsmith.runtime.options import option
 from recsmith.runtime.urls import is_url
-from recsmith.scoring.rules import RULE_NAMES, Rules
+from recsmith.scoring.rules import RULE_HELP, RULE_NAMES, Rules
 
 RulesFile = Annotated[
     Path | None,
@@ -25,8 +24,7 @@ LIST_FILE = "A file with a column of items, and one of users if the lists differ
 
 
 def _flag(rule: str, more: str = "") -> Any:
-    meaning = {each.name: each.metadata["help"] for each in fields(Rules)}[rule]
-    return option(None, f"{meaning} {more}".strip())
+    return option(None, f"{RULE_HELP[rule]} {more}".strip())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +54,6 @@ class RuleFlags:
             "repeats": "only" if self.only_repeats else self.repeats,
         }
         return {name: rule for name, rule in rules.items() if rule is not None}
-
-
-PANELS[RuleFlags] = "Rules"
 
 
 def read_rules(file: Path | None) -> Rules:

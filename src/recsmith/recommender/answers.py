@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsmith.arrays import Indices
-from recsmith.data.item_lists import as_list
+from recsmith.data.item_lists import as_list, is_frame
 from recsmith.errors import SettingError
 from recsmith.kernels.csr import CSR
 from recsmith.recommender.listing import Listing, Source
-from recsmith.recommender.query import Query, Question
+from recsmith.recommender.query import Query, Question, by_basket
 from recsmith.recommender.state import RecommenderState
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import require_count
@@ -68,7 +68,7 @@ def similar(
     asked = Question(request, ids, lambda rows: ids.labels(items[rows]))
     _show_to(asked, rec, users, executor)
     is_sparse = isinstance(getattr(ranker.scorer, "known", ranker.scorer), SparseWeights)
-    source = Source(ranker, True, related_only=is_sparse, subjects=request.matrix)
+    source = Source(ranker, True, related_only=is_sparse, subjects=request.matrix, finds_new=True)
     return Answer(asked, Listing(rec, rules, rec.attributes).lists(asked, source, k), ranker)
 
 
@@ -76,7 +76,9 @@ def together(
     rec: RecommenderState, baskets: Any, users: Any, k: int, rules: Rules, executor: Executor
 ) -> Answer:
     require_count("k", k)
-    if baskets is None:
+    if is_frame(baskets):
+        baskets = by_basket(baskets, rec)
+    elif baskets is None:
         raise SettingError('baskets is a list of lists of items, such as [["a", "b"]].')
     asked = Query(rec, None, baskets, executor, rec.all_items)
     if viewers := _show_to(asked, rec, users, executor):

@@ -30,7 +30,8 @@ class Source(NamedTuple):
     """What a kind of list is ranked by. `repeats` holds unless a rule says otherwise.
 
     `new` ranks the new items where `ranker` cannot. With `related_only`, a score that is not above
-    0 is the absence of any relation. `subjects` has the items that @ stands for in each row.
+    0 is the absence of any relation. `subjects` has the items that @ stands for in each row. With
+    `finds_new`, new items rank like any other unless the call itself gives them places.
     """
 
     ranker: Ranker
@@ -38,13 +39,14 @@ class Source(NamedTuple):
     new: Callable[[], Ranker] | None = None
     related_only: bool = False
     subjects: CSR | None = None
+    finds_new: bool = False
 
 
 class Listing:
     """Makes lists under a model's saved rules and a call's own.
 
-    Filters, caps and boosts of both apply. For the other rules, a call's value replaces the saved
-    one. `attributes` is of what is listed, and the saved rules hold only where that is items.
+    Filters, caps and boosts of both apply. A call's `diversity` and `new_items` replace the saved
+    ones. `attributes` is of what is listed, and the saved rules hold only where that is items.
     """
 
     def __init__(self, rec: RecommenderState, given: Rules, attributes: Attributes) -> None:
@@ -90,13 +92,14 @@ class Listing:
     def _filter(self, asked: Question, repeats: Repeats) -> None:
         """The rules that differ from row to row."""
         # Where nobody is named, a saved rule on what they have had is no reason for an empty list.
-        repeats = self.rule("repeats", repeats) if asked.pasts else self.given.repeats
-        if repeats == "only":
+        ruling = self.rules if asked.pasts else [self.given]
+        wanted = {each.repeats for each in ruling} - {None} or {repeats}
+        if "only" in wanted:
             had = CSR.empty(*asked.request.blocked.shape)
             for past in asked.pasts:
                 had = had.union(past.matrix())
             asked.allow_by_row(had)
-        for past in () if repeats else asked.pasts:
+        for past in asked.pasts if False in wanted else ():
             asked.block(past.pairs())
         for rules in self.rules:
             if rules.not_within_days:
@@ -117,7 +120,8 @@ class Listing:
     def _ranked(self, source: Source, request: Request, k: int, arrays: RuleArrays) -> Lists:
         if len(arrays.allowed):
             request = _only(request, arrays.allowed[: request.n_items])
-        places, n_old = self.rule("new_items"), len(self.rec.data.items)
+        places = self.given.new_items if source.finds_new else self.rule("new_items")
+        n_old = len(self.rec.data.items)
         if places is None or request.n_items <= n_old:
             return self._chosen(source, request, k, arrays)
         is_new = np.zeros(request.n_items, bool)

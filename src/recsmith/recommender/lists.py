@@ -135,7 +135,8 @@ class ListMethods(RecommenderState):
         """What completes each of some baskets. A basket of one item gives what goes with that.
 
         Args:
-            baskets: In any form of the `histories` of `recommend`.
+            baskets: In any form of the `histories` of `recommend`. A frame with baskets and no
+                users gets a list for each basket.
             k: The length of each list.
             users: As in `similar`.
             reasons: How many items of the basket to name as the reason for each item.

@@ -90,6 +90,9 @@ class Query(Question):
         elif histories is not None:
             self.names, lists = _paired(self.names, histories)
             later = self._read_lists(lists)
+        is_numbered = False
+        if self.names is None and later is not None:
+            self.names, is_numbered = list(range(later.entries.n_rows)), True
         if self.names is None:
             positions = rec.users.natural_order().astype(np.int32)
         elif users is None:
@@ -105,8 +108,8 @@ class Query(Question):
         request = Request(history, positions, history.disliked(), executor=executor)
         labels = partial(_labels, rec.users, self.names, positions)
         super().__init__(request, self.items, labels, self.unknown)
-        self.is_anonymous = users is None and histories is not None
-        if not self.is_anonymous and (pruned := rec.pruned_history(self.names)):
+        self.is_anonymous = is_numbered
+        if (users is not None or later is None) and (pruned := rec.pruned_history(self.names)):
             self.add_past(pruned)
 
     def _read_lists(self, lists: list[Any]) -> History:
@@ -122,7 +125,7 @@ class Query(Question):
             events, kept = replace(events, weight=None, rating=values), ~low
         return _with_dislikes(events.select(kept), events.select(low), shape)
 
-    def _read_frame(self, frame: Any) -> tuple[list[Any], History]:
+    def _read_frame(self, frame: Any) -> tuple[list[Any] | None, History]:
         from recsmith.io.histories import read_histories
 
         found, log = read_histories(frame, self.rec.data)
@@ -130,7 +133,7 @@ class Query(Question):
         if found is None:  # one history: of the one who is named, or of a visitor
             if names is not None and len(names) != 1:
                 raise SettingError("For several users, the histories need a column 'user'.")
-            names, keys = names or [0], [0]
+            keys = [0]
         else:
             names = keys = found if names is None else _require_among(found, names)
         for ids in (log.items, log.disliked_items.subset(np.unique(log.dislikes.item))):
@@ -138,6 +141,22 @@ class Query(Question):
         events, dislikes = log.events_among(self.items), log.dislikes_among(self.items)
         history = _with_dislikes(events, dislikes, (len(log.users), len(self.items)))
         return names, history.take(log.users.find(keys))
+
+
+def by_basket(frame: Any, rec: RecommenderState) -> Any:
+    """A frame of events in which each basket counts as a user, if it names baskets and no users."""
+    import pandas as pd
+    import pyarrow as pa
+
+    from recsmith.io import columns
+
+    frame = frame if isinstance(frame, pd.DataFrame) else pa.table(frame).to_pandas()
+    names, of_log = [*map(str, frame.columns)], rec.data.report.columns
+    user, basket = (
+        [name for name in names if name in (role, of_log.get(role))] or columns.usual(names, role)
+        for role in ("user", "basket")
+    )
+    return frame.rename(columns={basket[0]: "user"}) if basket and not user else frame
 
 
 def _labels(users: Ids, names: list[Any] | None, positions: Indices, rows: Array) -> Any:
@@ -170,8 +189,8 @@ def _require_among(keys: Iterable[Any], names: list[Any]) -> list[Any]:
     return names
 
 
-def _paired(names: list[Any] | None, histories: Any) -> tuple[list[Any], list[Any]]:
-    """Each row's name and history. A dict of histories is matched to users by its keys."""
+def _paired(names: list[Any] | None, histories: Any) -> tuple[list[Any] | None, list[Any]]:
+    """Each row's name, if any, and history. A dict of histories is matched to users by its keys."""
     histories = by_key(histories)
     if isinstance(histories, Mapping) and names is None:
         names, histories = list(histories), histories.values()
@@ -184,7 +203,7 @@ def _paired(names: list[Any] | None, histories: Any) -> tuple[list[Any], list[An
             "Pass one frame as histories, with a column 'user' if there are several."
         )
     if not all(hasattr(each, "__iter__") and not isinstance(each, str) for each in histories):
-        raise SettingError('histories is a list of lists of items, such as [["a", "b"]].')
+        raise SettingError('Give a list of lists of items, such as [["a", "b"]].')
     if names is not None and len(histories) != len(names):
         raise SettingError("Given both users and histories, there must be one history a user.")
-    return list(range(len(histories))) if names is None else names, histories
+    return names, histories

@@ -177,4 +177,5 @@ def _is_between(value: object, least: float, most: float) -> bool:
 
 
 NO_RULES = Rules()
-RULE_NAMES = tuple(each.name for each in fields(Rules))
+RULE_HELP: dict[str, str] = {each.name: each.metadata["help"] for each in fields(Rules)}
+RULE_NAMES = tuple(RULE_HELP)

@@ -1,12 +1,11 @@
 """What may be asked, within which limits, and what is answered."""
 
-from dataclasses import fields
 from enum import Enum, auto
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from recsmith.scoring.rules import RULE_NAMES, Rules
+from recsmith.scoring.rules import RULE_HELP, RULE_NAMES, Rules
 
 MAX_K, MAX_HISTORY, MAX_BATCH, MAX_LISTED, MAX_CONDITIONS = 1000, 10_000, 1000, 200_000, 20
 MAX_ANSWERED = 100_000
@@ -43,8 +42,7 @@ class Asking(BaseModel):
 
 
 def _rule(name: str, **limits: Any) -> Any:
-    meaning = {each.name: each.metadata["help"] for each in fields(Rules)}[name]
-    return Field(None, description=meaning, **limits)
+    return Field(None, description=RULE_HELP[name], **limits)
 
 
 class Shaping(Asking):

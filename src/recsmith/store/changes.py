@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
-from recsmith.store.folder import ARRAYS, _digest
+from recsmith.store.folder import verified_body
 from recsmith.store.migrations import FORMAT
 from recsmith.store.tags import constructed
 from recsmith.store.tree import Reader, Writer, from_arrow, origin_of
@@ -25,12 +25,9 @@ def read_changes(
     LookupError for any other save.
     """
     saved = json.loads(manifest)
-    body = {name: saved[name] for name in ("arrays", "content")}
-    if saved["format"] != FORMAT or saved["checksum"] != _digest(body):
-        raise ValueError("another format, or a damaged manifest")
-    if not ARRAYS.fullmatch(body["arrays"]):
-        raise ValueError("no folder of arrays")
-    held = _HeldArrays(folder)
+    if saved["format"] != FORMAT:
+        raise ValueError("another format")
+    body, held = verified_body(saved), _HeldArrays(folder)
     held.encode(earlier)
     reader, nodes = _ChangeReader(folder / body["arrays"], held.found), body["content"]["fields"]
     content = {name: reader.decode(nodes[name]) for name in nodes if name not in changeable}

@@ -294,13 +294,19 @@ def _read(folder: Path, manifest: dict[str, Any]) -> dict[str, Any]:
         raise StoreError(
             f"The model at {folder} was saved by a newer recsmith; upgrade to open it."
         )
-    body = {"arrays": manifest["arrays"], "content": manifest["content"]}
-    if _digest(body) != manifest["checksum"] or not ARRAYS.fullmatch(body["arrays"]):
-        raise ValueError(f"{MANIFEST} has been changed")
+    body = verified_body(manifest)
     content = read_content(manifest["format"], folder / body["arrays"], body["content"])
     lineage = Lineage()
     lineage.record(folder, body["arrays"])
     return content | {"lineage": lineage}
+
+
+def verified_body(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The name of its arrays folder, and its content. Raises ValueError if they are damaged."""
+    body = {"arrays": manifest["arrays"], "content": manifest["content"]}
+    if _digest(body) != manifest["checksum"] or not ARRAYS.fullmatch(body["arrays"]):
+        raise ValueError(f"{MANIFEST} has been changed")
+    return body
 
 
 def _version(folder: Path) -> str | None:
