@@ -11,6 +11,9 @@ from pandas.testing import assert_frame_equal
 from samples import GROUPS, planted_items, quick, shop_log
 
 import recsmith as rs
+from recsmith.kernels.csr import CSR
+from recsmith.models.linear import together
+from recsmith.runtime.executor import SERIAL
 
 MODELS = [
     rs.EASE(l2=20),
@@ -199,3 +202,17 @@ def test_the_shops_guide_runs_on_a_generated_export(cli):
     assert not any((each == "22423").any(axis=None) for each in (home, alike["item"], cart["item"]))
     assert home["title_1"].notna().all() and alike["title"].notna().all()
     assert len(pd.read_csv("campaign.csv")) > 100
+
+
+def test_together_has_the_exact_weights_among_the_best_sellers(monkeypatch):
+    monkeypatch.setattr(together, "MAX_EXACT_INPUTS", 12)
+    monkeypatch.setattr(together, "MAX_EXACT_OUTPUTS", 4)
+    rng = np.random.default_rng(0)
+    x = (rng.random((300, 20)) < rng.uniform(0.05, 0.5, 20)).astype(np.float32)
+    counts, expected = x.sum(axis=0), 1 - np.eye(20, dtype=np.float32)
+    sparse = CSR.from_dense(expected)
+    found = together._exact_among_best(sparse, CSR.from_dense(x), counts, 5.0, SERIAL)
+    best = np.argsort(counts, kind="stable")[-12:]
+    inverse = np.linalg.inv(x[:, best].T @ x[:, best] + 5 * np.eye(12))
+    expected[np.ix_(best, best[-4:])] = (np.eye(12) - inverse / inverse.diagonal())[:, -4:]
+    np.testing.assert_allclose(found.to_dense(), expected, atol=1e-5)

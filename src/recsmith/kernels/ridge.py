@@ -99,6 +99,14 @@ def sparse_weights(x: CSR, ridge: Doubles, kept: int, pool: Pool) -> CSR:
     )
 
 
+def last_columns(x: CSR, ridge: Doubles, count: int, pool: Pool) -> Array:
+    """The exact weights for the last `count` items, as a row for each."""
+    gram = lower_gram(x, pool, np.float64)
+    weights = _local_weights(gram, np.arange(x.width, dtype=np.int32), count, ridge)
+    np.fill_diagonal(weights[:, x.width - count :], 0)
+    return weights
+
+
 def _local_weights(gram: Doubles, items: Indices, targets: int, ridge: Doubles) -> Array:
     """A row of weights for each of the last `targets` items of a neighbourhood."""
     size = len(items)

@@ -4,7 +4,7 @@ A model of users is poor at this: it learns a household's tastes, and not what g
 
     w_b  = |b|^-0.4 * 2^(-age / half-life)           the weight of a basket
     G    = X' diag(w) X,  n_i = G_ii + 10
-    S    = a mix of EASE on those baskets, of G_ij / n_i, and of (G_ij / n_i^0.7 n_j^0.3)^2
+    S    = a mix of sparse and exact EASE, of G_ij / n_i, and of (G_ij / n_i^0.7 n_j^0.3)^2
     score_j = (sum of S_ij over the basket + c * share of baskets with j) * n_j^p * trend_j^t
 
 EASE is best where baskets are many, and counts where they are few. So the mix, c, p and t are
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsmith.arrays import Array, Doubles, Floats, Longs
+from recsmith.arrays import Array, Doubles, Floats, Indices, Longs
 from recsmith.data.baskets import Baskets, basket_times
 from recsmith.data.interactions import Interactions
 from recsmith.data.timeline import DAY
@@ -24,7 +24,7 @@ from recsmith.errors import TooLargeError, TrainingError
 from recsmith.kernels.csr import CSR
 from recsmith.kernels.neighbourhoods import split_heavy_rows
 from recsmith.kernels.neighbours import Divisor, strongest
-from recsmith.kernels.ridge import sparse_weights
+from recsmith.kernels.ridge import last_columns, sparse_weights
 from recsmith.runtime.executor import Executor
 from recsmith.runtime.options import log
 from recsmith.scoring.linear import SparseWeights, SparseWithBias
@@ -34,6 +34,7 @@ from recsmith.scoring.scorer import Request
 # These were chosen on validation parts of a grocer's log and a gift shop's.
 SIZE_POWER, MAX_L2, DAMPING, TREND_DAMPING, MIN_HALF_LIFE = 0.4, 300, 10, 40, 30
 N_NEIGHBOURS, MAX_EASE_ITEMS, MAX_PAIRS = 100, 12_000, 20_000_000
+MAX_EXACT_INPUTS, MAX_EXACT_OUTPUTS = 3000, 300
 # In a tiny catalogue every item is in many baskets, and popularity would drown the pairs.
 MAX_SHARE = 0.1
 # Below this share of the events, equal times are coincidences.
@@ -41,10 +42,10 @@ MIN_TIED_SHARE = 0.05
 LATEST_SHARE, MIN_HELD_OUT, N_CASES, N_CANDIDATES = 0.2, 30, 6000, 100
 MAX_TUNING_EVENTS = 1_000_000
 
-# The weights of the four terms and of popularity, then the powers p and t.
-DEFAULT_MIX = (1.0, 0.0, 0.25, 0.5, 1.0, -0.1, 0.0)
+# The weights of the five terms and of popularity, then the powers p and t.
+DEFAULT_MIX = (0.5, 0.5, 0.0, 0.25, 0.5, 1.0, -0.1, 0.0)
 SIZES = (0, 0.1, 0.25, 0.5, 1, 2, 4)
-CHOICES = (*[SIZES] * 5, (-0.4, -0.3, -0.2, -0.1, 0, 0.1), (0, 0.25, 0.5))
+CHOICES = (*[SIZES] * 6, (-0.4, -0.3, -0.2, -0.1, 0, 0.1), (0, 0.25, 0.5))
 
 
 class Terms(NamedTuple):
@@ -132,6 +133,7 @@ def _terms(x: CSR, ages: Doubles, executor: Executor) -> Terms:
     near = near.transposed().transposed()  # sorts its rows
     matrices = [
         ease,
+        _exact_among_best(ease, x, counts, l2, executor),
         ease.scale_rows((counts + l2) / n),  # rare items say as much as common ones
         near.scale_rows(n**-0.3).scale_columns(n**0.3),
         near.with_values(near.values**2),
@@ -142,12 +144,32 @@ def _terms(x: CSR, ages: Doubles, executor: Executor) -> Terms:
 def _ease(x: CSR, counts: Doubles, l2: float, executor: Executor) -> CSR:
     """Among the best sellers, which bounds its time. The others have few pairs to untangle."""
     best = np.sort(np.argsort(-counts, kind="stable")[:MAX_EASE_ITEMS]).astype(np.int32)
-    place = np.full(x.width, -1, np.int32)
-    place[best] = np.arange(len(best))
-    among = x.select(place[x.indices] >= 0)
-    among = among._replace(indices=place[among.indices], width=len(best))
+    among, place = _columns(x, best)
     weights = sparse_weights(among, np.full(len(best), l2), N_NEIGHBOURS, executor).take(place)
     return weights._replace(indices=best[weights.indices], width=x.width)
+
+
+def _exact_among_best(ease: CSR, x: CSR, counts: Doubles, l2: float, executor: Executor) -> CSR:
+    """`ease`, with the exact weights among the very best sellers.
+
+    With many baskets, the many small weights that a sparse solution drops add up for those items.
+    """
+    inputs = np.argsort(counts, kind="stable")[-MAX_EXACT_INPUTS:].astype(np.int32)
+    outputs, (among, place) = inputs[-MAX_EXACT_OUTPUTS:], _columns(x, inputs)
+    exact = last_columns(among, np.full(len(inputs), l2), len(outputs), executor)
+    pairs = np.tile(inputs, len(outputs)), np.repeat(outputs, len(inputs))
+    is_outside = (place[ease.row_numbers()] < 0) | ~np.isin(ease.indices, outputs)
+    block = CSR.from_pairs(*pairs, ease.shape, exact.astype(np.float32).ravel())
+    return ease.select(is_outside).union(block, add=True)
+
+
+def _columns(x: CSR, items: Indices) -> tuple[CSR, Indices]:
+    """The columns of `items` in their order, and each item's place among them or -1."""
+    place = np.full(x.width, -1, np.int32)
+    place[items] = np.arange(len(items))
+    x = x.select(place[x.indices] >= 0)
+    shape = x.n_rows, len(items)
+    return CSR.from_pairs(x.row_numbers(), place[x.indices], shape, x.values), place
 
 
 def _best_mix(terms: Terms, baskets: CSR, executor: Executor) -> Doubles:
