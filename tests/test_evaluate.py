@@ -74,7 +74,8 @@ def test_lists_from_elsewhere_gain_nothing_by_repeating_or_leaving_out():
 
 @pytest.mark.parametrize("repeats", [False, True])
 def test_evaluate_judges_the_lists_that_recommend_gives(log, repeats):
-    split = rs.split.by_time(log.assign(rating=np.resize([5, 5, 1, 4], len(log))), 0.3)
+    ratings = np.take([5, 5, 1, 4], log.groupby(["user", "item"]).ngroup() % 4)
+    split = rs.split.by_time(log.assign(rating=ratings), 0.3)
     model = rs.EASE(l2=10, half_life=30, trend=0.5)
     lists = rs.fit(model, split.train, repeats=repeats).recommend(k=20)
     assert (

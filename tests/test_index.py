@@ -45,6 +45,12 @@ def test_filters_hold_and_lists_stay_full(pair, every):
     assert indexed.recommend(users, exclude=truth).merge(truth, on=["user", "item"]).empty
 
 
+def test_the_few_items_with_the_largest_bias_are_found():
+    data = rs.read(random_log(1500, 9000, 45_000))
+    for seed in range(4):
+        assert rs.fit(rs.CDAE(hidden=12, epochs=1), data, seed=seed).indexed(0.9).index_recall > 0.9
+
+
 def test_without_faiss_the_model_searches_exactly(pair, monkeypatch):
     exact, indexed = pair
     monkeypatch.setattr(extras, "find_spec", lambda name: None)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from recsmith.evaluation.folds import Folds
-from recsmith.experiment.final import events_growth
-from recsmith.experiment.final import growth as _growth
+from recsmith.experiment.final import events_growth, growth
 from recsmith.experiment.second_stage import SecondStages
 from recsmith.models.baselines import Popular
 from recsmith.models.ensembles.base import Ensemble
@@ -40,7 +39,7 @@ def tuned_results(
     searching = executor.within(budget * (1 - kept))
     if budget < math.inf and not trials:
         search_samples(searches, runner, searching)
-    growths = [_growth(validation.split.train, larger) for larger in (split.train, split.data)]
+    growths = [growth(validation.split.train, larger) for larger in (split.train, split.data)]
     growths[0] = max(growths[0], events_growth(test))  # each fold has a fit of its own
     more_cases = len(test) / len(validation)
     scheduler = Scheduler(

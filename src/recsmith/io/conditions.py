@@ -54,6 +54,8 @@ class Condition:
             if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", self.value):
                 left = read_numbers(column, self.column, decimal, form=form)
                 return np.asarray(compare(left, float(self.value)))
+            if re.search("[<>=~]", self.value):
+                raise SettingError(f"{str(self)!r} holds several conditions; give each on its own.")
             left = read_times(column, self.column, day_first, form)
             order = form if day_first is None else ColumnFormat(day_first=day_first)
             return np.asarray(compare(left, parse_time(self.value, order)))

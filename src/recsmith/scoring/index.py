@@ -59,10 +59,15 @@ class Index:
             lists,
             faiss.ScalarQuantizer.QT_8bit,
             faiss.METRIC_INNER_PRODUCT,
+            False,  # codes are of the vectors themselves, whose range is known, and not of residuals
         )
         index.cp.spherical = False
         index.train(sample)
-        for some in np.array_split(np.arange(items), -(-items // ITEMS_AT_ONCE)):
+        parts = np.array_split(np.arange(items), -(-items // ITEMS_AT_ONCE))
+        # A byte has to span all the items. One beyond the sample's range would be scored too low.
+        bounds = [(part.min(axis=0), part.max(axis=0)) for part in map(vectors, parts)]
+        index.sq.train(_padded(np.concatenate(bounds)))
+        for some in parts:
             index.add(_padded(vectors(some)))
         centres.metric_type = faiss.METRIC_INNER_PRODUCT
         return Index(faiss.serialize_index(index), items, wanted)
