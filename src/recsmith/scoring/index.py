@@ -59,7 +59,7 @@ class Index:
             lists,
             faiss.ScalarQuantizer.QT_8bit,
             faiss.METRIC_INNER_PRODUCT,
-            False,  # codes are of the vectors themselves, whose range is known, and not of residuals
+            False,  # code the vectors themselves, whose range is known, and not their residuals
         )
         index.cp.spherical = False
         index.train(sample)

@@ -20,6 +20,8 @@ TRIALS_WITHOUT_GAIN = 20
 HOPELESS_SHARE, BEHIND_SHARE, HOPELESS_AFTER = 0.75, 0.95, 8
 # A search gets time in step with this power of its quality, as a share of the lead.
 PROMISE_POWER, MIN_PROMISE, MIN_PRIOR_PROMISE = 12, 0.6, 0.75
+# A first trial is worth so many others, and far more if it should beat all that have a result.
+FIRST_TRIAL_WORTH, FAVOURITE_WORTH = 2, 30
 # A model is not started if the portfolio expects it to need this many times what it could get.
 ESTIMATE_ERROR = 2
 # After the simple models' share of the time, so many networks may try to finish in the rest.
@@ -183,11 +185,16 @@ class Scheduler:
 
     def _most_promising(self, going: Sequence[Search]) -> Search | None:
         lead = max(1e-9, *(search.quality for search in self.searches))
+        expected_lead = max((s.space.prior.quality for s in self.searches if s.best), default=0)
 
         def cost_for_promise(search: Search) -> float:
             prior = search.space.prior
             if not search.trials:
-                return prior.seconds / max(prior.quality, MIN_PRIOR_PROMISE) ** PROMISE_POWER / 2
+                may_lead = prior.quality > expected_lead and not _is_network(search)
+                worth = FAVOURITE_WORTH if may_lead else FIRST_TRIAL_WORTH
+                return (
+                    prior.seconds / max(prior.quality, MIN_PRIOR_PROMISE) ** PROMISE_POWER / worth
+                )
             seconds = search.seconds * (search.started + 1) / len(search.trials)  # running ones too
             return seconds / max(search.quality / lead, MIN_PROMISE) ** PROMISE_POWER
 

@@ -80,7 +80,7 @@ class Blend(Ensemble):
         return Fitted(scorer, found={"weights": weights})
 
     def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
-        evaluator, seconds = context.validation, context.executor.seconds_left() / 2
+        evaluator, seconds = context.validation, 0.7 * context.executor.seconds_left()
         assert evaluator is not None
         affordable = list[Tuned]()
         for each in tuned:
@@ -101,7 +101,7 @@ class Blend(Ensemble):
         return self.like(evaluator.split, members=members, weights=weights, fusion=fusion), quality
 
     def reserved_share(self, split: Split) -> float:
-        return 0.06
+        return 0.1
 
     def describe_settings(self) -> str:
         if not self.weights:
