@@ -48,6 +48,7 @@ def test_compare_on_cold_items_names_the_models_that_cannot(described):
     assert verdict.winner in ("two-tower", "content-knn", "blend")
     assert "Cannot place" in verdict["ease"].reason
     assert "Cold" in verdict.html()
+    assert verdict["blend"].tests or "No mix did better" in verdict["blend"].reason
 
 
 @placers

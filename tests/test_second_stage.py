@@ -258,6 +258,16 @@ def test_labels_that_the_log_cannot_give_are_refused(kind, labels, flag):
         rs.fit(kind(labels=labels), random_log(50, 20, 300))
 
 
+def test_a_blend_that_is_short_of_time_gives_up_cases_before_members(monkeypatch):
+    monkeypatch.setattr(blend, "MIN_WEIGHING_CASES", 20)
+    evaluator = Evaluator(rs.split.holdout(random_log(200, 50, 3000)))
+    tuned = [Tuned(model, None, 0, 4) for model in MEMBERS]
+    found = [blend._affordable(tuned, evaluator, seconds) for seconds in (100, 15, 2.5)]
+    sizes = np.array([(len(members), len(cases)) for members, cases in found])
+    assert sizes[:, 0].tolist() == [3, 3, 2]
+    assert sizes[:, 1] == pytest.approx([200, 100, 25], abs=1)
+
+
 def test_a_blend_falls_back_where_no_member_can_score():
     members = [rs.MF(epochs=1, factors=4), rs.ItemKNN()]
     for weights, falls_back in (([1, 0], True), ([1, 1], False)):

@@ -40,10 +40,11 @@ class Contenders(NamedTuple):
         found, order = Contenders([], {}, []), {name: at for at, name in enumerate(MODELS)}
         listed = _listed(wanted, test)
         for each in sorted(listed, key=lambda each: order.get(each.model.name, len(order))):
-            if reason := _obstacle(each.model, test):
+            is_assembled = isinstance(each.model, Ensemble) and each.tuned and not each.model.fixed
+            if reason := _obstacle(each.model, test, is_assembled):
                 row = ModelResult(each.name, "left out", reason, entered=type(each.model))
                 found.left_out.append(row)
-            elif isinstance(each.model, Ensemble) and each.tuned and not each.model.fixed:
+            elif is_assembled and isinstance(each.model, Ensemble):
                 found.ensembles[each.name] = each.model
             else:
                 found.searched.append(each)
@@ -99,9 +100,10 @@ def _listed(wanted: Wanted, test: Evaluator) -> list[Contender]:
     return [*listed, *(Contender(model.name, model()) for model in missing)]
 
 
-def _obstacle(model: Model, test: Evaluator) -> str:
+def _obstacle(model: Model, test: Evaluator, is_assembled: bool) -> str:
+    """What an ensemble can do depends on its members, which are not chosen yet."""
     try:
-        if not (reason := model.obstacle(test)):
+        if not (reason := "" if is_assembled else model.obstacle(test)):
             model.require_extras()
     except Exception as error:  # a library that is installed may still not fit in memory
         return str(as_failure(error))

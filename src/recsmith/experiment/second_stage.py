@@ -71,7 +71,8 @@ class SecondStages:
                 if result.trials
                 else self._qualities[result.model]
             )
-            theirs, users = self._quality(best), _users(self.runner.evaluator)
+            theirs = self._quality(best)[: len(ours)]
+            users = _users(self.runner.evaluator)[: len(ours)]
             if ours.mean() >= MIN_PROMISE * theirs.mean() and (
                 more := self._before(result.model, best)
             ):
@@ -93,8 +94,11 @@ class SecondStages:
             return ModelResult(name, "cut short", OUT_OF_TIME, seconds=now() - started)
         except Exception as error:
             return ModelResult(name, "failed", str(as_failure(error)))
-        self._qualities[model], quality = qualities, float(qualities.mean())
-        return ModelResult(name, model=model, validation=quality, seconds=now() - started)
+        self._qualities[model], best = qualities, self.singles[0]
+        gain = float((qualities - self._quality(best)[: len(qualities)]).mean())
+        return ModelResult(
+            name, model=model, validation=best.quality + gain, seconds=now() - started
+        )
 
     def _members(self, ensemble: Ensemble) -> list[Tuned]:
         singles, runner = self.singles, self.runner

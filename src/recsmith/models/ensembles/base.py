@@ -81,8 +81,8 @@ class Ensemble(Model):
     def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
         """Choose members among tuned models, the best first, or raise `NoGainError`.
 
-        Also returns its quality in each case of `context.validation`, from a fit that did not see
-        that case.
+        Also returns its quality in the first cases of `context.validation`, or in all if there is
+        time, each from a fit that did not see that case.
         """
 
     @abstractmethod

@@ -29,7 +29,9 @@ from recsmith.scoring.scorer import Request
 Fusion = Literal["scores", "ranks"]
 FUSIONS: tuple[Fusion, ...] = ("scores", "ranks")
 
-WEIGHING_CASES = 10_000
+MIN_WEIGHING_CASES, WEIGHING_CASES = 3000, 10_000
+# Weighing a member takes about so many times as long as its lists do.
+RANKINGS_PER_MEMBER = 2.5
 # Up to this many items, scoring them all costs no more than choosing candidates.
 SMALL_CATALOGUE = 5000
 STEPS = (0.5, 0.3, 0.15, 0.07)
@@ -80,14 +82,8 @@ class Blend(Ensemble):
         return Fitted(scorer, found={"weights": weights})
 
     def assemble(self, tuned: Sequence[Tuned], context: FitContext) -> tuple[Self, Doubles]:
-        evaluator, seconds = context.validation, 0.7 * context.executor.seconds_left()
-        assert evaluator is not None
-        affordable = list[Tuned]()
-        for each in tuned:
-            if each.rank_seconds + sum(other.rank_seconds for other in affordable) < seconds:
-                affordable.append(each)
-        if len(tuned := affordable) < 2:
-            raise OutOfTimeError
+        assert context.validation is not None
+        tuned, evaluator = _affordable(tuned, context.validation, context.executor.seconds_left())
         search = WeightSearch([each.ranker for each in tuned], evaluator, self.candidates, context)
         fusion, weights = search.best(np.arange(len(evaluator)), FUSIONS)
         used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
@@ -115,6 +111,22 @@ class Blend(Ensemble):
             search = WeightSearch(rankers, evaluator, self.candidates, context)
             return tuple(search.best(np.arange(len(evaluator)), [self.fusion])[1].tolist())
         return (1 / len(self.members),) * len(self.members)
+
+
+def _affordable(
+    tuned: Sequence[Tuned], evaluator: Evaluator, seconds: float
+) -> tuple[list[Tuned], Evaluator]:
+    """The members and the cases that the time bears. Cases are given up before members are."""
+    members, costs = list[Tuned](), 0.0  # in seconds a case
+    for each in tuned:
+        cost = RANKINGS_PER_MEMBER * each.rank_seconds / len(evaluator)
+        if (costs + cost) * min(MIN_WEIGHING_CASES, len(evaluator)) < seconds:
+            members.append(each)
+            costs += cost
+    if len(members) < 2:
+        raise OutOfTimeError
+    is_whole = costs * len(evaluator) < seconds
+    return members, evaluator if is_whole else evaluator.first(int(seconds / costs))
 
 
 class WeightSearch:
