@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from recsmith.errors import DataError, first_line
 from recsmith.io import columns
 from recsmith.io.cells import GAP_MARKS, read_numbers, tidy_text
+from recsmith.io.databases.base import require_distinct
 from recsmith.io.options import ReadOptions
 from recsmith.io.table import Columns, Table, Types, dated_fields
 from recsmith.io.times import read_times
@@ -170,9 +171,7 @@ def _as_table(
     result: pa.Table, log: Table, unreadable: dict[str, int], spellings: Collection[pa.Table]
 ) -> Table:
     """What came from text is text again, so that it is read as it would be without a query."""
-    names = result.column_names
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise DataError(f"The query gives two columns named {twice[0]!r}; rename one with AS.")
+    require_distinct(names := result.column_names)
 
     def column(name: str, as_number: bool) -> pa.ChunkedArray:
         cells = result[name]
